@@ -1,0 +1,50 @@
+// The commands. Each returns its exit status, or throws.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace opdock::cli {
+
+// All that the command line can say. Choices have been checked.
+struct Arguments {
+  bool json = false;
+  int threads = 0;
+  std::string thread_pool = "plain";
+  int64_t memory_limit = 0;
+  std::vector<std::string> plugins;
+  std::string device;
+  std::string engine;
+  std::string net_type;
+  std::string fallback = "warn";
+  uint64_t seed = 0;
+
+  std::string init;
+  std::string net;
+  std::vector<std::string> inputs;  // BLOB=FILE
+  std::vector<std::string> outputs;
+  std::string output_dir;
+
+  std::string operator_name;
+  double seconds = 1.5;
+  std::string trace;
+  bool dot = false;
+  std::string job;
+  std::vector<std::string> cases;
+  bool verbose = false;
+  std::string source;
+  std::string target;
+};
+
+int list_plugins(const Arguments& arguments);
+int list_devices(const Arguments& arguments);
+int list_operators(const Arguments& arguments);
+int run_net(const Arguments& arguments);
+int convert_net(const Arguments& arguments);
+int bench_net(const Arguments& arguments);
+int inspect_net(const Arguments& arguments);
+int train_job(const Arguments& arguments);
+int run_suite(const Arguments& arguments);
+
+}  // namespace opdock::cli

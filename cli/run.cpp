@@ -1,0 +1,75 @@
+// opdock run and opdock convert.
+#include <fmt/core.h>
+
+#include <map>
+
+#include "cli/output.hpp"
+#include "cli/setup.hpp"
+#include "host/core/text.hpp"
+#include "host/files/file.hpp"
+#include "host/files/npy.hpp"
+#include "host/net/net_file.hpp"
+
+namespace opdock::cli {
+namespace {
+
+using host::Json;
+
+std::string file_stem(const std::string& blob) {
+  std::string stem;
+  for (const char letter : blob) {
+    stem += letter == '/' ? "%2F" : (letter == '\0' ? "%00" : std::string(1, letter));
+  }
+  return stem;
+}
+
+std::string first_elements(const host::Value& value) {
+  if (!value.type().is_dense()) return "";
+  const Tensor tensor = value.tensor();
+  const int64_t shown = std::min<int64_t>(tensor.count(), is_floating(tensor.dtype()) ? 6 : 16);
+  std::vector<std::string> words;
+  visit(tensor.dtype(), [&]<class T>(T) {
+    for (const T element : tensor.elements<T>().first(shown)) {
+      words.push_back(std::is_integral_v<T> ? concat(convert<int64_t>(element)) : fmt::format("{:.6g}", convert<double>(element)));
+    }
+  });
+  if (shown < tensor.count()) words.emplace_back("...");
+  return host::joined(words, " ");
+}
+
+}  // namespace
+
+int run_net(const Arguments& arguments) {
+  const LoadedModel model(arguments);
+  std::map<std::string, std::string> blobs_by_stem;
+  for (const std::string& blob : model.outputs) {
+    const auto [other, is_new] = blobs_by_stem.emplace(file_stem(blob), blob);
+    require(is_new || arguments.output_dir.empty(), "'", blob, "' and '", other->second, "' would be written to the same file");
+  }
+  model.session->run();
+  if (!arguments.output_dir.empty()) host::create_folder(arguments.output_dir);
+
+  Table table;
+  Json::Array outputs;
+  for (const std::string& blob : model.outputs) {
+    const host::Value& value = model.session->output(blob);
+    Json output = Json::object({{"name", blob}, {"dtype", name_of(value.type().dtype)},
+                                {"shape", Json::Array(value.shape().begin(), value.shape().end())}});
+    if (!arguments.output_dir.empty()) {
+      const std::string file = concat(arguments.output_dir, "/", file_stem(blob), ".npy");
+      host::write_npy(value, file);
+      output.set("file", file);
+    }
+    outputs.push_back(std::move(output));
+    table.push_back({blob, concat(value.type()), first_elements(value)});
+  }
+  arguments.json ? print_json(Json::object({{"outputs", outputs}})) : print_table(table);
+  return 0;
+}
+
+int convert_net(const Arguments& arguments) {
+  host::write_net(host::read_net(arguments.source), arguments.target);
+  return 0;
+}
+
+}  // namespace opdock::cli

@@ -1,0 +1,47 @@
+# Settings that all targets share.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(OPDOCK_CCACHE ccache)
+if(OPDOCK_CCACHE)
+  # The sloppiness is what ccache needs to work with precompiled headers.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+    ${CMAKE_COMMAND} -E env CCACHE_SLOPPINESS=pch_defines,time_macros ${OPDOCK_CCACHE})
+endif()
+
+# The build tree is laid out like the installed one, so programs find their parts in one way.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
+add_compile_options(-fno-semantic-interposition)
+if(OPDOCK_SANITIZE)
+  add_compile_options(-fsanitize=${OPDOCK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${OPDOCK_SANITIZE})
+endif()
+
+# Designated initialisers leave fields out on purpose.
+set(OPDOCK_WARNINGS -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+  -Wno-missing-field-initializers)
+
+function(opdock_product_target target)
+  target_compile_options(${target} PRIVATE ${OPDOCK_WARNINGS} $<$<BOOL:${OPDOCK_WERROR}>:-Werror>)
+endfunction()
+
+# For code that is not on a hot path: it compiles in about half the time.
+set(OPDOCK_COLD_OPTIONS $<$<CONFIG:Release>:-O1>)
+
+# Worth precompiling: parsing these takes longer than compiling most of the project's files.
+set(OPDOCK_STANDARD_HEADERS <algorithm> <atomic> <charconv> <chrono> <cmath> <deque> <functional>
+  <list> <map> <memory> <mutex> <optional> <set> <span> <string> <unordered_map> <unordered_set>
+  <variant> <vector>)

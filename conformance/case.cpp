@@ -1,0 +1,115 @@
+#include "conformance/case.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+
+#include "host/core/text.hpp"
+#include "host/files/file.hpp"
+#include "host/net/net_json.hpp"
+
+namespace opdock::conformance {
+namespace {
+
+using host::JsonPath;
+using host::Value;
+
+constexpr int64_t kLargestFile = int64_t{1} << 28;
+
+void read_elements(const JsonPath& json, const MutableTensor& tensor) {
+  const std::vector<JsonPath> items = json.items();
+  if (std::ssize(items) != tensor.count()) json.refuse(concat("has ", items.size(), " values, but should have ", tensor.count()));
+  visit(tensor.dtype(), [&]<class T>(T) {
+    T* target = tensor.data<T>();
+    for (const JsonPath& item : items) {
+      if constexpr (std::is_same_v<T, bool>) {
+        *target++ = item.boolean();
+      } else if constexpr (std::is_integral_v<T>) {
+        *target++ = static_cast<T>(item.integer(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+      } else {
+        *target++ = convert<T>(item.any_real());
+      }
+    }
+  });
+}
+
+Value read_tensor(host::Allocator& allocator, const JsonPath& json) {
+  json.allow_only({"dtype", "shape", "data", "storage", "indices", "indptr"});
+  const std::optional<DType> dtype = dtype_named(json["dtype"].text());
+  if (!dtype) json["dtype"].refuse("is no supported dtype");
+  const Storage storage = storage_named(json.text_or("storage", "dense"));
+  const Shape shape = given_shape(json["shape"].integers());
+  // Before memory is taken for it.
+  if (storage == Storage::dense && shape.count() != std::ssize(json["data"].items())) {
+    json["data"].refuse(concat("does not fill the shape ", shape));
+  }
+  Value value;
+  value.describe(host::ValueType::tensor(*dtype, shape, storage));
+  value.allocate(allocator, storage == Storage::dense ? 0 : std::ssize(json["indices"].items()));
+  const MutableTensor tensor = value.tensor();
+  read_elements(json["data"], storage == Storage::dense ? tensor : tensor.values());
+  if (storage != Storage::dense) read_elements(json["indices"], tensor.indices());
+  if (storage == Storage::csr) read_elements(json["indptr"], tensor.offsets());
+  return value;
+}
+
+std::vector<NamedValue> read_tensors(host::Allocator& allocator, const JsonPath& json) {
+  std::vector<NamedValue> values;
+  for (const auto& member : json.members()) values.push_back({member.first, read_tensor(allocator, member.second)});
+  return values;
+}
+
+Case read_case(host::Allocator& allocator, const JsonPath& json) {
+  json.allow_only({"name", "source", "op", "inputs", "outputs", "gradient", "rtol", "atol", "error"});
+  Case c{.name = json["name"].text(), .op = host::operator_from_json(json["op"]), .inputs = read_tensors(allocator, json["inputs"])};
+  if (json.has("error")) {
+    c.refusal = json["error"].text().empty() ? "it is invalid" : json["error"].text();
+    return c;
+  }
+  c.outputs = read_tensors(allocator, json["outputs"]);
+  if (c.outputs.empty()) json["outputs"].refuse("is empty, so the case would check nothing");
+  c.tolerance = {json["rtol"].real(), json["atol"].real()};
+  if (json.has("gradient")) {
+    json["gradient"].allow_only({"seeds", "expected"});
+    c.seeds = read_tensors(allocator, json["gradient"]["seeds"]);
+    c.gradients = read_tensors(allocator, json["gradient"]["expected"]);
+  }
+  return c;
+}
+
+}  // namespace
+
+std::vector<std::string> find_case_files(const std::vector<std::string>& paths) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    std::error_code ignored;
+    if (!fs::is_directory(path, ignored)) {
+      files.push_back(path);
+      continue;
+    }
+    const auto first = std::ssize(files);
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
+      if (entry.path().extension() == ".jsonl") files.push_back(entry.path());
+    }
+    std::sort(files.begin() + first, files.end());
+  }
+  return files;
+}
+
+std::vector<Case> read_cases(host::Allocator& allocator, const std::string& path) {
+  const std::string file = host::read_file(path, kLargestFile);
+  std::vector<Case> cases;
+  int64_t number = 0;
+  for (std::string_view rest = file; !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    const std::string place = concat(path, ":", ++number);
+    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+    host::located([&] { return std::string_view(place); }, [&] { cases.push_back(read_case(allocator, JsonPath(host::parse_json(line)))); });
+    cases.back().place = place;
+  }
+  return cases;
+}
+
+}  // namespace opdock::conformance

@@ -1,0 +1,75 @@
+#include "conformance/compare.hpp"
+
+#include <cmath>
+#include <cstring>
+
+namespace opdock::conformance {
+namespace {
+
+template <class T>
+bool matches(T actual, T expected, Tolerance tolerance) {
+  if constexpr (std::is_integral_v<T>) {
+    return actual == expected;
+  } else {
+    const auto a = convert<double>(actual);
+    const auto e = convert<double>(expected);
+    if (!std::isfinite(e)) return a == e || (std::isnan(a) && std::isnan(e));
+    return std::abs(a - e) <= tolerance.absolute + tolerance.relative * std::abs(e);
+  }
+}
+
+template <class T>
+auto printable(T value) {
+  if constexpr (std::is_same_v<T, Half>) {
+    return static_cast<float>(value);
+  } else {
+    return +value;
+  }
+}
+
+std::string compare_elements(const Tensor& actual, const Tensor& expected, Tolerance tolerance, const char* noun) {
+  if (actual.count() != expected.count()) return concat("has ", actual.count(), " ", noun, "s, expected ", expected.count());
+  std::string report;
+  visit(expected.dtype(), [&]<class T>(T) {
+    int64_t differing = 0;
+    for (int64_t i = 0; i < expected.count(); ++i) {
+      const T got = actual.data<T>()[i];
+      const T wanted = expected.data<T>()[i];
+      if (matches(got, wanted, tolerance) || differing++ > 0) continue;
+      report = concat(noun, " ", i, " is ", printable(got), ", expected ", printable(wanted));
+    }
+    if (differing > 0) report += concat(" (", differing, " of ", expected.count(), " differ)");
+  });
+  return report;
+}
+
+}  // namespace
+
+std::string difference(const host::Value& actual, const host::Value& expected, Tolerance tolerance) {
+  if (actual.type() != expected.type()) return concat("is ", actual.type(), ", expected ", expected.type());
+  const Tensor a = actual.tensor();
+  const Tensor e = expected.tensor();
+  if (expected.type().is_dense()) return compare_elements(a, e, tolerance, "element");
+  std::string report = compare_elements(a.indices(), e.indices(), {}, "stored position");
+  if (report.empty() && e.storage() == Storage::csr) report = compare_elements(a.offsets(), e.offsets(), {}, "offset");
+  return report.empty() ? compare_elements(a.values(), e.values(), tolerance, "stored element") : report;
+}
+
+host::Value densified(host::Allocator& allocator, const host::Value& value) {
+  host::Value dense;
+  if (value.type().is_dense()) return dense.assign(allocator, value), std::move(dense);
+  const Tensor sparse = value.tensor();
+  dense = host::Value(allocator, sparse.dtype(), sparse.shape());
+  std::byte* target = dense.tensor().bytes();
+  std::fill_n(target, dense.tensor().byte_size(), std::byte{0});
+  const bool is_csr = sparse.storage() == Storage::csr;
+  const int64_t size = size_of(sparse.dtype()) * (is_csr ? 1 : sparse.shape().count(1));
+  for (int64_t at = 0, row = 0; at < value.stored(); ++at) {
+    while (is_csr && sparse.offsets().integer(row + 1) <= at) ++row;
+    const int64_t position = sparse.indices().integer(at) + (is_csr ? row * sparse.dim(1) : 0);
+    std::copy_n(sparse.values().bytes() + at * size, size, target + position * size);
+  }
+  return dense;
+}
+
+}  // namespace opdock::conformance

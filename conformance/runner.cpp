@@ -1,0 +1,110 @@
+#include "conformance/runner.hpp"
+
+#include "conformance/compare.hpp"
+#include "host/core/sparse.hpp"
+#include "host/core/text.hpp"
+#include "host/passes/differentiate.hpp"
+#include "host/run/session.hpp"
+
+namespace opdock::conformance {
+namespace {
+
+enum class Mode { fed, constant, variable };
+
+class Trial {
+ public:
+  Trial(host::Host& host, const Case& c, const host::OperatorEntry& definition, host::PlanOptions options, Mode mode)
+      : host_(host), case_(c), options_(std::move(options)), is_constant_(mode == Mode::constant) {
+    net_.operators = {c.op};
+    const size_t count = c.op.inputs.size();
+    for (size_t i = 0; mode == Mode::variable && definition.inputs.admits(count) && i < count; ++i) {
+      // The length of a list that inference reads may decide a rank, and so must be known.
+      if (!definition.inputs.at(i, count).is(OPD_SLOT_READ_BY_INFERENCE)) options_.variable_inputs.push_back(c.op.inputs[i]);
+    }
+  }
+
+  // These return what is wrong, or throw what the host does.
+  std::string check_forward() {
+    host::Workspace workspace;
+    feed(workspace, case_.inputs, "");
+    options_.fetches = case_.op.outputs;
+    host::Session session(host_, workspace, net_, options_);
+    session.run();
+    for (const auto& [name, expected] : case_.outputs) {
+      const std::string report = difference(session.output(name), expected, case_.tolerance);
+      if (!report.empty()) return concat("the output '", name, "': ", report);
+    }
+    return "";
+  }
+
+  std::string check_gradients() {
+    if (case_.gradients.empty()) return "";
+    constexpr const char* kSeedSuffix = " (seed)";
+    host::GradientRequest request;
+    for (const NamedValue& seed : case_.seeds) request.seeds[seed.name] = seed.name + kSeedSuffix;
+    for (const NamedValue& gradient : case_.gradients) request.inputs.push_back(gradient.name);
+    host::Differentiated backward = host::differentiate(net_, host_.registry(), request);
+    options_.fetches.clear();
+    for (const std::string& input : request.inputs) {
+      if (!backward.gradients.contains(input)) return concat("'", input, "' gets no gradient");
+      options_.fetches.push_back(backward.gradients[input]);
+    }
+    host::Workspace workspace;
+    feed(workspace, case_.inputs, "");
+    feed(workspace, case_.seeds, kSeedSuffix);
+    host::Session session(host_, workspace, backward.net, options_);
+    session.run();
+    for (const auto& [name, expected] : case_.gradients) {
+      const host::Value& gradient = session.output(backward.gradients[name]);
+      host::check_structure(gradient);
+      const std::string report = difference(densified(host_.allocator(), gradient), expected, case_.tolerance);
+      if (!report.empty()) return concat("the gradient of '", name, "': ", report);
+    }
+    return "";
+  }
+
+ private:
+  void feed(host::Workspace& workspace, const std::vector<NamedValue>& values, const char* suffix) const {
+    for (const auto& [name, value] : values) {
+      host::Value copy;
+      copy.assign(host_.allocator(), value);
+      workspace.set(name + suffix, std::move(copy));
+    }
+    if (is_constant_) workspace.freeze_all();
+  }
+
+  host::Host& host_;
+  const Case& case_;
+  host::PlanOptions options_;
+  bool is_constant_;
+  host::Net net_;
+};
+
+Outcome judge(const Case& c, Trial trial) {
+  std::string fault;
+  try {
+    fault = trial.check_forward();
+    if (!c.refusal.empty()) return {Verdict::failed, "it ran, but must be refused: " + c.refusal};
+    if (fault.empty()) fault = trial.check_gradients();
+  } catch (const Error& error) {
+    if (error.status() == OPD_UNSUPPORTED) return {Verdict::skipped, error.what()};
+    if (c.refusal.empty()) fault = error.what();
+  }
+  return {fault.empty() ? Verdict::passed : Verdict::failed, fault};
+}
+
+}  // namespace
+
+Outcome run_case(host::Host& host, const Case& c, const host::PlanOptions& options) {
+  const host::OperatorEntry* definition = host.registry().find(host::OperatorKey::of(c.op));
+  if (definition == nullptr) return {Verdict::skipped, "no plugin defines " + c.op.type};
+  constexpr std::pair<Mode, const char*> kModes[] = {
+      {Mode::fed, ""}, {Mode::constant, "with constant inputs, "}, {Mode::variable, "with sizes unknown at planning, "}};
+  for (const auto& [mode, circumstance] : kModes) {
+    const Outcome outcome = judge(c, Trial(host, c, *definition, options, mode));
+    if (outcome.verdict != Verdict::passed) return {outcome.verdict, circumstance + outcome.reason};
+  }
+  return {};
+}
+
+}  // namespace opdock::conformance

@@ -1,0 +1,66 @@
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(Threads REQUIRED)
+
+set(cold_sources
+  core/machine.cpp
+  core/text.cpp
+  files/file.cpp
+  files/json.cpp
+  files/json_text.cpp
+  host.cpp
+  net/net.cpp
+  net/net_file.cpp
+  net/net_json.cpp
+  net/net_proto.cpp
+  passes/arena.cpp
+  passes/differentiate.cpp
+  passes/graph.cpp
+  passes/infer.cpp
+  passes/kernel_choice.cpp
+  passes/place.cpp
+  passes/rewrite.cpp
+  passes/roots.cpp
+  passes/schedule.cpp
+  passes/sharing.cpp
+  passes/validate.cpp
+  registry/abi_struct.cpp
+  registry/attribute_view.cpp
+  registry/entries.cpp
+  registry/library.cpp
+  registry/plugin.cpp
+  registry/registry.cpp)
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "${OPDOCK_COLD_OPTIONS}")
+
+add_library(opdock_host SHARED
+  ${cold_sources}
+  core/allocator.cpp
+  core/sparse.cpp
+  core/value.cpp
+  core/workspace.cpp
+  files/npy.cpp
+  passes/shape_inference.cpp
+  run/executor.cpp
+  run/plan.cpp
+  run/session.cpp
+  run/step.cpp
+  threads/plain_pool.cpp
+  threads/tbb_pool.cpp
+  threads/thread_pool.cpp)
+opdock_product_target(opdock_host)
+set_target_properties(opdock_host PROPERTIES OUTPUT_NAME opdock)
+target_include_directories(opdock_host PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(opdock_host PRIVATE BOOST_DLL_USE_STD_FS)
+target_precompile_headers(opdock_host PRIVATE ${OPDOCK_STANDARD_HEADERS})
+target_link_options(opdock_host PRIVATE LINKER:-Bsymbolic-functions)
+target_link_libraries(opdock_host
+  PUBLIC opdock::sdk
+  PRIVATE opdock_schemas Boost::headers nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+
+if(OPDOCK_TBB)
+  find_package(TBB REQUIRED)
+  target_link_libraries(opdock_host PRIVATE TBB::tbb)
+  target_compile_definitions(opdock_host PUBLIC OPDOCK_WITH_TBB)
+endif()
+
+install(TARGETS opdock_host LIBRARY DESTINATION lib)

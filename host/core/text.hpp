@@ -1,0 +1,41 @@
+// Helpers for messages.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "opdock/error.hpp"
+
+namespace opdock::host {
+
+// " (did you mean 'a' or 'b'?)", or nothing if no candidate is near.
+std::string suggestion(std::string_view word, const std::vector<std::string>& candidates);
+
+// "3.2 MB"
+std::string byte_size_text(int64_t bytes);
+
+template <class Range>
+std::string joined(const Range& items, std::string_view separator = ", ") {
+  std::string text;
+  bool is_first = true;
+  for (const auto& item : items) {
+    if (!is_first) text += separator;
+    is_first = false;
+    append_to(text, item);
+  }
+  return text;
+}
+
+// Runs `body`, and puts `place()` in front of the message of any Error that it throws.
+template <class Place, class Body>
+decltype(auto) located(const Place& place, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    throw Error(concat(place(), ": ", error.what()), error.status());
+  }
+}
+
+}  // namespace opdock::host

@@ -1,0 +1,140 @@
+#include "host/core/value.hpp"
+
+#include <cstring>
+
+namespace opdock::host {
+
+bool ValueType::admits(const ValueType& actual) const {
+  return kind == actual.kind && dtype == actual.dtype && storage == actual.storage &&
+         type_name == actual.type_name && agree(shape, actual.shape);
+}
+
+opd_value ValueType::abi() const {
+  opd_value view{};
+  view.struct_size = sizeof view;
+  view.kind = kind;
+  view.dtype = static_cast<opd_dtype>(dtype);
+  view.storage = static_cast<opd_storage>(storage);
+  view.rank = shape.rank();
+  view.shape = shape.begin();
+  view.count = shape.count();
+  view.device = "cpu";
+  view.type_name = type_name;
+  return view;
+}
+
+void append_to(std::string& text, const ValueType& type) {
+  if (type.kind == OPD_ABSENT) {
+    text += "absent";
+  } else if (type.kind == OPD_OBJECT) {
+    text += type.type_name;
+  } else {
+    if (type.storage != Storage::dense) text += concat(type.storage, " ");
+    text += concat(type.kind == OPD_STRINGS ? "string" : name_of(type.dtype), type.shape);
+  }
+}
+
+struct Value::Components {
+  Value values;
+  Value indices;
+  Value offsets;
+};
+
+Value::Value() : abi_(ValueType().abi()) { abi_.shape = type_.shape.begin(); }
+
+Value::Value(Allocator& allocator, DType dtype, const Shape& shape) {
+  describe(ValueType::tensor(dtype, shape));
+  allocate(allocator);
+}
+
+Value::Value(Value&& other) noexcept : Value() { swap(other); }
+
+Value& Value::operator=(Value&& other) noexcept {
+  Value(std::move(other)).swap(*this);
+  return *this;
+}
+
+Value::~Value() = default;
+
+void Value::swap(Value& other) noexcept {
+  std::swap(abi_, other.abi_);
+  std::swap(abi_.shape, other.abi_.shape);  // each keeps pointing at its own type
+  std::swap(type_, other.type_);
+  std::swap(buffer_, other.buffer_);
+  components_.swap(other.components_);
+  object_.swap(other.object_);
+}
+
+void Value::describe(const ValueType& type) {
+  const opd_value view = type.abi();  // throws for an impossible size, before anything changes
+  type_ = type;
+  abi_ = view;
+  abi_.shape = type_.shape.begin();
+  object_.reset();
+}
+
+void Value::allocate(Allocator& allocator, int64_t stored) {
+  require(type_.shape.is_known() && stored >= 0, "cannot allocate ", type_);
+  if (type_.is_dense()) {
+    const int64_t size = type_.byte_size();
+    if (buffer_.data() == nullptr || size > buffer_.capacity()) {
+      borrow(nullptr);
+      buffer_ = {};
+      buffer_ = allocator.allocate(size);
+    }
+    return borrow(buffer_.data());
+  }
+
+  if (!components_) components_ = std::make_unique<Components>();
+  const auto make = [&](Value& component, DType dtype, const Shape& shape) {
+    component.describe(ValueType::tensor(dtype, shape));
+    component.allocate(allocator);
+    return component.abi();
+  };
+  abi_.values = nullptr;
+  auto& [values, indices, offsets] = *components_;
+  if (type_.kind == OPD_STRINGS) {
+    abi_.offsets = make(offsets, DType::int64, {dim_sum(abi_.count, 1)});
+    abi_.values = make(values, DType::uint8, {stored});
+  } else if (type_.storage == Storage::row_sparse) {
+    require(shape().rank() >= 1 && stored <= shape()[0], type_, " cannot store ", stored, " rows");
+    abi_.indices = make(indices, DType::int64, {stored});
+    abi_.values = make(values, type_.dtype, shape().with(0, stored));
+  } else {
+    require(shape().rank() == 2 && stored <= abi_.count, type_, " cannot store ", stored, " values");
+    abi_.offsets = make(offsets, DType::int64, {dim_sum(shape()[0], 1)});
+    abi_.indices = make(indices, DType::int64, {stored});
+    abi_.values = make(values, type_.dtype, {stored});
+  }
+}
+
+int64_t Value::stored() const { return abi_.values == nullptr ? 0 : abi_.values->shape[0]; }
+
+void Value::borrow(void* data) { abi_.data = abi_.buffer = data; }
+
+void Value::reshape(const Shape& shape) {
+  require(shape.count() == abi_.count, "cannot reshape ", type_, " to ", shape);
+  type_.shape = shape;
+  abi_.rank = shape.rank();
+}
+
+void Value::hold(std::shared_ptr<void> object) {
+  object_ = std::move(object);
+  abi_.data = object_.get();
+}
+
+void Value::assign(Allocator& allocator, const Value& source) {
+  require(source.type_.kind != OPD_OBJECT, "an object of type ", source.type_, " cannot be copied");
+  describe(source.type_);
+  allocate(allocator, source.stored());
+  const auto copy = [](const opd_value* from, const opd_value* to) {
+    if (from == nullptr || from->count == 0) return;
+    std::memcpy(to->data, from->data, static_cast<size_t>(Tensor(from).byte_size()));
+  };
+  if (type_.is_dense()) copy(&source.abi_, &abi_);
+  copy(source.abi_.values, abi_.values);
+  copy(source.abi_.indices, abi_.indices);
+  copy(source.abi_.offsets, abi_.offsets);
+}
+
+}  // namespace opdock::host

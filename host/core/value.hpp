@@ -1,0 +1,87 @@
+// What a blob holds, on the host's side of the ABI.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "host/core/allocator.hpp"
+#include "opdock/tensor.hpp"
+
+namespace opdock::host {
+
+struct ValueType {
+  opd_kind kind = OPD_ABSENT;
+  DType dtype = DType::none;
+  Storage storage = Storage::dense;
+  const char* type_name = nullptr;  // of an object; the registry owns it
+  Shape shape;
+
+  static ValueType tensor(DType dtype, const Shape& shape, Storage storage = Storage::dense) {
+    return {OPD_TENSOR, dtype, storage, nullptr, shape};
+  }
+  bool is_dense() const { return kind == OPD_TENSOR && storage == Storage::dense; }
+  // Dense, with every dimension known.
+  bool has_fixed_size() const { return is_dense() && shape.is_known(); }
+  int64_t byte_size() const { return dim_product(shape.count(), size_of(dtype)); }
+  // Whether `actual` is this type, with any unknown dimensions filled in.
+  bool admits(const ValueType& actual) const;
+
+  // A view without contents. It points into this object.
+  opd_value abi() const;
+
+  bool operator==(const ValueType&) const = default;
+};
+
+using opdock::append_to;
+// "float32[2, 3]"
+void append_to(std::string& text, const ValueType& type);
+
+class Value {
+ public:
+  Value();
+  // Dense and not cleared.
+  Value(Allocator& allocator, DType dtype, const Shape& shape);
+  Value(Value&& other) noexcept;
+  Value& operator=(Value&& other) noexcept;
+  ~Value();
+
+  const ValueType& type() const { return type_; }
+  const Shape& shape() const { return type_.shape; }
+  // Its address is this object's, so it stays right across assignments.
+  const opd_value* abi() const { return &abi_; }
+  Tensor tensor() const { return Tensor(&abi_); }
+  MutableTensor tensor() { return MutableTensor(&abi_); }
+  template <class T>
+  T* data() { return tensor().data<T>(); }
+  template <class T>
+  std::span<const T> elements() const { return tensor().elements<T>(); }
+
+  // Takes a new type and drops the contents. Memory is kept for allocate.
+  void describe(const ValueType& type);
+  // Makes room for the described type, in memory that only grows. `stored` counts a sparse
+  // tensor's rows or non-zeros, or the bytes of strings.
+  void allocate(Allocator& allocator, int64_t stored = 0);
+  // Points at dense elements that somebody else owns.
+  void borrow(void* data);
+  // Gives the same dense elements another shape.
+  void reshape(const Shape& shape);
+  void hold(std::shared_ptr<void> object);
+  // Copies a tensor's type and elements.
+  void assign(Allocator& allocator, const Value& source);
+  void swap(Value& other) noexcept;
+
+  bool has_contents() const { return abi_.data != nullptr || abi_.values != nullptr; }
+  // What allocate was last given.
+  int64_t stored() const;
+
+ private:
+  struct Components;
+
+  opd_value abi_{};
+  ValueType type_;
+  Buffer buffer_;
+  std::unique_ptr<Components> components_;
+  std::shared_ptr<void> object_;
+};
+
+}  // namespace opdock::host

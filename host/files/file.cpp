@@ -1,0 +1,89 @@
+#include "host/files/file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <filesystem>
+
+#include "host/core/text.hpp"
+
+namespace opdock::host {
+namespace {
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(static_cast<size_t>(written));
+  }
+  return true;
+}
+
+}  // namespace
+
+InputFile::InputFile(std::string path)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor_ < 0) fail("cannot open ", path_, ": ", last_error());
+  struct stat status {};
+  if (fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode)) size_ = status.st_size;
+}
+
+InputFile::~InputFile() { ::close(descriptor_); }
+
+int64_t InputFile::read(void* target, int64_t size) {
+  int64_t done = 0;
+  while (done < size) {
+    const ssize_t got = ::read(descriptor_, static_cast<char*>(target) + done, static_cast<size_t>(size - done));
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) fail("cannot read ", path_, ": ", last_error());
+    if (got > 0) done += got;
+  }
+  return done;
+}
+
+std::string read_file(const std::string& path, int64_t size_limit) {
+  InputFile file(path);
+  const auto check = [&](int64_t size) {
+    if (size > size_limit) fail(path, " is larger than the limit of ", byte_size_text(size_limit));
+  };
+  check(file.size().value_or(0));
+  std::string bytes;
+  int64_t size = 0;
+  for (int64_t room = file.size().value_or(1 << 16) + 1; size == std::ssize(bytes); room *= 2) {
+    bytes.resize(static_cast<size_t>(std::min(room, size_limit + 1)));
+    size += file.read(bytes.data() + size, std::ssize(bytes) - size);
+    check(size);
+  }
+  bytes.resize(static_cast<size_t>(size));
+  return bytes;
+}
+
+void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+  static std::atomic<int> serial;
+  const std::string temporary = std::filesystem::path(path).replace_filename(
+      concat(".opdock-", getpid(), "-", ++serial, ".part"));
+  const int descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor < 0) fail("cannot write ", path, ": ", last_error());
+  std::string cause;
+  for (const std::string_view part : parts) {
+    if (cause.empty() && !write_all(descriptor, part)) cause = last_error();
+  }
+  if (::close(descriptor) != 0 && cause.empty()) cause = last_error();
+  if (cause.empty() && ::rename(temporary.c_str(), path.c_str()) != 0) cause = last_error();
+  if (cause.empty()) return;
+  ::unlink(temporary.c_str());
+  fail("cannot write ", path, ": ", cause);
+}
+
+void create_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) fail("cannot create the folder ", path, ": ", error.message());
+}
+
+}  // namespace opdock::host

@@ -1,0 +1,38 @@
+// Files, with errors that name the path and the cause.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace opdock::host {
+
+// A file or a pipe, read from start to end.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  // Returns less than `size` only at the end.
+  int64_t read(void* target, int64_t size);
+  // Unknown for a pipe.
+  std::optional<int64_t> size() const { return size_; }
+
+ private:
+  std::string path_;
+  int descriptor_;
+  std::optional<int64_t> size_;
+};
+
+std::string read_file(const std::string& path, int64_t size_limit);
+
+// Replaces the file atomically: a failure leaves the old one as it was.
+void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
+
+void create_folder(const std::string& path);
+
+}  // namespace opdock::host

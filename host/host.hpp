@@ -1,0 +1,77 @@
+// A host: plugins, their registry, memory and threads. Hosts in one process share nothing.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "host/core/allocator.hpp"
+#include "host/registry/plugin.hpp"
+#include "host/threads/thread_pool.hpp"
+
+namespace opdock::host {
+
+enum class PoolKind { plain, tbb };
+
+struct HostOptions {
+  int threads = 0;           // 0: as many as affinity and CPU quota allow
+  int64_t memory_limit = 0;  // for tensors, in bytes; 0: the machine's memory
+  PoolKind pool = PoolKind::plain;
+  LogSink log;  // called from any thread, one at a time; must not throw
+};
+
+// It must outlive its workspaces, values and sessions. Loading and unloading must not overlap with
+// planning; everything else is thread-safe.
+class Host {
+ public:
+  struct Declined {
+    std::string path;
+    std::string cause;
+  };
+
+  explicit Host(HostOptions options = {});
+  ~Host();
+
+  // All or nothing. Loading a plugin again, by any path, does nothing.
+  const Plugin& load_plugin(const std::string& path);
+  const Plugin& add_plugin(opd_plugin_entry_fn entry);
+  // Loads every .so in a folder. Those that fail are listed in declined().
+  void load_folder(const std::string& folder);
+  // The folder lib/opdock/plugins of the tree that this library is installed in.
+  void load_bundled_plugins();
+  // The folders and files in OPDOCK_PLUGIN_PATH.
+  void load_plugins_from_environment();
+  // Throws, naming the holders, if a plan or an object uses the plugin.
+  void unload_plugin(std::string_view name);
+
+  const std::vector<std::unique_ptr<Plugin>>& plugins() const { return plugins_; }
+  const std::vector<Declined>& declined() const { return declined_; }
+  const Registry& registry() const { return registry_; }
+  Allocator& allocator() { return allocator_; }
+  ThreadPool& pool() { return *pool_; }
+
+  void log(opd_log_level level, std::string_view message);
+  // Logs a warning, unless one with this key has been logged.
+  void warn_once(const std::string& key, std::string_view message);
+
+ private:
+  const Plugin& add(PluginLibrary library);
+  void try_load(const std::string& path);
+  void index_plugins();
+
+  LogSink log_;
+  std::mutex log_mutex_;
+  std::set<std::string> warned_;
+  Allocator allocator_;
+  std::vector<std::unique_ptr<Plugin>> plugins_;
+  std::vector<Declined> declined_;
+  Registry registry_;
+  std::unique_ptr<ThreadPool> pool_;
+};
+
+// A path in the tree that this library is installed in, such as "share/opdock/cases".
+std::string installed_path(const std::string& relative);
+
+}  // namespace opdock::host

@@ -1,0 +1,123 @@
+#include "host/net/net.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "host/registry/abi_struct.hpp"
+
+namespace opdock::host {
+
+Attribute Attribute::integer(std::string name, int64_t value) {
+  return {.name = std::move(name), .type = OPD_ATTRIBUTE_INT, .ints = {value}};
+}
+
+Attribute Attribute::real(std::string name, float value) {
+  return {.name = std::move(name), .type = OPD_ATTRIBUTE_FLOAT, .floats = {value}};
+}
+
+Attribute Attribute::text(std::string name, std::string value) {
+  return {.name = std::move(name), .type = OPD_ATTRIBUTE_STRING, .strings = {std::move(value)}};
+}
+
+Attribute Attribute::integers(std::string name, std::vector<int64_t> values) {
+  return {.name = std::move(name), .type = OPD_ATTRIBUTE_INTS, .ints = std::move(values)};
+}
+
+Attribute Attribute::reals(std::string name, std::vector<float> values) {
+  return {.name = std::move(name), .type = OPD_ATTRIBUTE_FLOATS, .floats = std::move(values)};
+}
+
+Attribute Attribute::from_abi(const opd_attribute* attribute) {
+  const opd_attribute given = read_struct(attribute, "an attribute");
+  Attribute copy{.name = required_text(given.name, "an attribute's name"), .type = given.type};
+  require(given.type > OPD_ATTRIBUTE_NET || given.count == 1, "the attribute '", copy.name,
+          "' should hold one value");
+  switch (given.type) {
+    case OPD_ATTRIBUTE_INT:
+    case OPD_ATTRIBUTE_INTS:
+      for (const int64_t value : items(given.ints, given.count)) copy.ints.push_back(value);
+      break;
+    case OPD_ATTRIBUTE_FLOAT:
+    case OPD_ATTRIBUTE_FLOATS:
+      for (const float value : items(given.floats, given.count)) copy.floats.push_back(value);
+      break;
+    case OPD_ATTRIBUTE_STRING:
+    case OPD_ATTRIBUTE_STRINGS:
+      for (const char* text : items(given.strings, given.count)) {
+        copy.strings.push_back(given.string_sizes == nullptr
+                                   ? text_or_empty(text)
+                                   : std::string(text, given.string_sizes[copy.strings.size()]));
+      }
+      break;
+    case OPD_ATTRIBUTE_NET:
+    case OPD_ATTRIBUTE_NETS:
+      for (const opd_net* net : items(given.nets, given.count)) {
+        copy.nets.push_back(*reinterpret_cast<const Net*>(net));
+      }
+      break;
+    default:
+      fail("the attribute '", copy.name, "' has the unknown type ", given.type);
+  }
+  return copy;
+}
+
+bool Attribute::operator==(const Attribute&) const = default;
+
+const Attribute* Operator::find(std::string_view attribute) const {
+  const auto found = std::ranges::find(attributes, attribute, &Attribute::name);
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+void Operator::set(Attribute attribute) {
+  std::erase_if(attributes, [&](const Attribute& old) { return old.name == attribute.name; });
+  attributes.push_back(std::move(attribute));
+}
+
+Operator Operator::from_abi(const opd_node* node) {
+  const opd_node given = read_struct(node, "a node");
+  Operator copy{.type = required_text(given.type, "a node's type"),
+                .engine = text_or_empty(given.engine)};
+  for (const char* name : items(given.inputs, given.input_count)) {
+    copy.inputs.push_back(required_text(name, "an input's name"));
+  }
+  for (const char* name : items(given.outputs, given.output_count)) {
+    copy.outputs.push_back(required_text(name, "an output's name"));
+  }
+  for (const opd_attribute* attribute : items(given.attributes, given.attribute_count)) {
+    copy.set(Attribute::from_abi(attribute));
+  }
+  return copy;
+}
+
+Operator& Net::add(std::string operator_type, std::vector<std::string> operator_inputs,
+                   std::vector<std::string> operator_outputs, std::vector<Attribute> settings) {
+  operators.push_back({std::move(operator_type), std::move(operator_inputs),
+                       std::move(operator_outputs), std::move(settings)});
+  return operators.back();
+}
+
+std::vector<std::string> Net::default_outputs() const {
+  std::vector<std::string> names;
+  std::unordered_set<std::string_view> seen;
+  for (const std::string& output : outputs) {
+    if (seen.insert(output).second) names.push_back(output);
+  }
+  if (!names.empty()) return names;
+  for (auto op = operators.rbegin(); op != operators.rend(); ++op) {
+    for (auto output = op->outputs.rbegin(); output != op->outputs.rend(); ++output) {
+      if (seen.insert(*output).second) names.push_back(*output);
+    }
+    seen.insert(op->inputs.begin(), op->inputs.end());
+  }
+  std::ranges::reverse(names);
+  return names;
+}
+
+std::string_view describe_attribute_type(opd_attribute_type type) {
+  constexpr std::string_view kNames[] = {"any value",         "an integer",        "a number",
+                                         "a string",          "a net",             "a list of integers",
+                                         "a list of numbers", "a list of strings", "a list of nets"};
+  return kNames[type];
+}
+
+}  // namespace opdock::host

@@ -1,0 +1,57 @@
+#include "host/net/net_file.hpp"
+
+#include <algorithm>
+
+#include "host/core/limits.hpp"
+#include "host/core/text.hpp"
+#include "host/files/file.hpp"
+#include "host/net/net_json.hpp"
+#include "host/net/net_proto.hpp"
+
+namespace opdock::host {
+namespace {
+
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+// Every operator in a binary net starts with the control character 0x12, and so does no text.
+NetFormat format_of(std::string_view bytes) {
+  const auto is_control = [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); };
+  if (bytes.empty() || std::ranges::any_of(bytes, is_control)) return NetFormat::binary;
+  const size_t first = bytes.find_first_not_of(" \t\r\n");
+  return first != std::string_view::npos && bytes[first] == '{' ? NetFormat::json : NetFormat::text;
+}
+
+}  // namespace
+
+Net parse_net(std::string_view bytes, NetFormat format) {
+  if (format == NetFormat::json) return net_from_json(parse_json(bytes));
+  return format == NetFormat::text ? parse_text_net(bytes) : parse_binary_net(bytes);
+}
+
+std::string serialize_net(const Net& net, NetFormat format) {
+  if (format == NetFormat::json) return json_text(net_to_json(net)) + "\n";
+  return format == NetFormat::text ? serialize_text_net(net) : serialize_binary_net(net);
+}
+
+Net read_net(const std::string& path) {
+  const std::string file = read_file(path, kMaxNetFileSize);
+  std::string_view bytes = file;
+  if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
+  const NetFormat format = format_of(bytes);
+  return located([&] { return path; }, [&] {
+    // A binary net without operators may be all printable: its first tag is a line feed.
+    if (format != NetFormat::binary && bytes.starts_with('\n') && is_binary_net(bytes)) {
+      return parse_binary_net(bytes);
+    }
+    return parse_net(bytes, format);
+  });
+}
+
+void write_net(const Net& net, const std::string& path) {
+  NetFormat format = NetFormat::binary;
+  if (path.ends_with(".json")) format = NetFormat::json;
+  if (path.ends_with(".pbtxt") || path.ends_with(".prototxt")) format = NetFormat::text;
+  write_file(path, {serialize_net(net, format)});
+}
+
+}  // namespace opdock::host

@@ -1,0 +1,215 @@
+#include "host/net/net_json.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "host/core/limits.hpp"
+#include "opdock/error.hpp"
+
+namespace opdock::host {
+namespace {
+
+// JSON has no word for these values and no way to hold arbitrary bytes, so each gets an object.
+constexpr const char* kNonFinite = "float";
+constexpr const char* kBytes = "hex";
+
+Net read_net(const JsonPath& json, int depth);
+
+std::string to_hex(std::string_view bytes) {
+  std::string hex;
+  for (const char byte : bytes) {
+    hex += "0123456789abcdef"[static_cast<unsigned char>(byte) / 16];
+    hex += "0123456789abcdef"[static_cast<unsigned char>(byte) % 16];
+  }
+  return hex;
+}
+
+std::string from_hex(const JsonPath& json) {
+  const std::string& hex = json.text();
+  std::string bytes;
+  for (size_t i = 0; i < hex.size(); i += 2) {
+    unsigned byte = 0;
+    const char* end = hex.data() + std::min(i + 2, hex.size());
+    if (std::from_chars(hex.data() + i, end, byte, 16).ptr != hex.data() + i + 2) {
+      json.refuse("should be pairs of hexadecimal digits");
+    }
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+opd_attribute_type element_type(const JsonPath& json) {
+  if (json->is_integer() || json->is_bool()) return OPD_ATTRIBUTE_INT;
+  if (json->is_number() || json.has(kNonFinite)) return OPD_ATTRIBUTE_FLOAT;
+  if (json->is_string() || json.has(kBytes)) return OPD_ATTRIBUTE_STRING;
+  if (!json.has("ops")) json.refuse("should be a number, a string, a net or a list of those");
+  return OPD_ATTRIBUTE_NET;
+}
+
+Attribute read_attribute(const std::string& name, const JsonPath& json, int depth) {
+  Attribute attribute{.name = name};
+  if (json->is_null()) return attribute;
+  const bool is_list = json->is_array();
+  const std::vector<JsonPath> elements = is_list ? json.items() : std::vector{json};
+  if (elements.empty()) return attribute;
+  opd_attribute_type type = element_type(elements.front());
+  for (const JsonPath& element : elements) {
+    if (type == OPD_ATTRIBUTE_INT && element_type(element) == OPD_ATTRIBUTE_FLOAT) {
+      type = OPD_ATTRIBUTE_FLOAT;
+    }
+  }
+  for (const JsonPath& element : elements) {
+    if (type == OPD_ATTRIBUTE_INT) {
+      attribute.ints.push_back(element->is_bool() ? (element.boolean() ? 1 : 0) : element.integer());
+    } else if (type == OPD_ATTRIBUTE_FLOAT) {
+      const double number = element.has(kNonFinite) ? element[kNonFinite].any_real() : element.real();
+      attribute.floats.push_back(static_cast<float>(number));
+    } else if (type == OPD_ATTRIBUTE_STRING) {
+      attribute.strings.push_back(element.has(kBytes) ? from_hex(element[kBytes]) : element.text());
+    } else {
+      attribute.nets.push_back(read_net(element, depth + 1));
+    }
+  }
+  attribute.type = is_list ? type + (OPD_ATTRIBUTE_INTS - OPD_ATTRIBUTE_INT) : type;
+  return attribute;
+}
+
+std::vector<Attribute> read_attributes(const JsonPath& owner, int depth) {
+  std::vector<Attribute> attributes;
+  if (!owner.has("args")) return attributes;
+  for (const auto& [name, value] : owner["args"].members()) {
+    attributes.push_back(read_attribute(name, value, depth));
+  }
+  return attributes;
+}
+
+std::optional<DeviceOption> read_device(const JsonPath& owner) {
+  if (!owner.has("device")) return std::nullopt;
+  const JsonPath json = owner["device"];
+  json.allow_only({"type", "index", "random_seed"});
+  DeviceOption device{static_cast<int32_t>(json.integer_or("type", 0, 0, INT32_MAX)),
+                      static_cast<int32_t>(json.integer_or("index", 0, 0, INT32_MAX))};
+  if (json.has("random_seed")) {
+    device.random_seed = static_cast<uint32_t>(json["random_seed"].integer(0, UINT32_MAX));
+  }
+  return device;
+}
+
+Operator read_operator(const JsonPath& json, int depth) {
+  json.allow_only({"type", "inputs", "outputs", "args", "name", "engine", "device", "control_inputs",
+                   "domain", "version", "is_gradient", "debug_info"});
+  return {.type = json["type"].text(),
+          .inputs = json.texts_or_none("inputs"),
+          .outputs = json.texts_or_none("outputs"),
+          .attributes = read_attributes(json, depth),
+          .name = json.text_or("name", ""),
+          .engine = json.text_or("engine", ""),
+          .device = read_device(json),
+          .control_inputs = json.texts_or_none("control_inputs"),
+          .domain = json.text_or("domain", ""),
+          .version = json.integer_or("version", 0),
+          .is_gradient = json.boolean_or("is_gradient", false),
+          .debug_info = json.text_or("debug_info", "")};
+}
+
+Net read_net(const JsonPath& json, int depth) {
+  require(depth <= kMaxNetNesting, "nets are nested deeper than the limit of ", kMaxNetNesting);
+  json.allow_only({"name", "ops", "inputs", "outputs", "type", "device", "args"});
+  Net net{.name = json.text_or("name", ""),
+          .inputs = json.texts_or_none("inputs"),
+          .outputs = json.texts_or_none("outputs"),
+          .type = json.text_or("type", ""),
+          .device = read_device(json),
+          .attributes = read_attributes(json, depth)};
+  const JsonPath list = json["ops"];
+  const std::vector<JsonPath> operators = list.items();
+  require(std::ssize(operators) <= kMaxOperatorsPerNet, "the net has ", operators.size(),
+          " operators, and the limit is ", kMaxOperatorsPerNet);
+  for (const JsonPath& op : operators) net.operators.push_back(read_operator(op, depth));
+  return net;
+}
+
+void require_expressible(const std::string& other_fields, std::string_view what) {
+  require(other_fields.empty(), "JSON cannot hold ", what, ": use binary or text NetDef");
+}
+
+Json write_float(float value) {
+  if (std::isfinite(value)) return Json::from_float(value);
+  return Json::object({{kNonFinite, std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf")}});
+}
+
+Json write_attribute(const Attribute& attribute) {
+  require_expressible(attribute.other_fields, "the tensor in '" + attribute.name + "'");
+  Json::Array list;
+  for (const int64_t value : attribute.ints) list.emplace_back(value);
+  for (const float value : attribute.floats) list.push_back(write_float(value));
+  for (const std::string& text : attribute.strings) {
+    const bool is_ascii = std::ranges::all_of(text, [](unsigned char c) { return c < 128; });
+    list.push_back(is_ascii ? Json(text) : Json::object({{kBytes, to_hex(text)}}));
+  }
+  for (const Net& net : attribute.nets) list.push_back(net_to_json(net));
+  const bool is_single = attribute.type != OPD_ATTRIBUTE_ANY && attribute.type <= OPD_ATTRIBUTE_NET;
+  return is_single ? list.at(0) : Json(std::move(list));
+}
+
+void write_text(Json& json, const char* key, const std::string& text) {
+  if (!text.empty()) json.set(key, text);
+}
+
+void write_names(Json& json, const char* key, const std::vector<std::string>& names) {
+  if (!names.empty()) json.set(key, Json::Array(names.begin(), names.end()));
+}
+
+// What nets and operators have in common.
+template <class Owner>
+Json write_common(const Owner& owner) {
+  Json json = Json::object();
+  write_text(json, "type", owner.type);
+  write_text(json, "name", owner.name);
+  write_names(json, "inputs", owner.inputs);
+  write_names(json, "outputs", owner.outputs);
+  Json attributes = Json::object();
+  for (const Attribute& attribute : owner.attributes) {
+    attributes.set(attribute.name, write_attribute(attribute));
+  }
+  if (!owner.attributes.empty()) json.set("args", std::move(attributes));
+  if (owner.device) {
+    require_expressible(owner.device->other_fields, "a device's node name or extra information");
+    Json device = Json::object({{"type", owner.device->type}, {"index", owner.device->index}});
+    if (owner.device->random_seed) device.set("random_seed", *owner.device->random_seed);
+    json.set("device", std::move(device));
+  }
+  return json;
+}
+
+Json write_operator(const Operator& op) {
+  Json json = write_common(op);
+  write_text(json, "engine", op.engine);
+  write_names(json, "control_inputs", op.control_inputs);
+  write_text(json, "domain", op.domain);
+  write_text(json, "debug_info", op.debug_info);
+  if (op.version != 0) json.set("version", op.version);
+  if (op.is_gradient) json.set("is_gradient", true);
+  return json;
+}
+
+}  // namespace
+
+Net net_from_json(const Json& json) { return read_net(JsonPath(json), 0); }
+
+Operator operator_from_json(const JsonPath& json) { return read_operator(json, 0); }
+
+Attribute attribute_from_json(const std::string& name, const JsonPath& json) {
+  return read_attribute(name, json, 0);
+}
+
+Json net_to_json(const Net& net) {
+  require_expressible(net.other_fields, "a net's worker count or partitions");
+  Json json = write_common(net);
+  Json::Array operators;
+  for (const Operator& op : net.operators) operators.push_back(write_operator(op));
+  json.set("ops", std::move(operators));
+  return json;
+}
+
+}  // namespace opdock::host

@@ -1,0 +1,124 @@
+#include "host/passes/graph.hpp"
+
+#include <algorithm>
+
+#include "host/core/text.hpp"
+
+namespace opdock::host {
+namespace {
+
+std::string abridged(const std::vector<std::string>& names) {
+  constexpr size_t kMostShown = 8;
+  if (names.size() <= kMostShown) return joined(names);
+  return concat(joined(std::span(names).first(kMostShown)), " and ", names.size() - kMostShown, " more");
+}
+
+void check_blobs(const Operator& op, const OperatorEntry& definition) {
+  if (!definition.inputs.admits(op.inputs.size())) {
+    fail("it has ", op.inputs.size(), " inputs, but takes ", definition.inputs.describe());
+  }
+  if (!definition.outputs.admits(op.outputs.size())) {
+    fail("it has ", op.outputs.size(), " outputs, but takes ", definition.outputs.describe());
+  }
+  if (op.outputs.size() > 1) {
+    std::vector<std::string_view> names(op.outputs.begin(), op.outputs.end());
+    std::ranges::sort(names);
+    const auto repeated = std::ranges::adjacent_find(names);
+    if (repeated != names.end()) fail("it writes '", *repeated, "' twice");
+  }
+  for (const opd_in_place& pair : definition.in_place) {
+    const auto input = static_cast<size_t>(pair.input);
+    const auto output = static_cast<size_t>(pair.output);
+    if (pair.is_required == 0 || input >= op.inputs.size() || output >= op.outputs.size()) continue;
+    require(op.inputs[input] == op.outputs[output], "it updates '", op.inputs[input],
+            "' in place, so output ", output, " must have that name, not '", op.outputs[output], "'");
+  }
+}
+
+}  // namespace
+
+opd_value GraphValue::abi() const {
+  if (is_constant) {
+    opd_value view = *source->value().abi();
+    view.flags |= OPD_VALUE_CONSTANT;
+    return view;
+  }
+  opd_value view = type.abi();
+  if (!inferred_contents.empty()) view.data = const_cast<std::byte*>(inferred_contents.data());
+  return view;
+}
+
+NodeView::NodeView(const Operator& op, const OperatorEntry& definition) {
+  names_.reserve(op.inputs.size() + op.outputs.size());
+  for (const std::string& name : op.inputs) names_.push_back(name.c_str());
+  for (const std::string& name : op.outputs) names_.push_back(name.c_str());
+  // Attributes that the definition does not declare are ignored: published nets are full of them.
+  for (const AttributeSpec& spec : definition.attributes) {
+    const Attribute* given = op.find(spec.name);
+    const bool is_blank = given != nullptr && given->type == OPD_ATTRIBUTE_ANY && given->other_fields.empty();
+    if (given != nullptr && (!is_blank || spec.type > OPD_ATTRIBUTE_NET)) {
+      attributes_.push_back(given_.emplace_back(*given, spec.type, false).abi());
+    } else if (spec.default_view) {
+      attributes_.push_back(spec.default_view->abi());
+    } else {
+      require(!spec.is_required, "the attribute '", spec.name, "' is missing");
+    }
+  }
+  abi_.struct_size = sizeof abi_;
+  abi_.type = definition.key.name.c_str();
+  abi_.engine = op.engine.c_str();
+  abi_.device = "cpu";
+  abi_.input_count = static_cast<int32_t>(op.inputs.size());
+  abi_.output_count = static_cast<int32_t>(op.outputs.size());
+  abi_.attributes = attributes_.data();
+  abi_.attribute_count = static_cast<int32_t>(attributes_.size());
+  abi_ = renamed(names_);
+}
+
+opd_node NodeView::renamed(const std::vector<const char*>& names) const {
+  opd_node node = abi_;
+  node.inputs = names.data();
+  node.outputs = names.data() + node.input_count;
+  return node;
+}
+
+ValueId Graph::add_value(std::string name) {
+  values.push_back({.name = std::move(name)});
+  return values.size() - 1;
+}
+
+std::string Graph::label() const { return net->name.empty() ? "the net" : "net '" + net->name + "'"; }
+
+std::string Graph::label(const GraphNode& node) const {
+  const Operator& op = *node.op;
+  return concat(net->name.empty() ? "" : label() + ", ", "operator ", node.position, " (", op.type,
+                op.name.empty() ? "" : " '" + op.name + "'", ": ", abridged(op.inputs),
+                op.inputs.empty() ? "-> " : " -> ", abridged(op.outputs), ")");
+}
+
+std::vector<size_t> Graph::writers() const {
+  std::vector<size_t> writers(values.size(), kNone);
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    for (const ValueId output : nodes[index].outputs) writers[output] = index;
+  }
+  return writers;
+}
+
+ValueViews::ValueViews(const Graph& graph, const std::vector<ValueId>& ids) {
+  views_.reserve(ids.size());
+  pointers_.reserve(ids.size());
+  for (const ValueId id : ids) pointers_.push_back(&views_.emplace_back(graph.values[id].abi()));
+}
+
+GraphNode make_node(std::shared_ptr<const Operator> op, const OperatorEntry& definition, size_t position) {
+  check_blobs(*op, definition);
+  auto view = std::make_unique<const NodeView>(*op, definition);
+  return {std::move(op), &definition, std::move(view), position};
+}
+
+Operator operator_for_role(const Registry& registry, opd_role role, std::vector<std::string> inputs,
+                           std::string output) {
+  return {registry.for_role(role).full_name(), std::move(inputs), {std::move(output)}};
+}
+
+}  // namespace opdock::host

@@ -1,0 +1,108 @@
+// A net in the form that passes work on: every write to a blob makes a new numbered value, and
+// every operator has its definition.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "host/core/workspace.hpp"
+#include "host/net/net.hpp"
+#include "host/registry/registry.hpp"
+#include "opdock/inference.hpp"
+
+namespace opdock::host {
+
+using ValueId = size_t;
+inline constexpr size_t kNone = SIZE_MAX;
+
+struct GraphValue {
+  std::string name;  // of the blob that it is a version of
+  bool is_external = false;  // read before the net writes it
+  bool is_final = true;      // the blob's last version
+  bool is_fetched = false;
+  bool is_stored = false;  // goes into the workspace when the run ends
+  bool is_constant = false;
+  Blob* source = nullptr;  // of an external value
+  ValueType type;
+  std::vector<std::byte> inferred_contents;
+
+  bool is_observed() const { return is_fetched || is_stored; }
+  // For plugins at planning. It points into this object.
+  opd_value abi() const;
+};
+
+// An operator as plugins see it. It borrows from the operator and the definition.
+class NodeView {
+ public:
+  // Checks the attributes against the definition.
+  NodeView(const Operator& op, const OperatorEntry& definition);
+  const opd_node* abi() const { return &abi_; }
+  // The same node with other names for its blobs; `names` has the inputs', then the outputs'.
+  opd_node renamed(const std::vector<const char*>& names) const;
+
+ private:
+  opd_node abi_{};
+  std::vector<const char*> names_;
+  std::list<AttributeView> given_;
+  std::vector<const opd_attribute*> attributes_;
+};
+
+struct GraphNode {
+  std::shared_ptr<const Operator> op;
+  const OperatorEntry* definition = nullptr;
+  std::unique_ptr<const NodeView> view;
+  size_t position = 0;  // in the original net; an inserted node has its neighbour's
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  std::vector<ValueId> control_inputs;
+  Dispatch dispatch = Dispatch::dense;
+  std::string fallback;  // what this node does instead of what the net asked for
+
+  const Slot& input_slot(size_t index) const { return definition->inputs.at(index, inputs.size()); }
+  const Slot& output_slot(size_t index) const { return definition->outputs.at(index, outputs.size()); }
+  bool reads_elements(size_t input) const { return !input_slot(input).is(OPD_SLOT_SHAPE_ONLY); }
+  bool has_side_effect() const {
+    return definition->is(OPD_OPERATOR_SIDE_EFFECT | OPD_OPERATOR_COLLECTIVE);
+  }
+};
+
+struct Graph {
+  std::shared_ptr<const Net> net;
+  std::deque<GraphValue> values;  // a deque, so that views of them survive additions
+  std::vector<GraphNode> nodes;   // in running order
+  std::unordered_map<std::string_view, ValueId> final_values;  // keys point into `values`
+
+  ValueId add_value(std::string name);
+  // "net 'mlp'"
+  std::string label() const;
+  // "net 'mlp', operator 3 (FC: x, w, b -> y)"
+  std::string label(const GraphNode& node) const;
+  // For each value, the node that writes it or kNone.
+  std::vector<size_t> writers() const;
+};
+
+// Some of a graph's values as plugins see them at planning.
+class ValueViews {
+ public:
+  ValueViews(const Graph& graph, const std::vector<ValueId>& ids);
+  ValueViews(const ValueViews&) = delete;
+  ValueViews& operator=(const ValueViews&) = delete;
+  const opd_value* const* abi() const { return pointers_.data(); }
+
+ private:
+  std::vector<opd_value> views_;
+  std::vector<const opd_value*> pointers_;
+};
+
+// A node for an operator, checked against its definition; the caller fills in its values.
+GraphNode make_node(std::shared_ptr<const Operator> op, const OperatorEntry& definition, size_t position);
+
+// An operator of the type that holds a role.
+Operator operator_for_role(const Registry& registry, opd_role role, std::vector<std::string> inputs,
+                           std::string output);
+
+}  // namespace opdock::host

@@ -1,0 +1,32 @@
+// What a plan is built for, beside its net and its workspace.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace opdock::host {
+
+enum class NetType { simple, dag };
+
+// What happens when an operator needs another engine, storage type or device than the net names.
+enum class FallbackPolicy { allow, warn, fail };
+
+struct PlanOptions {
+  // Readable after a run, until the next one.
+  std::vector<std::string> fetches;
+  // Puts every blob that the net writes into the workspace, as an init net needs.
+  bool store_all = false;
+  // Inputs whose size changes from run to run. One plan then serves all sizes.
+  std::vector<std::string> variable_inputs;
+  std::optional<NetType> net_type;  // overrides the net's
+  std::string device;               // overrides the net's and its operators'
+  std::string engine;               // preferred wherever it has a kernel
+  FallbackPolicy fallback = FallbackPolicy::warn;
+  uint64_t seed = 0;
+  bool reuse_memory = true;
+  bool rewrite = true;
+};
+
+}  // namespace opdock::host

@@ -1,0 +1,201 @@
+// Offers the graph to each plugin's rewrites, and carries out their replacements.
+#include <algorithm>
+#include <map>
+
+#include "host/core/text.hpp"
+#include "host/passes/passes.hpp"
+#include "host/registry/abi_struct.hpp"
+
+namespace opdock::host {
+namespace {
+
+class Rewriting : public Call {
+ public:
+  Rewriting(Graph& graph, const Registry& registry)
+      : graph_(graph), registry_(registry), writers_(graph.writers()), readers_(graph.values.size()),
+        is_replaced_(graph.nodes.size()) {
+    for (size_t position = 0; position < graph.nodes.size(); ++position) {
+      const GraphNode& node = graph.nodes[position];
+      for (const auto* list : {&node.inputs, &node.control_inputs}) {
+        for (const ValueId id : *list) {
+          std::vector<int64_t>& readers = readers_[id];
+          if (readers.empty() || readers.back() != static_cast<int64_t>(position)) {
+            readers.push_back(static_cast<int64_t>(position));
+          }
+        }
+      }
+    }
+  }
+
+  // Returns whether the graph has changed.
+  bool apply(const RewriteEntry& entry) {
+    auto call = context<opd_rewrite_context>();
+    call.node_count = std::ssize(graph_.nodes);
+    call.node = kThunk<&Rewriting::node>;
+    call.value = kThunk<&Rewriting::value>;
+    call.writer = kThunk<&Rewriting::writer>;
+    call.readers = kThunk<&Rewriting::readers>;
+    call.is_observed = kThunk<&Rewriting::is_observed>;
+    call.temporary = kThunk<&Rewriting::temporary>;
+    call.replace = kThunk<&Rewriting::replace>;
+    call.find_interface = no_interface;
+    finish(entry.abi.apply(entry.abi.user, &call));
+    if (replacements_.empty()) return false;
+
+    std::vector<GraphNode> old = std::exchange(graph_.nodes, {});
+    for (size_t position = 0; position < old.size(); ++position) {
+      if (!is_replaced_[position]) graph_.nodes.push_back(std::move(old[position]));
+      const auto found = replacements_.find(position);
+      if (found != replacements_.end()) std::ranges::move(found->second, std::back_inserter(graph_.nodes));
+    }
+    check_order();
+    return true;
+  }
+
+ private:
+  // A value's name in a rewrite is its number.
+  const char* name_of(ValueId id) {
+    if (names_.size() <= id) names_.resize(graph_.values.size());
+    if (names_[id].empty()) names_[id] = concat(id);
+    return names_[id].c_str();
+  }
+
+  ValueId find(std::string_view blob) const {
+    ValueId id = kNone;
+    const bool is_number = std::from_chars(blob.begin(), blob.end(), id).ptr == blob.end();
+    return is_number && id < graph_.values.size() ? id : kNone;
+  }
+
+  ValueId id_of(std::string_view blob) const {
+    require(find(blob) != kNone, "the net has no blob '", blob, "'");
+    return find(blob);
+  }
+
+  size_t checked(int64_t position) const {
+    require(position >= 0 && position < std::ssize(graph_.nodes), "there is no node ", position);
+    return static_cast<size_t>(position);
+  }
+
+  const opd_node* node(int64_t position) {
+    const GraphNode& node = graph_.nodes[checked(position)];
+    std::vector<const char*>& names = node_names_.emplace_back();
+    for (const ValueId id : node.inputs) names.push_back(name_of(id));
+    for (const ValueId id : node.outputs) names.push_back(name_of(id));
+    return &node_views_.emplace_back(node.view->renamed(names));
+  }
+
+  const opd_value* value(const char* blob) {
+    return find(blob) == kNone ? nullptr : &value_views_.emplace_back(graph_.values[find(blob)].abi());
+  }
+
+  int64_t writer(const char* blob) {
+    const size_t position = writers_[id_of(blob)];
+    return position == kNone ? -1 : static_cast<int64_t>(position);
+  }
+
+  int64_t readers(const char* blob, const int64_t** positions) {
+    const std::vector<int64_t>& readers = readers_[id_of(blob)];
+    *positions = readers.data();
+    return std::ssize(readers);
+  }
+
+  int32_t is_observed(const char* blob) { return graph_.values[id_of(blob)].is_observed() ? 1 : 0; }
+
+  const char* temporary() {
+    const ValueId id = graph_.add_value(concat("rewritten ", graph_.values.size()));
+    writers_.push_back(kNone);
+    readers_.emplace_back();
+    return name_of(id);
+  }
+
+  GraphNode read_node(const opd_node* given, const GraphNode& last_replaced) const {
+    auto op = std::make_shared<Operator>(Operator::from_abi(given));
+    op->device = last_replaced.op->device;
+    const auto resolve = [&](std::vector<std::string>& names) {
+      std::vector<ValueId> ids;
+      for (std::string& name : names) name = graph_.values[ids.emplace_back(id_of(name))].name;
+      return ids;
+    };
+    std::vector<ValueId> inputs = resolve(op->inputs);
+    std::vector<ValueId> outputs = resolve(op->outputs);
+    GraphNode node = make_node(op, registry_.at(op->type), last_replaced.position);
+    node.inputs = std::move(inputs);
+    node.outputs = std::move(outputs);
+    return node;
+  }
+
+  // Whether the new nodes can stand where the last of the old ones did.
+  bool keeps_order(std::span<const int64_t> positions, const std::vector<GraphNode>& nodes) const {
+    const auto is_old = [&](int64_t position) { return std::ranges::binary_search(positions, position); };
+    const auto is_written_anew = [&](ValueId id) {
+      return std::ranges::any_of(nodes, [&](const GraphNode& node) {
+        return std::ranges::find(node.outputs, id) != node.outputs.end();
+      });
+    };
+    for (const int64_t position : positions) {
+      const GraphNode& old = graph_.nodes[checked(position)];
+      if (is_replaced_[checked(position)] || !old.control_inputs.empty() || !old.fallback.empty()) return false;
+      for (const ValueId id : old.outputs) {
+        if (graph_.values[id].is_observed() && !is_written_anew(id)) return false;
+        for (const int64_t reader : readers_[id]) {
+          if (!is_old(reader) && (reader < positions.back() || !is_written_anew(id))) return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  opd_status replace(const int64_t* first_position, int64_t position_count, const opd_node* const* given,
+                     int64_t node_count) {
+    const auto positions = items(first_position, position_count);
+    require(!positions.empty() && std::ranges::is_sorted(positions), "the positions to replace must ascend");
+    const size_t last = checked(positions.back());
+    std::vector<GraphNode> nodes;
+    for (const opd_node* node : items(given, node_count)) nodes.push_back(read_node(node, graph_.nodes[last]));
+    if (!keeps_order(positions, nodes)) return OPD_UNSUPPORTED;
+    for (const int64_t position : positions) is_replaced_[checked(position)] = true;
+    replacements_[last] = std::move(nodes);
+    return OPD_OK;
+  }
+
+  void check_order() const {
+    std::vector<bool> exists;
+    exists.reserve(graph_.values.size());
+    for (const GraphValue& value : graph_.values) exists.push_back(value.source != nullptr);
+    for (const GraphNode& node : graph_.nodes) {
+      for (const ValueId id : node.inputs) {
+        require(exists[id], node.op->type, " would read '", graph_.values[id].name, "' before it is written");
+      }
+      for (const ValueId id : node.outputs) {
+        require(!exists[id], node.op->type, " would write '", graph_.values[id].name, "' a second time");
+        exists[id] = true;
+      }
+    }
+  }
+
+  Graph& graph_;
+  const Registry& registry_;
+  std::vector<size_t> writers_;
+  std::vector<std::vector<int64_t>> readers_;
+  std::vector<bool> is_replaced_;
+  std::map<size_t, std::vector<GraphNode>> replacements_;
+  // What the plugin has been shown, which must stay in place.
+  std::deque<std::string> names_;
+  std::deque<std::vector<const char*>> node_names_;
+  std::deque<opd_node> node_views_;
+  std::deque<opd_value> value_views_;
+};
+
+}  // namespace
+
+void rewrite(Graph& graph, const Registry& registry) {
+  for (const RewriteEntry* entry : registry.rewrites()) {
+    located([&] { return concat("the rewrite '", entry->name, "'"); }, [&] {
+      if (!Rewriting(graph, registry).apply(*entry)) return;
+      prune(graph);
+      infer(graph, registry);
+    });
+  }
+}
+
+}  // namespace opdock::host

@@ -1,0 +1,76 @@
+#include "host/passes/shape_inference.hpp"
+
+#include "host/registry/abi_struct.hpp"
+
+namespace opdock::host {
+namespace {
+
+// Kernels multiply any of a tensor's dimensions, even if another one is 0.
+void check_dimensions(const Shape& shape) {
+  int64_t product = sizeof(double);
+  for (const int64_t dim : shape) {
+    require(dim >= kUnknown, "the inferred shape ", shape, " has a negative dimension");
+    require(!__builtin_mul_overflow(product, std::max<int64_t>(dim, 1), &product), "the shape ", shape,
+            " is too large for 64-bit offsets");
+  }
+}
+
+}  // namespace
+
+const std::vector<ShapeInference::Output>& ShapeInference::run(const GraphNode& node,
+                                                               const opd_value* const* inputs) {
+  outputs_.resize(node.outputs.size());
+  for (Output& result : outputs_) {
+    result.type.kind = OPD_ABSENT;
+    result.has_contents = false;
+  }
+  auto call = context<opd_infer_context>();
+  call.node = node.view->abi();
+  call.inputs = inputs;
+  call.set_output = kThunk<&ShapeInference::set_output>;
+  call.contents = kThunk<&ShapeInference::contents>;
+  call.find_interface = no_interface;
+  finish(node.definition->abi.infer(node.definition->abi.user, &call));
+
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const ValueType& type = outputs_[i].type;
+    require(type.kind != OPD_ABSENT, "its inference does not describe the output '", node.op->outputs[i], "'");
+    if (!node.output_slot(i).is(OPD_SLOT_VIEW)) continue;
+    require(type.kind == inputs[0]->kind && type.dtype == Tensor(inputs[0]).dtype() &&
+                agree(type.shape.count(), inputs[0]->count),
+            "the view ", type, " does not hold the elements of '", node.op->inputs[0], "'");
+  }
+  return outputs_;
+}
+
+ShapeInference::Output& ShapeInference::output(int32_t index) {
+  require(index >= 0 && index < std::ssize(outputs_), "its inference describes output ", index,
+          ", which the node does not have");
+  return outputs_[static_cast<size_t>(index)];
+}
+
+void ShapeInference::set_output(int32_t index, const opd_value* description) {
+  const opd_value given = read_struct(description, "an output's description");
+  ValueType type{.kind = given.kind, .shape = Shape(items(given.shape, given.rank))};
+  check_dimensions(type.shape);
+  if (given.kind == OPD_OBJECT) {
+    require(given.type_name != nullptr, "an object's type is missing");
+    type.type_name = registry_.type(given.type_name).name.c_str();
+  } else if (given.kind == OPD_TENSOR) {
+    type.dtype = static_cast<DType>(given.dtype);
+    require(dtype_named(name_of(type.dtype)).has_value(), "output ", index, " should be a tensor, but has no valid dtype");
+  } else {
+    require(given.kind == OPD_STRINGS, "output ", index, " has the unknown kind ", given.kind);
+  }
+  output(index).type = type;
+}
+
+void ShapeInference::contents(int32_t index, void** elements) {
+  Output& result = output(index);
+  require(result.type.has_fixed_size(), "output ", index, " gets contents before it has a size");
+  result.contents.resize(static_cast<size_t>(result.type.byte_size()));
+  *elements = result.contents.data();
+  result.has_contents = true;
+}
+
+}  // namespace opdock::host

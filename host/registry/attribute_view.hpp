@@ -1,0 +1,29 @@
+// An attribute as plugins see it.
+#pragma once
+
+#include <vector>
+
+#include "host/net/net.hpp"
+
+namespace opdock::host {
+
+// Converts to the declared type where that loses nothing. It borrows from the attribute, and its
+// address must not change.
+class AttributeView {
+ public:
+  AttributeView(const Attribute& attribute, opd_attribute_type declared, bool is_default);
+  AttributeView(const AttributeView&) = delete;
+  AttributeView& operator=(const AttributeView&) = delete;
+
+  const opd_attribute* abi() const { return &abi_; }
+
+ private:
+  opd_attribute abi_{};
+  std::vector<int64_t> ints_;
+  std::vector<float> floats_;
+  std::vector<const char*> strings_;
+  std::vector<uint64_t> string_sizes_;
+  std::vector<const opd_net*> nets_;
+};
+
+}  // namespace opdock::host

@@ -1,0 +1,34 @@
+// Executors run a plan's steps.
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "host/passes/schedule.hpp"
+#include "host/run/step.hpp"
+
+namespace opdock::host {
+
+struct StepTiming {
+  std::chrono::steady_clock::time_point start;
+  std::chrono::steady_clock::time_point end;
+  int thread = 0;  // the system's number for it
+};
+
+// By step.
+using Trace = std::vector<StepTiming>;
+
+class Executor {
+ public:
+  virtual ~Executor() = default;
+  // Throws the first failure, after every step that had started has ended. Later steps do not run.
+  virtual void run(Trace* trace) = 0;
+};
+
+// The arguments must outlive the executor.
+std::unique_ptr<Executor> make_simple_executor(RunState& state, std::deque<Step>& steps);
+std::unique_ptr<Executor> make_dag_executor(RunState& state, std::deque<Step>& steps, const Schedule& schedule);
+
+}  // namespace opdock::host

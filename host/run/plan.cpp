@@ -1,0 +1,186 @@
+#include "host/run/plan.hpp"
+
+#include "host/core/text.hpp"
+#include "host/passes/arena.hpp"
+#include "host/passes/passes.hpp"
+#include "opdock/random.hpp"
+
+namespace opdock::host {
+namespace {
+
+NetType net_type_of(const Net& net, const PlanOptions& options) {
+  if (options.net_type) return *options.net_type;
+  // Caffe2 has several names for executors of each kind.
+  const bool is_dag = net.type.ends_with("dag") || net.type.starts_with("async_") || net.type == "parallel";
+  return is_dag ? NetType::dag : NetType::simple;
+}
+
+// Two nets in one workspace get different streams.
+uint64_t seed_for(const Net& net, uint64_t seed) {
+  for (const char letter : net.name) seed = mix_bits(seed + 1) ^ static_cast<unsigned char>(letter);
+  return seed;
+}
+
+}  // namespace
+
+Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net, const PlanOptions& options,
+           std::atomic<bool>& stop)
+    : host_(host),
+      workspace_(workspace),
+      graph_(analyse(std::move(net), host.registry(), workspace, options)),
+      net_type_(net_type_of(*graph_.net, options)),
+      state_{host, graph_, stop, seed_for(*graph_.net, options.seed)},
+      run_counter_(workspace.run_counter(graph_.net->name)),
+      blob_count_(workspace.size()) {
+  std::vector<KernelInstance> kernels = choose_kernels(options);
+  SharingRules rules{options.reuse_memory, net_type_ == NetType::dag && host.pool().size() > 1};
+  for (const KernelInstance& kernel : kernels) rules.skips_unread_outputs.push_back(kernel.skips_unread_outputs());
+  Sharing sharing = share_memory(graph_, rules);
+  const Schedule schedule = rules.is_parallel ? Schedule(graph_, sharing) : Schedule(graph_.nodes.size());
+  arena_.size = lay_out_arena(graph_, schedule, options.reuse_memory, sharing);
+  check_memory(sharing);
+  arena_.buffer = host.allocator().allocate(arena_.size);
+
+  const std::vector<Value*> values = make_values(sharing);
+  while (scratches_.size() < schedule.lane_count()) scratches_.emplace_back(host.allocator());
+  for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+    const GraphNode& node = graph_.nodes[index];
+    std::vector<const Value*> inputs;
+    std::vector<StepOutput> outputs;
+    for (const ValueId id : node.inputs) inputs.push_back(values[id]);
+    for (const ValueId id : node.outputs) {
+      const Placement& placement = sharing.placements[id];
+      const Region* region = placement.region == kNone ? nullptr : &sharing.regions[placement.region];
+      const bool is_fixed = region != nullptr && region->first == id && region->arena_offset >= 0;
+      outputs.push_back({values[id], placement.source, placement.input, is_fixed});
+    }
+    steps_.emplace_back(state_, node, std::move(kernels[index]), scratches_[schedule.lane(index)],
+                        std::move(inputs), std::move(outputs));
+  }
+  executor_ = schedule.lane_count() > 1 ? make_dag_executor(state_, steps_, schedule)
+                                        : make_simple_executor(state_, steps_);
+  note_inputs_and_outputs(sharing, values, options);
+}
+
+std::vector<KernelInstance> Plan::choose_kernels(const PlanOptions& options) {
+  const auto pin = [&](Plugin* plugin) {
+    if (!pins_.contains(plugin)) pins_[plugin] = plugin->pin(graph_.label());
+  };
+  std::vector<KernelInstance> kernels;
+  kernels.reserve(graph_.nodes.size());
+  for (GraphNode& node : graph_.nodes) {
+    located([&] { return graph_.label(node); }, [&] {
+      kernels.push_back(KernelInstance::choose(host_, graph_, node, options));
+      require(node.fallback.empty() || options.fallback != FallbackPolicy::fail,
+              "the fallback policy is 'fail', and this is one: ", node.fallback);
+    });
+    if (!node.fallback.empty() && options.fallback == FallbackPolicy::warn) {
+      host_.warn_once(node.fallback, concat(graph_.label(node), ": ", node.fallback));
+    }
+    pin(node.definition->plugin);
+    if (kernels.back().entry() != nullptr) pin(kernels.back().entry()->plugin);
+  }
+  return kernels;
+}
+
+// Refuses at planning what would otherwise be found out after filling half the machine.
+void Plan::check_memory(const Sharing& sharing) const {
+  int64_t total = arena_.size;
+  const Region* largest = nullptr;
+  const auto type_of = [&](const Region* region) -> const ValueType& { return graph_.values[region->first].type; };
+  for (const Region& region : sharing.regions) {
+    if (graph_.values[region.first].is_external || !type_of(&region).has_fixed_size()) continue;
+    if (region.arena_offset < 0) total = dim_sum(total, type_of(&region).byte_size());
+    if (largest == nullptr || type_of(&region).byte_size() > type_of(largest).byte_size()) largest = &region;
+  }
+  if (largest == nullptr) return;
+  located([&] {
+    return concat(graph_.label(graph_.nodes[largest->users.front()]), " makes '",
+                  graph_.values[largest->first].name, "' as ", type_of(largest), ", and the plan");
+  }, [&] { host_.allocator().require_room(total); });
+}
+
+// For each value of the graph, the object that holds it in a run. In-place outputs use their input's.
+std::vector<Value*> Plan::make_values(const Sharing& sharing) {
+  std::vector<Value*> values(graph_.values.size());
+  for (ValueId id = 0; id < values.size(); ++id) {
+    // Steps write through this only for a blob that run() has opened for editing.
+    if (const Blob* blob = graph_.values[id].source) values[id] = const_cast<Value*>(&blob->value());
+  }
+  for (const GraphNode& node : graph_.nodes) {
+    for (const ValueId id : node.outputs) {
+      const Placement& placement = sharing.placements[id];
+      const ValueType& type = graph_.values[id].type;
+      if (placement.source == Source::in_place || (placement.source == Source::view && !type.is_dense())) {
+        values[id] = values[node.inputs[placement.input]];
+        continue;
+      }
+      values[id] = &values_.emplace_back();
+      if (placement.source == Source::absent) {
+        values[id]->describe({.dtype = type.dtype, .shape = type.shape});
+      } else if (const int64_t offset = sharing.regions[placement.region].arena_offset; offset >= 0) {
+        values[id]->describe(type);
+        values[id]->borrow(arena_.buffer.data() + offset);
+      }
+    }
+  }
+  return values;
+}
+
+void Plan::note_inputs_and_outputs(const Sharing& sharing, const std::vector<Value*>& values,
+                                   const PlanOptions& options) {
+  for (const std::string& name : options.fetches) fetches_[name] = nullptr;
+  for (ValueId id = 0; id < values.size(); ++id) {
+    const GraphValue& value = graph_.values[id];
+    if (value.source != nullptr) inputs_.push_back({&value, value.source->thaw_count()});
+    if (value.is_stored) {
+      const ValueId first = sharing.regions[sharing.placements[id].region].first;
+      stores_.push_back({&value, values[id], values[first], workspace_.find(value.name)});
+    } else if (value.is_fetched) {
+      fetches_[value.name] = values[id];
+    }
+  }
+}
+
+bool Plan::fits_workspace() {
+  for (const auto& [planned, thaw_count] : inputs_) {
+    const Blob& blob = *planned->source;
+    if (!planned->type.admits(blob.value().type())) return false;
+    if (planned->is_constant && blob.thaw_count() != thaw_count) return false;
+  }
+  if (workspace_.size() == blob_count_) return true;
+  // A blob that has appeared since must be kept up to date, if the net writes it.
+  for (const GraphValue& value : graph_.values) {
+    if (value.is_final && !value.is_external && !value.is_stored && workspace_.find(value.name) != nullptr) return false;
+  }
+  blob_count_ = workspace_.size();
+  return true;
+}
+
+void Plan::run(Trace* trace) {
+  for (const Store& store : stores_) {
+    if (store.blob != nullptr) store.blob->edit();
+  }
+  if (trace != nullptr) trace->resize(steps_.size());
+  state_.run_number = run_counter_;
+  executor_->run(trace);
+  ++run_counter_;
+  for (Store& store : stores_) commit(store);
+}
+
+// A blob that was not updated in place trades memory with the plan, so nothing is copied, and a run
+// that fails leaves it as it was.
+void Plan::commit(Store& store) {
+  if (store.blob == nullptr) store.blob = &workspace_.create(store.planned->name);
+  Value& target = store.blob->edit();
+  if (store.value != store.holder) store.holder->reshape(store.value->shape());
+  if (store.holder != &target) target.swap(*store.holder);
+}
+
+const Value* Plan::fetched(std::string_view name) const {
+  const auto found = fetches_.find(name);
+  if (found == fetches_.end()) return nullptr;
+  return found->second != nullptr ? found->second : &workspace_.get(name);
+}
+
+}  // namespace opdock::host

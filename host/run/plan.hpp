@@ -1,0 +1,73 @@
+// A net made ready for one set of input types and fetches: kernels created, memory laid out.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "host/run/executor.hpp"
+
+namespace opdock::host {
+
+// The host, the workspace and `stop` must outlive it.
+class Plan {
+ public:
+  Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net, const PlanOptions& options,
+       std::atomic<bool>& stop);
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+
+  // Whether the workspace is still as this plan assumes.
+  bool fits_workspace();
+  void run(Trace* trace);
+  // Null unless the plan was built to fetch it. Valid after a run, until the next one.
+  const Value* fetched(std::string_view name) const;
+
+  const Graph& graph() const { return graph_; }
+  const std::deque<Step>& steps() const { return steps_; }
+  NetType net_type() const { return net_type_; }
+  int64_t arena_size() const { return arena_.size; }
+
+ private:
+  struct Input {
+    const GraphValue* planned;
+    uint64_t thaw_count;
+  };
+  // A blob that the net writes. Its final value is in `holder`, or in the blob's own memory.
+  struct Store {
+    const GraphValue* planned;
+    Value* value;
+    Value* holder;
+    Blob* blob;
+  };
+  struct Arena {
+    int64_t size = 0;
+    Buffer buffer;
+  };
+
+  std::vector<KernelInstance> choose_kernels(const PlanOptions& options);
+  void check_memory(const Sharing& sharing) const;
+  std::vector<Value*> make_values(const Sharing& sharing);
+  void note_inputs_and_outputs(const Sharing& sharing, const std::vector<Value*>& values, const PlanOptions& options);
+  void commit(Store& store);
+
+  Host& host_;
+  Workspace& workspace_;
+  std::map<Plugin*, std::shared_ptr<void>> pins_;
+  Graph graph_;
+  NetType net_type_;
+  RunState state_;
+  uint64_t& run_counter_;
+  Arena arena_;
+  std::deque<Value> values_;
+  std::deque<Scratch> scratches_;  // one for each lane of the schedule
+  std::deque<Step> steps_;
+  std::unique_ptr<Executor> executor_;
+  std::vector<Input> inputs_;
+  std::vector<Store> stores_;
+  std::map<std::string, const Value*, std::less<>> fetches_;  // null: it is in the workspace
+  size_t blob_count_;
+};
+
+}  // namespace opdock::host

@@ -1,0 +1,41 @@
+// Running a net in a workspace.
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "host/run/plan.hpp"
+
+namespace opdock::host {
+
+// Plans on first use, and again when an input's type or a constant has changed; it keeps the most
+// recent plans. One thread at a time may use it. The host and the workspace must outlive it.
+class Session {
+ public:
+  Session(Host& host, Workspace& workspace, std::shared_ptr<const Net> net, PlanOptions options);
+  Session(Host& host, Workspace& workspace, Net net, PlanOptions options)
+      : Session(host, workspace, std::make_shared<const Net>(std::move(net)), std::move(options)) {}
+
+  // The plan for the workspace as it is now.
+  const Plan& plan();
+  void run(Trace* trace = nullptr);
+  // A fetched blob of the last run, until the next. Throws for any other blob, and after a failure.
+  const Value& output(std::string_view name) const;
+
+  // Makes the run in progress fail soon with OPD_CANCELLED. Any thread may call it.
+  void cancel() { stop_ = true; }
+
+ private:
+  Host& host_;
+  Workspace& workspace_;
+  std::shared_ptr<const Net> net_;
+  PlanOptions options_;
+  std::atomic<bool> stop_{false};
+  std::list<Plan> plans_;  // the most recent first
+  const Plan* last_success_ = nullptr;
+};
+
+// Runs a net once, and keeps all that it writes in the workspace.
+void run_init_net(Host& host, Workspace& workspace, Net net, PlanOptions options = {});
+
+}  // namespace opdock::host

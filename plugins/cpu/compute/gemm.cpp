@@ -1,0 +1,143 @@
+#include "compute/gemm.hpp"
+
+#include <algorithm>
+
+namespace opdock::cpu {
+namespace {
+
+// A block of B takes at most 256 kB, and streams from the level 2 cache.
+constexpr int64_t kMostDepth = 512;
+constexpr int64_t kMostColumns = 128;
+// A transposed A is turned round this many rows at a time; a multiple of the tile's.
+constexpr int64_t kTurnedRows = 96;
+// Multiply-adds below which a second thread does not help.
+constexpr int64_t kLeastTaskWork = int64_t{1} << 18;
+
+// The size of equal blocks, of at most `most`, that cover `size`.
+int64_t even_block(int64_t size, int64_t most, int64_t multiple) {
+  return std::max(round_up(ceil_div(size, std::max<int64_t>(ceil_div(size, most), 1)), multiple), multiple);
+}
+
+// How one product is cut into tasks. The cut never changes the order of any sum.
+struct Partition {
+  int64_t rows;
+  int64_t columns;
+  int64_t row_parts;
+  int64_t column_parts;
+
+  Partition(const Gemm& g, int64_t threads) {
+    const int64_t panel = product_loops().panel_width;
+    const int64_t work = g.a.rows * g.b.columns * std::max<int64_t>(g.a.columns, 1);
+    const int64_t wanted = threads == 1 ? 1 : std::clamp<int64_t>(work / kLeastTaskWork, 1, 4 * threads);
+    // Columns first: tasks that share columns each pack them.
+    columns = even_block(g.b.columns, std::clamp(round_up(ceil_div(g.b.columns, wanted), panel), panel, kMostColumns), panel);
+    column_parts = ceil_div(g.b.columns, columns);
+    const bool is_balanced = column_parts % threads == 0 || column_parts >= wanted;
+    const int64_t parts = is_balanced ? 1 : std::min(threads, wanted);
+    rows = round_up(ceil_div(g.a.rows, parts), 6);
+    row_parts = ceil_div(g.a.rows, rows);
+  }
+};
+
+void run_task(const Gemm& g, int64_t row, int64_t rows, int64_t column, int64_t columns, float* scratch) {
+  const ProductLoops& loops = product_loops();
+  const int64_t depth = g.a.columns;
+  const int64_t depth_block = even_block(depth, kMostDepth, 16);
+  float* turned = scratch + kMostDepth * kMostColumns;
+  for (int64_t k = 0; k < depth || k == 0; k += depth_block) {
+    Product p{.columns = columns, .depth = std::min(depth_block, depth - k), .c_stride = g.b.columns,
+              .accumulate = k > 0, .bias = g.bias == nullptr ? nullptr : g.bias + column};
+    if (g.packed_b != nullptr) {
+      p.panels = g.packed_b + column * depth;
+      p.packed_depth = depth;
+      p.first_packed_row = k;
+    } else {
+      pack(g.b.block(k, p.depth, column, columns), scratch);
+      p.panels = scratch;
+      p.packed_depth = p.depth;
+    }
+    const int64_t row_block = g.a.is_transposed ? kTurnedRows : rows;
+    for (int64_t r = row; r < row + rows; r += row_block) {
+      p.rows = std::min(row_block, row + rows - r);
+      p.a = g.a.block(r, p.rows, k, p.depth).data;
+      p.a_stride = g.a.stride;
+      if (g.a.is_transposed) {
+        p.a_stride = depth_block + 16;
+        loops.transpose(p.a, g.a.stride, p.depth, p.rows, turned, p.a_stride);
+        p.a = turned;
+      }
+      p.c = g.c + r * p.c_stride + column;
+      loops.multiply(p);
+    }
+  }
+}
+
+}  // namespace
+
+int64_t packed_size(int64_t rows, int64_t columns) { return dim_product(rows, round_up(columns, product_loops().lanes)); }
+
+void pack(const Matrix& b, float* panels) {
+  const ProductLoops& loops = product_loops();
+  for (int64_t column = 0; column < b.columns; column += loops.panel_width) {
+    const Matrix part = b.block(0, b.rows, column, std::min(loops.panel_width, b.columns - column));
+    const int64_t width = round_up(part.columns, loops.lanes);
+    float* panel = panels + column * b.rows;
+    if (!b.is_transposed) {
+      loops.copy_padded(part.data, part.stride, part.rows, part.columns, panel, width);
+      continue;
+    }
+    // Unused lanes are computed too, and must not hold subnormals, which are slow.
+    if (width > part.columns) std::fill_n(panel, b.rows * width, 0.0F);
+    loops.transpose(part.data, part.stride, part.columns, part.rows, panel, width);
+  }
+}
+
+const float* pack_constant(const KernelSetup& setup, int input, const Matrix& b) {
+  const std::string key = concat("panels of ", b.rows, "x", b.columns, b.is_transposed ? " transposed" : "");
+  return setup.derived<float>(input, key, packed_size(b.rows, b.columns), [&](float* panels) { pack(b, panels); });
+}
+
+void multiply_in_blocks(const Product& whole) {
+  const ProductLoops& loops = product_loops();
+  const int64_t depth_block = even_block(whole.depth, kMostDepth * kMostColumns / std::clamp<int64_t>(whole.columns, 64, kMostColumns), 16);
+  for (int64_t column = 0; column < whole.columns; column += kMostColumns) {
+    for (int64_t k = 0; k < whole.depth || k == 0; k += depth_block) {
+      Product p = whole;
+      p.columns = std::min(kMostColumns, whole.columns - column);
+      p.depth = std::min(depth_block, whole.depth - k);
+      p.depth_offsets != nullptr ? void(p.depth_offsets += k) : void(p.a += k);
+      p.panels += column * p.packed_depth;
+      p.first_packed_row += k;
+      p.c += column;
+      p.accumulate = whole.accumulate || k > 0;
+      if (p.bias != nullptr) p.bias += column;
+      loops.multiply(p);
+    }
+  }
+}
+
+void gemm(const RunContext& c, const GemmBatch& batch) {
+  if (batch.count == 0) return;
+  const Gemm first = batch.locate(batch.user, 0);
+  if (first.a.rows == 0 || first.b.columns == 0) return;
+  const Partition cut(first, ceil_div(c.thread_count(), batch.count));
+  const int64_t parts = cut.row_parts * cut.column_parts;
+  const int64_t scratch_size = kMostDepth * kMostColumns + kTurnedRows * (kMostDepth + 16);
+  auto* scratch = c.scratch<float>(scratch_size * c.thread_count());
+  const int64_t task_work = std::min(cut.rows, first.a.rows) * cut.columns * std::max<int64_t>(first.a.columns, 1);
+  c.parallel_for(batch.count * parts, ceil_div(kLeastTaskWork / 2, task_work), [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t task = begin; task < end; ++task) {
+      const Gemm g = batch.locate(batch.user, task / parts);
+      const int64_t row = task % parts / cut.column_parts * cut.rows;
+      const int64_t column = task % cut.column_parts * cut.columns;
+      run_task(g, row, std::min(cut.rows, g.a.rows - row), column, std::min(cut.columns, g.b.columns - column),
+               scratch + worker * scratch_size);
+    }
+  });
+}
+
+void gemm(const RunContext& c, const Gemm& product) {
+  gemm(c, GemmBatch{1, [](const void* user, int64_t) { return *static_cast<const Gemm*>(user); }, &product});
+}
+
+}  // namespace opdock::cpu

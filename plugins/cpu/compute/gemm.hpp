@@ -1,0 +1,55 @@
+// Matrix products.
+#pragma once
+
+#include "opdock/kernel.hpp"
+#include "simd/product.hpp"
+
+namespace opdock::cpu {
+
+// A borrowed matrix. If transposed, `stride` is the distance between its columns.
+struct Matrix {
+  const float* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t stride;
+  bool is_transposed = false;
+
+  static Matrix row_major(const float* data, int64_t rows, int64_t columns) { return {data, rows, columns, columns}; }
+  Matrix transposed(bool really = true) const {
+    return really ? Matrix{data, columns, rows, stride, !is_transposed} : *this;
+  }
+  Matrix block(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const {
+    const int64_t offset = is_transposed ? column * stride + row : row * stride + column;
+    return {data + offset, row_count, column_count, stride, is_transposed};
+  }
+};
+
+// The right factor in panels; see Product.
+int64_t packed_size(int64_t rows, int64_t columns);
+void pack(const Matrix& b, float* panels);
+// Packs `b`, a view of a constant input, once for all plans.
+const float* pack_constant(const KernelSetup& setup, int input, const Matrix& b);
+
+// Runs a product of any size on this thread, in blocks that fit the caches.
+void multiply_in_blocks(const Product& whole);
+
+struct Gemm {
+  Matrix a;
+  Matrix b;
+  float* c;                          // row-major
+  const float* bias = nullptr;       // for each column
+  const float* packed_b = nullptr;   // if it has been packed ahead
+};
+
+void gemm(const RunContext& c, const Gemm& product);
+
+// `count` products of one shape. `locate` gives the operands of each.
+struct GemmBatch {
+  int64_t count;
+  Gemm (*locate)(const void* user, int64_t index);
+  const void* user;
+};
+
+void gemm(const RunContext& c, const GemmBatch& batch);
+
+}  // namespace opdock::cpu

@@ -1,0 +1,60 @@
+#include "compute/reduction.hpp"
+
+#include <limits>
+#include <utility>
+
+#include "compute/broadcast.hpp"
+#include "simd/rows.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+// [outer, length, inner] -> [outer, inner]
+void reduce_middle(const RunContext& c, Reduction reduction, const float* source, int64_t outer, int64_t length,
+                   int64_t inner, float* target) {
+  const int64_t block = inner == 1 ? 4096 : 128;
+  const int64_t blocks = ceil_div(length, block);
+  float* partial = blocks > 1 ? c.scratch<float>(outer * blocks * inner) : target;
+  const auto along_row = reduction == Reduction::sum ? row_loops().sum : row_loops().max;
+  const ScalarLoop combine = reduction == Reduction::sum ? arithmetic_loops().add.both : arithmetic_loops().maximum;
+  const int64_t width = std::min<int64_t>(inner, 2048);
+  const int64_t strips = ceil_div(inner, width);
+
+  for_each_row(c, outer * blocks * strips, std::min(length, block) * width, [&](int64_t item) {
+    const int64_t column = item % strips * width;
+    const int64_t first = item / strips % blocks * block;
+    const int64_t rows = std::min(block, length - first);
+    const float* from = source + (item / strips / blocks * length + first) * inner + column;
+    float* to = partial + item / strips * inner + column;
+    if (inner == 1) {
+      *to = along_row(from, rows);
+      return;
+    }
+    const int64_t columns = std::min(width, inner - column);
+    std::copy_n(from, columns, to);
+    for (int64_t row = 1; row < rows; ++row) map(combine, {}, {to, from + row * inner}, {to}, columns);
+  });
+  if (blocks > 1) reduce_middle(c, reduction, partial, outer, blocks, inner, target);
+}
+
+}  // namespace
+
+void reduce(const RunContext& c, Reduction reduction, const float* source, const Shape& from, float* target,
+            const Shape& to) {
+  if (from.count() == 0) {
+    const float nothing = reduction == Reduction::sum ? 0 : -std::numeric_limits<float>::infinity();
+    return parallel_fill(c, target, to.count(), nothing);
+  }
+  if (from.count() == to.count()) return parallel_copy(c, source, target, to.count());
+  const BroadcastLoops loops({from, to, from});
+  Shape sizes = loops.sizes;
+  for (int axis = loops.innermost(); axis >= 0; --axis) {
+    if (loops.b_strides[axis] != 0) continue;
+    const int64_t length = std::exchange(sizes[axis], 1);
+    float* next = sizes.count() == to.count() ? target : c.scratch<float>(sizes.count());
+    reduce_middle(c, reduction, source, sizes.count(0, axis), length, sizes.count(axis + 1), next);
+    source = next;
+  }
+}
+
+}  // namespace opdock::cpu

@@ -1,0 +1,243 @@
+// MaxPool and AveragePool. A tensor is a stack of planes, whose pixels hold `inner` floats each: one
+// with channels first, or all the channels with channels last.
+#include <limits>
+
+#include "compute/broadcast.hpp"
+#include "compute/reduction.hpp"
+#include "opdock/plugin.hpp"
+#include "opdock/window.hpp"
+#include "simd/pooling.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+// The input positions under one window along one axis, without the padding.
+struct Span {
+  int64_t begin;
+  int64_t end;
+
+  Span(const WindowAxis& axis, int64_t step)
+      : begin(std::clamp<int64_t>(step * axis.stride - axis.head, 0, axis.size)),
+        end(std::clamp<int64_t>(step * axis.stride - axis.head + axis.kernel, begin, axis.size)) {}
+  int64_t size() const { return end - begin; }
+};
+
+struct Pooling {
+  Window window;
+  int64_t planes;
+  int64_t inner;
+  bool counts_padding;
+
+  const WindowAxis& across() const { return window.axes[2]; }
+  int64_t input_row() const { return across().size * inner; }
+  int64_t output_row() const { return across().steps * inner; }
+  int64_t rows_per_plane() const { return window.axes[0].steps * window.axes[1].steps; }
+  int64_t input_plane() const { return window.product(&WindowAxis::size) * inner; }
+
+  bool is_global() const {
+    return std::ranges::all_of(window.axes, [](const WindowAxis& a) { return a.kernel == a.size && a.steps == 1 && a.head == 0; });
+  }
+  bool halves() const {
+    const auto is_halved = [](const WindowAxis& a) { return a.kernel == 2 && a.stride == 2 && a.head == 0 && a.size == 2 * a.steps; };
+    return window.rank == 2 && inner == 1 && is_halved(window.axes[1]) && is_halved(window.axes[2]);
+  }
+
+  // Calls visit(offset) for each input row under the output row, and returns how many there are.
+  template <class Visit>
+  int64_t for_each_input_row(int64_t row, const Visit& visit) const {
+    const Span depth(window.axes[0], row % rows_per_plane() / window.axes[1].steps);
+    const Span height(window.axes[1], row % window.axes[1].steps);
+    for (int64_t d = depth.begin; d < depth.end; ++d) {
+      for (int64_t h = height.begin; h < height.end; ++h) {
+        visit(row / rows_per_plane() * input_plane() + (d * window.axes[1].size + h) * input_row());
+      }
+    }
+    return depth.size() * height.size();
+  }
+
+  float divisor(int64_t rows, const Span& span) const {
+    return static_cast<float>(std::max<int64_t>(counts_padding ? window.product(&WindowAxis::kernel) : rows * span.size(), 1));
+  }
+};
+
+class PoolSettings {
+ public:
+  static void declare(Definition& definition) {
+    definition.with(WindowSettings::declare).attribute("global_pooling", 0, "The window is the whole image.");
+  }
+  PoolSettings(const Node& node, int rank) : window_(node, rank - 2), counts_padding_(node.has("count_include_pad") && node.flag("count_include_pad")) {}
+
+  Pooling over(const Shape& x) const {
+    const ImageShape image = ImageShape::of(x, window_.order());
+    const Window window = window_.over(image.extent);
+    require(window.product(&WindowAxis::dilation) == 1, "pooling takes no dilation");
+    const bool is_nhwc = window_.order() == Order::nhwc;
+    return {window, is_nhwc ? image.batch : dim_product(image.batch, image.channels), is_nhwc ? image.channels : 1, counts_padding_};
+  }
+
+  static Shape output_shape(const InferContext& c) {
+    const Window window = PoolSettings(c, c.input(0).rank()).over(c.shape(0)).window;
+    ImageShape image = ImageShape::of(c.shape(0), order_of(c));
+    image.extent = window.output_extent();
+    return image.in(order_of(c));
+  }
+
+ private:
+  WindowSettings window_;
+  bool counts_padding_;
+};
+
+template <Reduction R>
+class Pool {
+ public:
+  explicit Pool(const KernelSetup& setup) : settings_(setup, setup.input(0).rank()) {}
+
+  void run(const RunContext& c) const {
+    const Pooling p = settings_.over(c.input(0).shape());
+    const float* x = c.in<float>(0);
+    float* y = c.out<float>(0);
+    const int64_t rows = p.planes * p.rows_per_plane();
+    if (p.is_global()) {
+      const int64_t area = p.window.product(&WindowAxis::size);
+      reduce(c, R, x, {p.planes, area, p.inner}, y, {p.planes, 1, p.inner});
+      if (!kIsMax) parallel_map(c, loops_.divide.scalar_right, {static_cast<float>(area)}, {y}, {y}, p.planes * p.inner);
+    } else if (kIsMax && p.halves()) {
+      const int64_t width = p.across().steps;
+      c.parallel_for(rows, rows_per_piece(2 * width), [&](int64_t begin, int64_t end) {
+        pooling_loops().halve(x + 4 * begin * width, y + begin * width, end - begin, width);
+      });
+    } else {
+      const int64_t stride = round_up(p.input_row(), 16);
+      auto* merged = c.scratch<float>(stride * c.thread_count());
+      c.parallel_for(rows, rows_per_piece(4 * p.input_row()), [&](int64_t begin, int64_t end, int worker) {
+        for (int64_t row = begin; row < end; ++row) pool_row(p, x, row, merged + worker * stride, y + row * p.output_row());
+      });
+    }
+  }
+
+ private:
+  static constexpr bool kIsMax = R == Reduction::max;
+  static constexpr float kNothing = kIsMax ? std::numeric_limits<float>::lowest() : 0;
+
+  // First down the columns with whole vectors, then across.
+  void pool_row(const Pooling& p, const float* x, int64_t row, float* merged, float* y) const {
+    const ScalarLoop combine = kIsMax ? loops_.maximum : loops_.add.both;
+    const float* so_far = nullptr;
+    const int64_t rows = p.for_each_input_row(row, [&](int64_t offset) {
+      if (so_far != nullptr) map(combine, {}, {so_far, x + offset}, {merged}, p.input_row());
+      so_far = so_far == nullptr ? x + offset : merged;
+    });
+    for (int64_t step = 0; step < p.across().steps; ++step, y += p.inner) {
+      const Span span(p.across(), step);
+      if (so_far == nullptr || span.size() == 0) {
+        std::fill_n(y, p.inner, kNothing);
+      } else if (p.inner == 1) {
+        float result = so_far[span.begin];
+        for (int64_t w = span.begin + 1; w < span.end; ++w) {
+          result = kIsMax ? (std::isnan(so_far[w]) ? so_far[w] : std::max(result, so_far[w])) : result + so_far[w];
+        }
+        *y = kIsMax ? result : result / p.divisor(rows, span);
+      } else {
+        std::copy_n(so_far + span.begin * p.inner, p.inner, y);
+        for (int64_t w = span.begin + 1; w < span.end; ++w) map(combine, {}, {y, so_far + w * p.inner}, {y}, p.inner);
+        if (!kIsMax) map(loops_.divide.scalar_right, {p.divisor(rows, span)}, {y}, {y}, p.inner);
+      }
+    }
+  }
+
+  PoolSettings settings_;
+  const ArithmeticLoops& loops_ = arithmetic_loops();
+};
+
+// X, Y, dY
+template <Reduction R>
+class PoolGradient {
+ public:
+  explicit PoolGradient(const KernelSetup& setup) : settings_(setup, setup.input(0).rank()) {}
+
+  void run(const RunContext& c) const {
+    const Pooling p = settings_.over(c.input(0).shape());
+    const float* dy = c.in<float>(2);
+    float* dx = c.out<float>(0);
+    if (R == Reduction::sum && p.is_global()) {
+      const int64_t area = p.window.product(&WindowAxis::size);
+      expand(c, dy, {p.planes, 1, p.inner}, 1 / static_cast<float>(area), dx, {p.planes, area, p.inner});
+    } else if (R == Reduction::max && p.halves()) {
+      const int64_t width = p.across().steps;
+      c.parallel_for(p.planes * p.rows_per_plane(), rows_per_piece(2 * width), [&](int64_t begin, int64_t end) {
+        const int64_t at = begin * width;
+        pooling_loops().halve_gradient(c.in<float>(0) + 4 * at, c.in<float>(1) + at, dy + at, dx + 4 * at, end - begin, width);
+      });
+    } else {
+      // Windows overlap, so a plane stays with one thread.
+      for_each_row(c, p.planes, 4 * p.input_plane(), [&](int64_t plane) {
+        std::fill_n(dx + plane * p.input_plane(), p.input_plane(), 0.0F);
+        for (int64_t row = 0; row < p.rows_per_plane(); ++row) spread_row(c, p, plane * p.rows_per_plane() + row);
+      });
+    }
+  }
+
+ private:
+  static void spread_row(const RunContext& c, const Pooling& p, int64_t row) {
+    const float* x = c.in<float>(0);
+    const float* y = c.in<float>(1);
+    const float* dy = c.in<float>(2);
+    float* dx = c.out<float>(0);
+    const int64_t rows = p.for_each_input_row(row, [](int64_t) {});
+    p.for_each_input_row(row, [&](int64_t offset) {
+      for (int64_t step = 0; step < p.across().steps; ++step) {
+        const Span span(p.across(), step);
+        const int64_t out = row * p.output_row() + step * p.inner;
+        const float share = R == Reduction::max ? 0 : 1 / p.divisor(rows, span);
+        for (int64_t in = offset + span.begin * p.inner; in < offset + span.end * p.inner; in += p.inner) {
+          for (int64_t i = 0; i < p.inner; ++i) {
+            dx[in + i] += R == Reduction::max ? (x[in + i] == y[out + i] ? dy[out + i] : 0) : share * dy[out + i];
+          }
+        }
+      }
+    });
+  }
+
+  PoolSettings settings_;
+};
+
+template <Reduction R>
+void add_pool(Registry& r, const char* name, const char* doc, const char* gradient_doc) {
+  const auto declare = [](Definition& definition) {
+    definition.with(PoolSettings::declare);
+    if (R == Reduction::sum) definition.attribute("count_include_pad", 0, "Padding counts in the divisor.");
+  };
+  r.define(name, doc)
+      .input("X", "N x C x extent, or channels last.")
+      .output("Y", "")
+      .with(declare)
+      .infer([](const InferContext& c) { c.output(0, c.dtype(0), PoolSettings::output_shape(c)); })
+      .gradient([](const GradientContext& g) {
+        g.emit(concat(g.type(), "Gradient").c_str(), {g.input(0), g.output(0), g.output_gradient(0)}, {g.input_gradient(0)});
+      });
+  r.kernel<Pool<R>>(name, {kFloat32});
+
+  const char* gradient = r.keep(concat(name, "Gradient"));
+  const uint32_t use = R == Reduction::max ? 0 : kShapeOnly;
+  r.define(gradient, gradient_doc)
+      .input("X", "", use)
+      .input("Y", "", use)
+      .input("dY", "")
+      .output("dX", "")
+      .with(declare)
+      .infer([](const InferContext& c) {
+        c.expect_shape(1, PoolSettings::output_shape(c));
+        c.expect_like(2, 1);
+        c.output_like(0, 0);
+      });
+  r.kernel<PoolGradient<R>>(gradient, {kFloat32});
+}
+
+}  // namespace
+
+void add_pooling(Registry& r) {
+  add_pool<Reduction::max>(r, "MaxPool", "The maximum under a sliding window.", "Gives a window's whole gradient to each of its maxima.");
+  add_pool<Reduction::sum>(r, "AveragePool", "The mean under a sliding window.", "The gradient of AveragePool.");
+}
+
+}  // namespace opdock::cpu

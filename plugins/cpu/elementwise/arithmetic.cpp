@@ -1,0 +1,160 @@
+// Add, Sub, Mul and Div, with broadcasting.
+#include "compute/broadcast.hpp"
+#include "compute/reduction.hpp"
+#include "opdock/plugin.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+enum class Operation { add, subtract, multiply, divide };
+
+// Integers wrap around.
+template <Operation Op, class T>
+T apply(T a, T b) {
+  using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  if constexpr (Op == Operation::add) return static_cast<T>(static_cast<Wide>(a) + static_cast<Wide>(b));
+  if constexpr (Op == Operation::subtract) return static_cast<T>(static_cast<Wide>(a) - static_cast<Wide>(b));
+  if constexpr (Op == Operation::multiply) return static_cast<T>(static_cast<Wide>(a) * static_cast<Wide>(b));
+  if constexpr (Op == Operation::divide) return b == -1 ? apply<Operation::multiply>(a, b) : a / b;
+}
+
+template <Operation Op>
+class BinaryKernel {
+ public:
+  explicit BinaryKernel(const KernelSetup& setup) : rule_(setup) {}
+
+  void run(const RunContext& c) const {
+    const Broadcast shapes = rule_.apply(c.input(0).shape(), c.input(1).shape());
+    if (c.input(0).dtype() == DType::float32) {
+      const ArithmeticLoops& all = arithmetic_loops();
+      const BinaryLoops* loops[] = {&all.add, &all.subtract, &all.multiply, &all.divide};
+      return broadcast(c, *loops[static_cast<int>(Op)], shapes, c.in<float>(0), c.in<float>(1), c.out<float>(0));
+    }
+    visit_among<int32_t, int64_t, double>(c.input(0).dtype(), [&]<class T>(T) {
+      if constexpr (Op == Operation::divide && std::is_integral_v<T>) {
+        const std::span<const T> divisors = c.input(1).elements<T>();
+        const auto position = std::ranges::find(divisors, 0) - divisors.begin();
+        require(position == std::ssize(divisors), "integer division by zero, at position ", position, " of the divisor");
+      }
+      broadcast_each(c, shapes, c.in<T>(0), c.in<T>(1), c.out<T>(0), [](T a, T b) { return apply<Op>(a, b); });
+    });
+  }
+
+ private:
+  BroadcastRule rule_;
+};
+
+// Takes dY, A, B, and for a division Y.
+template <Operation Op>
+class BinaryGradientKernel {
+ public:
+  explicit BinaryGradientKernel(const KernelSetup& setup) : rule_(setup) {}
+
+  void run(const RunContext& c) const {
+    const Broadcast shapes = rule_.apply(c.input(1).shape(), c.input(2).shape());
+    const Shape& full = shapes.result;
+    const ArithmeticLoops& loops = arithmetic_loops();
+    for (const int side : {0, 1}) {
+      float* gradient = c.out<float>(side);
+      if (gradient == nullptr) continue;
+      const Shape& own = side == 0 ? shapes.a : shapes.b;
+      const float* terms = c.in<float>(0);
+      if constexpr (Op == Operation::multiply || Op == Operation::divide) {
+        float* product = own == full ? gradient : c.scratch<float>(full.count());
+        if (Op == Operation::multiply) {
+          broadcast(c, loops.multiply, {full, side == 0 ? shapes.b : shapes.a, full}, terms, c.in<float>(2 - side), product);
+        } else {
+          broadcast(c, loops.divide, {full, shapes.b, full}, terms, c.in<float>(2), product);
+          if (side == 1) parallel_map(c, loops.multiply.both, {}, {product, c.in<float>(3)}, {product}, full.count());
+        }
+        terms = product;
+      }
+      reduce(c, Reduction::sum, terms, full, gradient, own);
+      if (side == 1 && (Op == Operation::subtract || Op == Operation::divide)) {
+        parallel_map(c, loops.multiply.scalar_right, {-1}, {gradient}, {gradient}, own.count());
+      }
+    }
+  }
+
+ private:
+  BroadcastRule rule_;
+};
+
+void infer_binary(const InferContext& c) {
+  c.expect_dtype(1, c.dtype(0));
+  c.output(0, c.dtype(0), BroadcastRule(c).apply(c.shape(0), c.shape(1)).result);
+}
+
+void infer_binary_gradient(const InferContext& c) {
+  const Shape result = BroadcastRule(c).apply(c.shape(1), c.shape(2)).result;
+  c.expect_shape(0, result);
+  if (c.input_count() == 4) c.expect_shape(3, result);
+  c.output_like(0, 1);
+  c.output_like(1, 2);
+}
+
+template <Operation Op>
+void add_binary(Registry& r, const char* name, const char* doc) {
+  r.define(name, doc)
+      .input("A", "")
+      .input("B", "The dtype of A.")
+      .output("Y", "The shape that A and B broadcast to.")
+      .with(BroadcastRule::declare)
+      .may_run_in_place(0, 0)
+      .may_run_in_place(1, 0)
+      .infer(infer_binary)
+      .gradient([](const GradientContext& g) {
+        Names inputs{g.output_gradient(0), g.input(0), g.input(1)};
+        if (Op == Operation::divide) inputs.push_back(g.output(0));
+        g.emit(concat(g.type(), "Gradient").c_str(), inputs, g.input_gradients());
+      });
+  r.kernel<BinaryKernel<Op>>(name, {kFloat32 | DType::float64 | kIndex});
+
+  const char* gradient_name = r.keep(concat(name, "Gradient"));
+  Definition& gradient = r.define(gradient_name, "The gradients of both operands, summed where they were broadcast.")
+                             .input("dY", "")
+                             .input("A", "", Op == Operation::multiply ? 0 : kShapeOnly)
+                             .input("B", "", Op == Operation::multiply || Op == Operation::divide ? 0 : kShapeOnly)
+                             .output("dA", "")
+                             .output("dB", "")
+                             .with(BroadcastRule::declare)
+                             .infer(infer_binary_gradient);
+  if (Op == Operation::divide) gradient.input("Y", "");
+  r.kernel<BinaryGradientKernel<Op>>(gradient_name, {kFloat32}).skips_unread_outputs();
+}
+
+class SumReduceLike {
+ public:
+  explicit SumReduceLike(const KernelSetup& setup) : rule_(setup, true) {}
+
+  static void infer(const InferContext& c) {
+    BroadcastRule(c, true).apply(c.shape(0), c.shape(1));
+    c.output(0, c.dtype(0), c.shape(1));
+  }
+  void run(const RunContext& c) const {
+    const Broadcast shapes = rule_.apply(c.input(0).shape(), c.input(1).shape());
+    reduce(c, Reduction::sum, c.in<float>(0), shapes.a, c.out<float>(0), shapes.b);
+  }
+
+ private:
+  BroadcastRule rule_;
+};
+
+}  // namespace
+
+void add_arithmetic(Registry& r) {
+  add_binary<Operation::add>(r, "Add", "A + B.");
+  add_binary<Operation::subtract>(r, "Sub", "A - B.");
+  add_binary<Operation::multiply>(r, "Mul", "A times B, element by element.");
+  add_binary<Operation::divide>(r, "Div", "A / B. Integer division truncates, and refuses a zero divisor.");
+
+  r.define("SumReduceLike", "Sums A over the axes along which broadcast=1 would repeat B.")
+      .input("A", "")
+      .input("B", "", kShapeOnly)
+      .output("Y", "The shape of B.")
+      .with(BroadcastRule::declare)
+      .infer(SumReduceLike::infer);
+  r.kernel<SumReduceLike>("SumReduceLike", {kFloat32});
+}
+
+}  // namespace opdock::cpu

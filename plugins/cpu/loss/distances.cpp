@@ -1,0 +1,109 @@
+// Operators that compare two matrices row by row.
+#include <cmath>
+
+#include "compute/parallel.hpp"
+#include "opdock/plugin.hpp"
+#include "simd/arithmetic.hpp"
+#include "simd/rows.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+// Each gradient is a combination of the two rows: dA = dY (own_a A + other B), and likewise dB.
+struct Slopes {
+  float own_a;
+  float own_b;
+  float other;
+};
+
+float dot(const float* a, const float* b, int64_t width) { return row_loops().dot(a, 0, b, 0, width); }
+
+struct DotProduct {
+  static float value(const float* a, const float* b, int64_t width) { return dot(a, b, width); }
+  static Slopes slopes(const float*, const float*, int64_t) { return {0, 0, 1}; }
+};
+
+struct SquaredL2Distance {
+  static float value(const float* a, const float* b, int64_t width) { return row_loops().squared_distance(a, b, width) / 2; }
+  static Slopes slopes(const float*, const float*, int64_t) { return {1, 1, -1}; }
+};
+
+struct CosineSimilarity {
+  static float square(const float* x, int64_t width) { return std::max(dot(x, x, width), 1e-12F); }
+  static float value(const float* a, const float* b, int64_t width) {
+    return dot(a, b, width) / (std::sqrt(square(a, width)) * std::sqrt(square(b, width)));
+  }
+  static Slopes slopes(const float* a, const float* b, int64_t width) {
+    const float square_a = square(a, width);
+    const float square_b = square(b, width);
+    const float inverse = 1 / (std::sqrt(square_a) * std::sqrt(square_b));
+    const float cosine = dot(a, b, width) * inverse;
+    return {-cosine / square_a, -cosine / square_b, inverse};
+  }
+};
+
+// A vector is many rows of one value.
+int64_t row_count(const Tensor& tensor) { return tensor.rank() == 0 ? 1 : tensor.dim(0); }
+
+template <class Measure>
+void forward(const RunContext& c) {
+  const int64_t width = c.input(0).shape().count(1);
+  for_each_row(c, row_count(c.input(0)), width, [&](int64_t row) {
+    c.out<float>(0)[row] = Measure::value(c.in<float>(0) + row * width, c.in<float>(1) + row * width, width);
+  });
+}
+
+template <class Measure>
+void backward(const RunContext& c) {
+  const int64_t width = c.input(0).shape().count(1);
+  const ScalarLoop combine = arithmetic_loops().weighted_sum;
+  for_each_row(c, row_count(c.input(0)), width, [&](int64_t row) {
+    const float* a = c.in<float>(0) + row * width;
+    const float* b = c.in<float>(1) + row * width;
+    const float dy = c.in<float>(2)[row];
+    const Slopes s = Measure::slopes(a, b, width);
+    if (c.wants(0)) map(combine, {dy * s.own_a, dy * s.other}, {a, b}, {c.out<float>(0) + row * width}, width);
+    if (c.wants(1)) map(combine, {dy * s.own_b, dy * s.other}, {b, a}, {c.out<float>(1) + row * width}, width);
+  });
+}
+
+template <class Measure>
+void add_measure(Registry& r, const char* name, const char* doc) {
+  r.define(name, doc)
+      .input("A", "N rows.")
+      .input("B", "The shape of A.")
+      .output("Y", "N values.")
+      .infer([](const InferContext& c) {
+        c.expect_like(1, 0);
+        c.output(0, c.dtype(0), {row_count(c.input(0))});
+      })
+      .gradient([](const GradientContext& g) {
+        g.emit(concat(g.type(), "Gradient").c_str(), {g.input(0), g.input(1), g.output_gradient(0)}, g.input_gradients());
+      });
+  r.kernel<forward<Measure>>(name, {kFloat32});
+
+  const char* gradient = r.keep(concat(name, "Gradient"));
+  r.define(gradient, "The gradients of both matrices.")
+      .input("A", "")
+      .input("B", "")
+      .input("dY", "")
+      .output("dA", "")
+      .output("dB", "")
+      .infer([](const InferContext& c) {
+        c.expect_like(1, 0);
+        c.expect_count(2, row_count(c.input(0)), "one for each row");
+        c.output_like(0, 0);
+        c.output_like(1, 1);
+      });
+  r.kernel<backward<Measure>>(gradient, {kFloat32}).skips_unread_outputs();
+}
+
+}  // namespace
+
+void add_distances(Registry& r) {
+  add_measure<DotProduct>(r, "DotProduct", "The dot product of each pair of rows.");
+  add_measure<SquaredL2Distance>(r, "SquaredL2Distance", "Half the squared distance of each pair of rows.");
+  add_measure<CosineSimilarity>(r, "CosineSimilarity", "The cosine of the angle between each pair of rows.");
+}
+
+}  // namespace opdock::cpu

@@ -1,0 +1,163 @@
+#include <cmath>
+
+#include "compute/indices.hpp"
+#include "compute/parallel.hpp"
+#include "compute/rows.hpp"
+#include "loss/weighted_loss.hpp"
+#include "simd/arithmetic.hpp"
+#include "simd/rows.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+void declare(Definition& definition) {
+  definition.with(Rows::declare_axis)
+      .with(declare_scale)
+      .attribute("label_prob", 0, "Labels are rows of probabilities, not class numbers.")
+      .attribute("average_by_batch_size", 0, "Divide by the number of rows, not by the sum of the weights.");
+}
+
+void expect_labels(const InferContext& c, bool has_weights) {
+  const Rows rows = Rows::from(c.integer("axis"), c.shape(0));
+  require(rows.width != 0 || agree(rows.count, 0), "the logits ", c.shape(0), " have no classes");
+  if (c.flag("label_prob")) {
+    c.expect_dtype(1, DType::float32);
+    c.expect_count(1, c.input(0).count(), "one for each logit");
+    if (c.input(1).rank() == c.input(0).rank()) c.expect_shape(1, c.shape(0));
+  } else {
+    c.expect_integers(1);
+    c.expect_count(1, rows.count, "one label for each row");
+  }
+  if (has_weights) c.expect_count(2, rows.count, "one weight for each row");
+}
+
+// The labels and weights of one run, checked.
+struct Targets {
+  Rows rows;
+  IndexList labels;
+  const float* probabilities = nullptr;
+  const float* weights = nullptr;
+  double factor = 0;  // on the weighted sum of the rows' losses
+
+  float weight(int64_t row) const { return weights == nullptr ? 1 : weights[row]; }
+};
+
+class LossKernel {
+ public:
+  explicit LossKernel(const KernelSetup& setup)
+      : axis_(setup.integer("axis")), scale_(setup.real("scale")), divides_by_rows_(setup.flag("average_by_batch_size")) {}
+
+ protected:
+  Targets read_targets(const RunContext& c, bool has_weights) const {
+    Targets t{Rows::from(axis_, c.input(0).shape())};
+    if (c.input(1).dtype() == DType::float32) {
+      t.probabilities = c.in<float>(1);
+    } else {
+      t.labels = checked_indices(c.input(1), t.rows.width, "label");
+    }
+    auto divisor = static_cast<double>(t.rows.count);
+    if (has_weights) t.weights = c.in<float>(2);
+    if (has_weights && !divides_by_rows_) {
+      divisor = 0;
+      for (int64_t row = 0; row < t.rows.count; ++row) divisor += t.weights[row];
+    }
+    t.factor = loss_factor(scale_, divisor);
+    return t;
+  }
+
+ private:
+  int64_t axis_;
+  float scale_;
+  bool divides_by_rows_;
+};
+
+double soft_label_loss(const float* x, const float* label, int64_t width, SoftmaxNorm norm, int64_t row) {
+  double total = 0;
+  double loss = 0;
+  for (int64_t i = 0; i < width; ++i) {
+    require(label[i] >= 0, "the label probability ", label[i], " in row ", row, " is not in [0, 1]");
+    total += label[i];
+    if (label[i] > 0) loss += label[i] * static_cast<double>(norm.peak - x[i]);
+  }
+  require(std::abs(total - 1) < 1e-4, "the label probabilities of row ", row, " add up to ", total, ", not to 1");
+  return loss + total * std::log(norm.sum);
+}
+
+class SoftmaxWithLoss : public LossKernel {
+ public:
+  using LossKernel::LossKernel;
+
+  void run(const RunContext& c) const {
+    const Targets t = read_targets(c, c.input_count() == 3);
+    const int64_t width = t.rows.width;
+    const auto softmax = row_loops().softmax;
+    const float* logits = c.in<float>(0);
+    float* p = c.out<float>(0);
+    const double sum = parallel_sum(c, t.rows.count, rows_per_piece(width), [&](int64_t begin, int64_t end) {
+      double piece = 0;
+      for (int64_t row = begin; row < end; ++row) {
+        const float* x = logits + row * width;
+        const SoftmaxNorm norm = softmax(x, p + row * width, width, row + 1 < t.rows.count ? x + width : x);
+        const double loss = t.probabilities != nullptr ? soft_label_loss(x, t.probabilities + row * width, width, norm, row)
+                                                       : std::log(norm.sum) + (norm.peak - x[t.labels[row]]);
+        // A row of weight 0 is left out, not multiplied: its loss may be NaN.
+        if (t.weight(row) != 0) piece += t.weight(row) * loss;
+      }
+      return piece;
+    });
+    *c.out<float>(1) = static_cast<float>(t.factor == 0 ? 0 : sum * t.factor);
+  }
+};
+
+class SoftmaxWithLossGradient : public LossKernel {
+ public:
+  using LossKernel::LossKernel;
+
+  void run(const RunContext& c) const {
+    const Targets t = read_targets(c, c.input_count() == 5);
+    const int64_t width = t.rows.width;
+    const ArithmeticLoops& loops = arithmetic_loops();
+    const double common = t.factor * *c.in<float>(c.input_count() - 1);
+    for_each_row(c, t.rows.count, width, [&](int64_t row) {
+      const float* p = c.in<float>(c.input_count() - 2) + row * width;
+      float* dx = c.out<float>(0) + row * width;
+      const auto factor = static_cast<float>(common * t.weight(row));
+      if (factor == 0) {
+        std::fill_n(dx, width, 0.0F);
+      } else if (t.probabilities != nullptr) {
+        map(loops.weighted_sum, {factor, -factor}, {p, t.probabilities + row * width}, {dx}, width);
+      } else {
+        const float at_label = (p[t.labels[row]] - 1) * factor;
+        map(loops.multiply.scalar_right, {factor}, {p}, {dx}, width);
+        dx[t.labels[row]] = at_label;
+      }
+    });
+  }
+};
+
+}  // namespace
+
+void add_softmax_with_loss(Registry& r) {
+  r.define("SoftmaxWithLoss", "Softmax, and the weighted mean of the rows' cross entropy. With no weight at all, the loss is 0.")
+      .input("X", "Logits.")
+      .input("label", "A class for each row, or with label_prob the shape of X.")
+      .input("weights", "One for each row.", kOptional)
+      .output("P", "Probabilities.")
+      .output("loss", "A scalar.")
+      .with(declare)
+      .infer([](const InferContext& c) {
+        expect_labels(c, c.input_count() == 3);
+        c.output_like(0, 0);
+        c.output(1, c.dtype(0), {});
+      })
+      .gradient(emit_loss_gradient);
+  r.kernel<SoftmaxWithLoss>("SoftmaxWithLoss", {kFloat32, kIndex | kFloat32, kFloat32});
+
+  define_loss_gradient(r, "SoftmaxWithLossGradient").with(declare).infer([](const InferContext& c) {
+    expect_labels(c, c.input_count() == 5);
+    infer_loss_gradient(c);
+  });
+  r.kernel<SoftmaxWithLossGradient>("SoftmaxWithLossGradient", {kFloat32, kIndex | kFloat32, kFloat32});
+}
+
+}  // namespace opdock::cpu

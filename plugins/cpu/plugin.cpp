@@ -1,0 +1,51 @@
+// The standard operators, with their kernels for the CPU.
+#include "simd/target.hpp"
+
+// Each family is a file with a function add_FAMILY. Adding one takes a line here.
+#define OPDOCK_CPU_FAMILIES(X) \
+  X(accuracy)                  \
+  X(activations)               \
+  X(arithmetic)                \
+  X(cast)                      \
+  X(concat_and_split)          \
+  X(conv)                      \
+  X(counters)                  \
+  X(cross_entropy)             \
+  X(dense_optimizers)          \
+  X(distances)                 \
+  X(dropout)                   \
+  X(fc)                        \
+  X(fills)                     \
+  X(learning_rate)             \
+  X(math_functions)            \
+  X(matmul)                    \
+  X(pooling)                   \
+  X(pow)                       \
+  X(prelu)                     \
+  X(reductions)                \
+  X(selection)                 \
+  X(slice)                     \
+  X(softmax)                   \
+  X(softmax_with_loss)         \
+  X(spatial_bn)                \
+  X(spatial_softmax_with_loss) \
+  X(tile)                      \
+  X(transpose)                 \
+  X(unsorted_segments)         \
+  X(variadic)                  \
+  X(views)
+
+namespace opdock::cpu {
+
+#define OPDOCK_DECLARE(family) void add_##family(Registry& registry);
+OPDOCK_CPU_FAMILIES(OPDOCK_DECLARE)
+
+static void add_all(Registry& registry) {
+  choose_vector_target(registry);
+#define OPDOCK_ADD(family) add_##family(registry);
+  OPDOCK_CPU_FAMILIES(OPDOCK_ADD)
+}
+
+}  // namespace opdock::cpu
+
+OPDOCK_PLUGIN("cpu", OPDOCK_VERSION, opdock::cpu::add_all)

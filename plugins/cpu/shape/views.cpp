@@ -1,0 +1,179 @@
+// Operators that touch no element. Inference does all their work, so they have no kernels.
+#include "opdock/plugin.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+Definition& define_view(Registry& r, const char* name, const char* doc) {
+  return r.define(name, doc).input("X", "").output("Y", "The same elements.", kView);
+}
+
+void pass_through(const GradientContext& g) { g.pass_gradient(0, g.output_gradient(0)); }
+
+void restore_shape(const GradientContext& g) {
+  g.emit_plain("ResizeLike", {g.output_gradient(0), g.input(0)}, {g.input_gradient(0)});
+}
+
+void infer_same(const InferContext& c) { c.output_like(0, 0); }
+
+Dispatch keep_storage(const StorageContext& c) {
+  c.output(0, c.input(0));
+  return c.input(0) == Storage::dense ? Dispatch::dense : Dispatch::sparse;
+}
+
+// The product of the dimensions that are not 0.
+int64_t nonzero_count(const Shape& shape) {
+  int64_t count = 1;
+  for (const int64_t dim : shape) count = dim_product(count, dim == 0 ? 1 : dim);
+  return count;
+}
+
+// 0 copies the input's dimension, and -1 takes what is left. In an empty tensor a 0 is a 0, so that
+// [0, -1] keeps the rows of an empty batch.
+Shape resolve_shape(const Shape& wanted, const Shape& old) {
+  Shape shape = wanted;
+  int open = -1;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    require(wanted[axis] >= -1, "the dimension ", wanted[axis], " is negative");
+    if (wanted[axis] == 0 && old.count() == kUnknown) {
+      shape[axis] = kUnknown;
+    } else if (wanted[axis] == 0 && old.count() != 0) {
+      require(axis < old.rank(), "the 0 at position ", axis, " has no dimension of ", old, " to copy");
+      shape[axis] = old[axis];
+    } else if (wanted[axis] == -1) {
+      require(open < 0, "more than one dimension is -1");
+      open = axis;
+    }
+  }
+  if (old.count() == kUnknown) return shape;
+  const Shape asked = shape;
+  if (open >= 0) {
+    const Shape others = shape.without(open);
+    shape[open] = (others.count() == 0 ? nonzero_count(old) : old.count()) / nonzero_count(others);
+  }
+  require(shape.count() == old.count(), "the ", old.count(), " elements of ", old, " do not fit the shape ", asked);
+  return shape;
+}
+
+void infer_reshape(const InferContext& c) {
+  require((c.input_count() == 2) != c.has("shape"), "give the shape either as an input or as an attribute");
+  const Shape old = c.shape(0);
+  if (c.input_count() == 1) {
+    c.output(0, c.dtype(0), resolve_shape(Shape(c.integers("shape")), old));
+  } else {
+    const Tensor wanted = c.input(1);
+    c.expect_integers(1);
+    require(wanted.count() != kUnknown, "the length of '", c.input_name(1), "' must be known at planning");
+    c.output(0, c.dtype(0), wanted.has_contents() ? resolve_shape(integers_in(wanted), old) : Shape::filled(wanted.count(), kUnknown));
+  }
+  c.output(1, DType::int64, {old.rank()});
+  if (old.is_known() && c.output_count() == 2) std::ranges::copy(old, c.contents<int64_t>(1));
+}
+
+void infer_flatten(const InferContext& c) {
+  const Shape shape = c.shape(0);
+  const int axis = c.integer("axis") == shape.rank() ? shape.rank() : canonical_axis(c.integer("axis"), shape.rank());
+  c.output(0, c.dtype(0), {shape.count(0, axis), shape.count(axis)});
+}
+
+// Bit i: `dims` names axis i.
+uint32_t named_axes(const InferContext& c, int rank) {
+  uint32_t axes = 0;
+  for (const int64_t axis : c.integers("dims")) axes |= 1U << canonical_axis(axis, rank);
+  return axes;
+}
+
+void infer_squeeze(const InferContext& c) {
+  const Shape old = c.shape(0);
+  const uint32_t axes = named_axes(c, old.rank());
+  Shape shape;
+  for (int axis = 0; axis < old.rank(); ++axis) {
+    if ((axes >> axis & 1U) == 0) {
+      shape.append(old[axis]);
+    } else {
+      require(agree(old[axis], 1), "axis ", axis, " of ", old, " is not 1");
+    }
+  }
+  c.output(0, c.dtype(0), shape);
+}
+
+void infer_expand_dims(const InferContext& c) {
+  const Shape dims(c.integers("dims"));
+  int rank = c.input(0).rank();
+  for (const int64_t& axis : dims) rank += std::find(dims.begin(), &axis, axis) == &axis ? 1 : 0;
+  Shape shape = Shape::filled(rank, 1);
+  const uint32_t axes = named_axes(c, rank);
+  for (int axis = 0, next = 0; axis < rank; ++axis) {
+    if ((axes >> axis & 1U) == 0) shape[axis] = c.input(0).dim(next++);
+  }
+  c.output(0, c.dtype(0), shape);
+}
+
+void infer_shape(const InferContext& c) {
+  Shape dims = c.integers("axes").empty() ? c.shape(0) : Shape();
+  for (const int64_t axis : c.integers("axes")) dims.append(c.shape(0)[canonical_axis(axis, c.input(0).rank())]);
+  c.output(0, DType::int64, {dims.rank()});
+  if (dims.is_known()) std::ranges::copy(dims, c.contents<int64_t>(0));
+}
+
+void infer_size(const InferContext& c) {
+  const int64_t count = c.input(0).count();
+  c.output(0, DType::int64, {});
+  if (count != kUnknown) *c.contents<int64_t>(0) = count;
+}
+
+}  // namespace
+
+void add_views(Registry& r) {
+  define_view(r, "Copy", "X under another name. Nothing is copied until one of the two is overwritten.")
+      .role(OPD_ROLE_IDENTITY)
+      .infer(infer_same)
+      .storage(keep_storage)
+      .gradient(pass_through);
+  define_view(r, "Alias", "The same as Copy: writing to one of the two never changes the other.")
+      .infer(infer_same)
+      .storage(keep_storage)
+      .gradient(pass_through);
+  define_view(r, "CopyOnDeviceLike", "The same as Copy.").input("like", "", kShapeOnly).infer(infer_same).gradient(pass_through);
+  define_view(r, "StopGradient", "X, through which no gradient flows.").infer(infer_same).storage(keep_storage).no_gradient();
+
+  define_view(r, "Reshape", "Another shape. A 0 copies the input's dimension, and one -1 takes what is left.")
+      .input("shape", "In place of the attribute.", kOptional | kReadByInference)
+      .output("old_shape", "int64.", kOptional | kInferred)
+      .optional("shape", AttributeType::integers, "The new shape.")
+      .infer(infer_reshape)
+      .gradient(restore_shape);
+  define_view(r, "ResizeLike", "X in the shape of another tensor.")
+      .input("like", "", kShapeOnly)
+      .infer([](const InferContext& c) {
+        c.expect_count(0, c.input(1).count(), "as many as the other input");
+        c.output(0, c.dtype(0), c.shape(1));
+      })
+      .gradient(restore_shape);
+  define_view(r, "Flatten", "A matrix.")
+      .attribute("axis", 1, "Everything from this axis on is one row.")
+      .infer(infer_flatten)
+      .gradient(restore_shape);
+  define_view(r, "Squeeze", "Removes axes of size 1.")
+      .required("dims", AttributeType::integers, "Their positions in X.")
+      .infer(infer_squeeze)
+      .gradient(restore_shape);
+  define_view(r, "ExpandDims", "Inserts axes of size 1.")
+      .required("dims", AttributeType::integers, "Their positions in Y.")
+      .infer(infer_expand_dims)
+      .gradient(restore_shape);
+
+  r.define("Shape", "The dimensions of X.")
+      .input("X", "", kShapeOnly)
+      .output("shape", "int64.", kInferred)
+      .optional("axes", AttributeType::integers, "Only these, in this order.")
+      .infer(infer_shape)
+      .no_gradient();
+  r.define("Size", "The number of elements in X.")
+      .input("X", "", kShapeOnly)
+      .output("size", "An int64 scalar.", kInferred)
+      .infer(infer_size)
+      .no_gradient();
+}
+
+}  // namespace opdock::cpu

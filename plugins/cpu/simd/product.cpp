@@ -1,0 +1,202 @@
+#include "simd/product.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/product.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace opdock::cpu::HWY_NAMESPACE {
+namespace {
+
+// A tile's sums, a row of B and one element of A must all fit the registers.
+constexpr int64_t kTileRows = 6;
+constexpr int64_t kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+
+HWY_INLINE void finish_partial(V sum, float* target, int64_t lanes, bool accumulate) {
+  store_first(accumulate ? sum + load_first(target, lanes) : sum, target, lanes);
+}
+
+// A tile with fewer rows than Rows computes its last row several times, and stores it once.
+template <int64_t Rows, int64_t Width, bool IsIndirect>
+HWY_NOINLINE void multiply_tile(const Product& p, int64_t row, int64_t rows, int64_t column) {
+  const float* a[Rows];
+  float* c[Rows];
+#pragma GCC unroll 8
+  for (int64_t r = 0; r < Rows; ++r) {
+    const int64_t index = row + HWY_MIN(r, rows - 1);
+    a[r] = p.a + (IsIndirect ? p.row_offsets[index] : index * p.a_stride);
+    c[r] = p.c + index * p.c_stride + column;
+  }
+  const int64_t last_lanes = HWY_MIN(p.columns - column - (Width - 1) * kLanes, kLanes);
+
+  V sums[Rows][Width];
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < Width; ++v) {
+    V start = zeros();
+    if (p.bias != nullptr && !p.accumulate) {
+      const float* bias = p.bias + column + v * kLanes;
+      start = v + 1 < Width ? load(bias) : load_first(bias, last_lanes);
+    }
+#pragma GCC unroll 8
+    for (int64_t r = 0; r < Rows; ++r) {
+      sums[r][v] = start;
+      if (v * kLanes % kFloatsPerLine == 0) __builtin_prefetch(c[r] + v * kLanes, 1);
+    }
+  }
+
+  const float* b = p.panels + column * p.packed_depth + p.first_packed_row * Width * kLanes;
+  const int64_t* offsets = p.depth_offsets;
+  const int64_t depth = p.depth;
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < depth; ++k, b += Width * kLanes) {
+    const int64_t offset = IsIndirect ? offsets[k] : k;
+    V right[Width];
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < Width; ++v) right[v] = load(b + v * kLanes);
+#pragma GCC unroll 8
+    for (int64_t r = 0; r < Rows; ++r) {
+      const V left = splat(a[r][offset]);
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < Width; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
+    }
+  }
+
+  const bool accumulate = p.accumulate;
+#pragma GCC unroll 8
+  for (int64_t r = 0; r < Rows; ++r) {
+    if (r >= rows) break;
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < Width; ++v) {
+      float* target = c[r] + v * kLanes;
+      if (v + 1 < Width || last_lanes == kLanes) {
+        store(accumulate ? sums[r][v] + load(target) : sums[r][v], target);
+      } else {
+        finish_partial(sums[r][v], target, last_lanes, accumulate);
+      }
+    }
+  }
+}
+
+template <int64_t Rows, bool IsIndirect, int64_t Width = kTileVectors>
+HWY_INLINE void multiply_rows(const Product& p, int64_t row, int64_t rows, int64_t column = 0) {
+  for (; p.columns - column > (Width - 1) * kLanes; column += kPanelWidth) {
+    multiply_tile<Rows, Width, IsIndirect>(p, row, rows, column);
+  }
+  if constexpr (Width > 1) multiply_rows<Rows, IsIndirect, Width - 1>(p, row, rows, column);
+}
+
+template <bool IsIndirect>
+void multiply_block(const Product& p) {
+  for (int64_t row = 0; row < p.rows;) {
+    const int64_t left = p.rows - row;
+    // Seven or eight rows are better split evenly, as a low tile waits for memory.
+    const int64_t rows = left == 7 || left == 8 ? 4 : HWY_MIN(left, kTileRows);
+    if (rows > 4) {
+      multiply_rows<kTileRows, IsIndirect>(p, row, rows);
+    } else if (IsIndirect || rows > 1) {
+      multiply_rows<4, IsIndirect>(p, row, rows);
+    } else {
+      multiply_rows<1, false>(p, row, rows);
+    }
+    row += rows;
+  }
+}
+
+void multiply(const Product& p) {
+  p.depth_offsets != nullptr ? multiply_block<true>(p) : multiply_block<false>(p);
+}
+
+void copy_padded(const float* source, int64_t stride, int64_t rows, int64_t columns, float* target,
+                 int64_t target_stride) {
+  for (int64_t r = 0; r < rows; ++r, source += stride, target += target_stride) {
+    int64_t at = 0;
+    for (; at + kLanes <= columns; at += kLanes) store(load(source + at), target + at);
+    if (at < columns) store(load_first(source + at, columns - at), target + at);
+  }
+}
+
+#if HWY_TARGET != HWY_SCALAR
+// Four floats from each of the rows that are `stride` apart, one row for each 128-bit block.
+template <class D>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const float* source, int64_t stride) {
+  constexpr auto kBlocks = static_cast<int64_t>(hn::MaxLanes(D()) / 4);
+  if constexpr (kBlocks == 1) {
+    return hn::LoadU(d, source);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_blocks(half, source + kBlocks / 2 * stride, stride), load_blocks(half, source, stride));
+  }
+}
+
+// Transposes one vector's worth of rows, four columns at a time. A last step that would not fit
+// overlaps the one before it.
+template <class D>
+HWY_INLINE void transpose_strip(D d, const float* source, int64_t stride, int64_t columns, float* target,
+                                int64_t target_stride) {
+  const hn::Repartition<uint64_t, D> pairs;
+  for (int64_t next = 0; next < columns; next += 4) {
+    const int64_t column = HWY_MIN(next, columns - 4);
+    const auto r0 = load_blocks(d, source + column, 4 * stride);
+    const auto r1 = load_blocks(d, source + column + stride, 4 * stride);
+    const auto r2 = load_blocks(d, source + column + 2 * stride, 4 * stride);
+    const auto r3 = load_blocks(d, source + column + 3 * stride, 4 * stride);
+    const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, r0, r1));
+    const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, r2, r3));
+    const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, r0, r1));
+    const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, r2, r3));
+    float* out = target + column * target_stride;
+    hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, out);
+    hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, out + target_stride);
+    hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, out + 2 * target_stride);
+    hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, out + 3 * target_stride);
+  }
+}
+
+template <class D>
+HWY_INLINE bool transpose_with(D d, const float* source, int64_t stride, int64_t rows, int64_t columns,
+                               float* target, int64_t target_stride) {
+  constexpr auto kStrip = static_cast<int64_t>(hn::MaxLanes(D()));
+  if (rows < kStrip || columns < 4) return false;
+  // Few enough columns at a time that the target's lines stay cached from strip to strip.
+  constexpr int64_t kColumnBlock = 64;
+  for (int64_t column = 0; column < columns;) {
+    const int64_t width = columns - column < kColumnBlock + 4 ? columns - column : kColumnBlock;
+    for (int64_t next = 0; next < rows; next += kStrip) {
+      const int64_t row = HWY_MIN(next, rows - kStrip);
+      transpose_strip(d, source + row * stride + column, stride, width, target + column * target_stride + row, target_stride);
+    }
+    column += width;
+  }
+  return true;
+}
+#endif
+
+void transpose(const float* source, int64_t stride, int64_t rows, int64_t columns, float* target,
+               int64_t target_stride) {
+#if HWY_TARGET != HWY_SCALAR
+  if (transpose_with(kTag, source, stride, rows, columns, target, target_stride)) return;
+  if (transpose_with(hn::FixedTag<float, 4>(), source, stride, rows, columns, target, target_stride)) return;
+#endif
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t c = 0; c < columns; ++c) target[c * target_stride + r] = source[r * stride + c];
+  }
+}
+
+const ProductLoops& table() {
+  static constexpr ProductLoops kLoops{kLanes, kPanelWidth, multiply, copy_padded, transpose};
+  return kLoops;
+}
+
+}  // namespace
+}  // namespace opdock::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opdock::cpu {
+HWY_EXPORT(table);
+const ProductLoops& product_loops() { return HWY_DYNAMIC_DISPATCH(table)(); }
+}  // namespace opdock::cpu
+#endif

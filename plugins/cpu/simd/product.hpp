@@ -1,0 +1,45 @@
+// The core of matrix products and convolutions.
+#pragma once
+
+#include <cstdint>
+
+namespace opdock::cpu {
+
+// C = A B, for one block that fits the caches.
+//
+// Element (r, k) of A is a[row_offsets[r] + depth_offsets[k]], so a convolution reads its image
+// where it lies. Without those tables, A is row-major.
+//
+// B is packed in panels of `panel_width` columns, each holding `packed_depth` rows one after another.
+// The last panel is as many whole vectors wide as it needs.
+struct Product {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  const float* a = nullptr;
+  int64_t a_stride = 0;
+  const int64_t* row_offsets = nullptr;
+  const int64_t* depth_offsets = nullptr;
+  const float* panels = nullptr;
+  int64_t packed_depth = 0;
+  int64_t first_packed_row = 0;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  bool accumulate = false;      // add to C
+  const float* bias = nullptr;  // or else start every row from this
+};
+
+struct ProductLoops {
+  int64_t lanes;
+  int64_t panel_width;
+  void (*multiply)(const Product& product);
+  // Copies a matrix to rows that are `target_stride` apart. The first fills them up with zeros.
+  void (*copy_padded)(const float* source, int64_t stride, int64_t rows, int64_t columns, float* target,
+                      int64_t target_stride);
+  void (*transpose)(const float* source, int64_t stride, int64_t rows, int64_t columns, float* target,
+                    int64_t target_stride);
+};
+
+const ProductLoops& product_loops();
+
+}  // namespace opdock::cpu

@@ -1,0 +1,117 @@
+#include "simd/rows.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/functions-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace opdock::cpu::HWY_NAMESPACE {
+namespace {
+
+// Adds up term(x, y) in four chains, which hides the latency of addition and loses less precision.
+template <class Term>
+HWY_INLINE float sum_terms(const float* x, const float* y, int64_t count, const Term& term) {
+  V sums[4] = {zeros(), zeros(), zeros(), zeros()};
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < 4; ++i) sums[i] = sums[i] + term(load(x + at + i * kLanes), load(y + at + i * kLanes));
+  }
+  for (; at + kLanes <= count; at += kLanes) sums[0] = sums[0] + term(load(x + at), load(y + at));
+  if (const int64_t rest = count - at; rest > 0) {
+    sums[1] = sums[1] + hn::IfThenElseZero(first_lanes(rest), term(load_first(x + at, rest), load_first(y + at, rest)));
+  }
+  return total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+struct First {
+  HWY_INLINE V operator()(V x, V) const { return x; }
+};
+struct CentredProduct {
+  V x_centre;
+  V y_centre;
+  HWY_INLINE V operator()(V x, V y) const { return (x - x_centre) * (y - y_centre); }
+};
+struct SquaredDifference {
+  HWY_INLINE V operator()(V x, V y) const { return (x - y) * (x - y); }
+};
+
+float sum(const float* x, int64_t count) { return sum_terms(x, x, count, First()); }
+
+float dot(const float* x, float x_centre, const float* y, float y_centre, int64_t count) {
+  return sum_terms(x, y, count, CentredProduct{splat(x_centre), splat(y_centre)});
+}
+
+float squared_distance(const float* x, const float* y, int64_t count) {
+  return sum_terms(x, y, count, SquaredDifference());
+}
+
+HWY_INLINE V load_tail_for_max(const float* x, int64_t count) {
+  return hn::IfThenElse(first_lanes(count), load_first(x, count), splat(-kInfinity));
+}
+
+HWY_INLINE V any_larger(V x, V y) { return hn::Max(x, y); }
+
+template <V (*Larger)(V, V)>
+HWY_INLINE V lane_maxima(const float* x, int64_t count) {
+  V peaks[4] = {splat(-kInfinity), splat(-kInfinity), splat(-kInfinity), splat(-kInfinity)};
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < 4; ++i) peaks[i] = Larger(peaks[i], load(x + at + i * kLanes));
+  }
+  for (; at + kLanes <= count; at += kLanes) peaks[0] = Larger(peaks[0], load(x + at));
+  if (at < count) peaks[1] = Larger(peaks[1], load_tail_for_max(x + at, count - at));
+  return Larger(Larger(peaks[0], peaks[1]), Larger(peaks[2], peaks[3]));
+}
+
+float max(const float* x, int64_t count) {
+  const V peaks = lane_maxima<larger>(x, count);
+  if (!hn::AllFalse(kTag, hn::IsNaN(peaks))) return std::numeric_limits<float>::quiet_NaN();
+  return hn::GetLane(hn::MaxOfLanes(kTag, peaks));
+}
+
+SoftmaxNorm softmax(const float* x, float* y, int64_t count, const float* upcoming) {
+  // A NaN need not reach the peak: it reaches the sum, and from there every element.
+  const V peak = hn::MaxOfLanes(kTag, lane_maxima<any_larger>(x, count));
+  const int64_t whole = count - count % kLanes;
+  constexpr int64_t kBlock = 256 * kLanes;  // summed in float; blocks are summed in double
+  double sum = 0;
+  for (int64_t start = 0; start < whole; start += kBlock) {
+    V sums = zeros();
+    for (int64_t at = start; at < HWY_MIN(start + kBlock, whole); at += kLanes) {
+      __builtin_prefetch(upcoming + at, 0, 2);
+      const V power = exp_of_nonpositive(load(x + at) - peak);
+      store(power, y + at);
+      sums = sums + power;
+    }
+    sum += total(sums);
+  }
+  V tail = zeros();
+  if (whole < count) {
+    tail = exp_of_nonpositive(load_tail_for_max(x + whole, count - whole) - peak);
+    sum += total(tail);
+  }
+  const V factor = splat(1 / static_cast<float>(sum));
+  for (int64_t at = 0; at < whole; at += kLanes) store(load(y + at) * factor, y + at);
+  if (whole < count) store_first(tail * factor, y + whole, count - whole);
+  return {hn::GetLane(peak), static_cast<float>(sum)};
+}
+
+const RowLoops& table() {
+  static constexpr RowLoops kLoops{sum, max, dot, squared_distance, softmax};
+  return kLoops;
+}
+
+}  // namespace
+}  // namespace opdock::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opdock::cpu {
+HWY_EXPORT(table);
+const RowLoops& row_loops() { return HWY_DYNAMIC_DISPATCH(table)(); }
+}  // namespace opdock::cpu
+#endif

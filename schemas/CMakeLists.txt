@@ -1,0 +1,21 @@
+# Newer protobuf must be found through its own package file, which also brings Abseil.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/opdock/net.pb.cc ${CMAKE_CURRENT_BINARY_DIR}/opdock/net.pb.h)
+add_custom_command(
+  OUTPUT ${generated}
+  COMMAND protobuf::protoc --cpp_out=${CMAKE_CURRENT_BINARY_DIR} -I${CMAKE_CURRENT_SOURCE_DIR} opdock/net.proto
+  DEPENDS opdock/net.proto)
+add_custom_target(opdock_generated DEPENDS ${generated})
+
+add_library(opdock_schemas STATIC ${generated})
+add_dependencies(opdock_schemas opdock_generated)
+set_target_properties(opdock_schemas PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_compile_options(opdock_schemas PRIVATE ${OPDOCK_COLD_OPTIONS})
+target_include_directories(opdock_schemas SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(opdock_schemas PUBLIC protobuf::libprotobuf)
+
+install(DIRECTORY . DESTINATION share/opdock/schemas FILES_MATCHING PATTERN *.proto PATTERN *.json)

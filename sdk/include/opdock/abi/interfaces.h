@@ -1,0 +1,58 @@
+/* Optional interfaces, found by name and version with a context's find_interface. Their functions
+ * take that context's `host`. A plugin must be ready for a host that does not offer one. */
+#ifndef OPDOCK_ABI_INTERFACES_H
+#define OPDOCK_ABI_INTERFACES_H
+
+#include "opdock/abi/node.h"
+#include "opdock/abi/value.h"
+
+/* Blobs of a nested net that its operator supplies or takes. Every other blob that the net shares
+ * with its outer scope counts as read or written by the operator, for order and liveness. */
+typedef struct opd_net_binding {
+  uint64_t struct_size;
+  const char* const* feeds;
+  const char* const* fetches;
+  int32_t feed_count;
+  int32_t fetch_count;
+} opd_net_binding;
+
+typedef struct opd_subplan opd_subplan;
+
+#define OPD_NESTED_NETS "opdock.nested_nets"
+typedef struct opd_nested_nets {
+  uint64_t struct_size;
+  /* During inference: describes the fetches. They are valid until inference returns. */
+  opd_status (*infer)(void* host, const opd_net* net, const opd_net_binding* binding,
+                      const opd_value* const* feeds, const opd_value** fetches);
+  /* In a gradient maker: the net from the fetches' gradients to the feeds', each named by its blob
+   * and "_grad", to be put in an attribute of an emitted node. */
+  opd_status (*differentiate)(void* host, const opd_net* net, const opd_net_binding* binding,
+                              const opd_net** backward);
+  /* While a kernel is created. The plan lives as long as the kernel. */
+  opd_status (*plan)(void* host, const opd_net* net, const opd_net_binding* binding,
+                     const opd_value* const* feeds, opd_subplan** plan);
+  /* While it runs, any number of times. A fetch that is not NULL is written there; a NULL one is
+   * set to the host's own value, which is valid until the next run of this plan. */
+  opd_status (*run)(void* host, opd_subplan* plan, const opd_value* const* feeds,
+                    const opd_value** fetches);
+} opd_nested_nets;
+
+/* Offered to running kernels only if the program that embeds the host allows nets to touch files. */
+#define OPD_FILES "opdock.files"
+typedef struct opd_files {
+  uint64_t struct_size;
+  /* The bytes are valid until the kernel returns. */
+  opd_status (*read)(void* host, const char* path, const void** bytes, uint64_t* size);
+  /* Replaces the file atomically. */
+  opd_status (*write)(void* host, const char* path, const void* bytes, uint64_t size);
+} opd_files;
+
+/* Offered to kernels on a device. */
+#define OPD_DEVICE_RESOURCES "opdock.device_resources"
+typedef struct opd_device_resources {
+  uint64_t struct_size;
+  /* What opd_device.resource gives for the kernel's stream. */
+  opd_status (*get)(void* host, const char* name, void** resource);
+} opd_device_resources;
+
+#endif

@@ -1,0 +1,232 @@
+// Builders for operator definitions and kernel registrations. Text is borrowed until the plugin's
+// registration function returns: pass literals, or strings from Registry::keep.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "opdock/gradient.hpp"
+#include "opdock/inference.hpp"
+#include "opdock/kernel.hpp"
+
+namespace opdock {
+
+inline constexpr uint32_t kOptional = OPD_SLOT_OPTIONAL;
+inline constexpr uint32_t kVariadic = OPD_SLOT_VARIADIC;
+inline constexpr uint32_t kShapeOnly = OPD_SLOT_SHAPE_ONLY;
+inline constexpr uint32_t kReadByInference = OPD_SLOT_READ_BY_INFERENCE;
+inline constexpr uint32_t kInferred = OPD_SLOT_INFERRED;
+inline constexpr uint32_t kView = OPD_SLOT_VIEW;
+
+enum class AttributeType : opd_attribute_type {
+  any = OPD_ATTRIBUTE_ANY,
+  integer = OPD_ATTRIBUTE_INT,
+  real = OPD_ATTRIBUTE_FLOAT,
+  text = OPD_ATTRIBUTE_STRING,
+  net = OPD_ATTRIBUTE_NET,
+  integers = OPD_ATTRIBUTE_INTS,
+  reals = OPD_ATTRIBUTE_FLOATS,
+  texts = OPD_ATTRIBUTE_STRINGS,
+  nets = OPD_ATTRIBUTE_NETS,
+};
+
+namespace detail {
+
+template <class T>
+T sized() {
+  T value{};
+  value.struct_size = sizeof value;
+  return value;
+}
+
+template <class T>
+std::vector<const T*> pointers_to(const std::vector<T>& items) {
+  std::vector<const T*> pointers;
+  pointers.reserve(items.size());
+  for (const T& item : items) pointers.push_back(&item);
+  return pointers;
+}
+
+}  // namespace detail
+
+// The builder's methods are kept out of line: a plugin calls them hundreds of times, once each.
+class Definition {
+ public:
+  // `name` is "Name" or "domain::Name".
+  Definition(std::string_view name, const char* doc) {
+    const size_t colons = name.rfind("::");
+    if (colons != std::string_view::npos) domain_ = name.substr(0, colons);
+    name_ = name.substr(colons == std::string_view::npos ? 0 : colons + 2);
+    definition_.doc = doc;
+  }
+
+  [[gnu::noinline]] Definition& input(const char* name, const char* doc, uint32_t flags = 0) {
+    inputs_.push_back({sizeof(opd_slot), name, doc, flags});
+    return *this;
+  }
+  [[gnu::noinline]] Definition& output(const char* name, const char* doc, uint32_t flags = 0) {
+    outputs_.push_back({sizeof(opd_slot), name, doc, flags});
+    return *this;
+  }
+
+  // An attribute with a default, which also gives its type.
+  template <class T>
+  [[gnu::noinline]] Definition& attribute(const char* name, T default_value, const char* doc) {
+    const opd_attribute* value = defaults_.emplace_back(name, default_value).abi();
+    attributes_.push_back({sizeof(opd_attribute_spec), name, doc, value->type, 0, value});
+    return *this;
+  }
+  Definition& optional(const char* name, AttributeType type, const char* doc) {
+    return without_default(name, type, doc, false);
+  }
+  Definition& required(const char* name, AttributeType type, const char* doc) {
+    return without_default(name, type, doc, true);
+  }
+
+  Definition& may_run_in_place(int input, int output) { return pair(input, output, false); }
+  Definition& updates_in_place(int input, int output) { return pair(input, output, true); }
+
+  // Applies a group of declarations that several operators share.
+  template <class Declare>
+  Definition& with(Declare declare) {
+    declare(*this);
+    return *this;
+  }
+
+  Definition& version(int version) { return definition_.version = version, *this; }
+  Definition& role(opd_role role) { return definition_.role = role, *this; }
+  Definition& random() { return definition_.flags |= OPD_OPERATOR_RANDOM, *this; }
+  Definition& side_effect() { return definition_.flags |= OPD_OPERATOR_SIDE_EFFECT, *this; }
+  Definition& collective() { return definition_.flags |= OPD_OPERATOR_COLLECTIVE, *this; }
+
+  Definition& infer(void (*infer)(const InferContext&)) { return infer_ = infer, *this; }
+  Definition& storage(Dispatch (*rule)(const StorageContext&)) { return storage_ = rule, *this; }
+  Definition& gradient(void (*maker)(const GradientContext&)) {
+    definition_.gradient = OPD_GRADIENT_MAKER;
+    return maker_ = maker, *this;
+  }
+  Definition& no_gradient() { return definition_.gradient = OPD_GRADIENT_NONE, *this; }
+  Definition& forbid_gradient() { return definition_.gradient = OPD_GRADIENT_FORBIDDEN, *this; }
+
+  // This object must then stay where it is until the plugin shuts down.
+  template <class Registrar>
+  void register_with(const Registrar* registrar) {
+    const auto inputs = detail::pointers_to(inputs_);
+    const auto outputs = detail::pointers_to(outputs_);
+    const auto attributes = detail::pointers_to(attributes_);
+    const auto in_place = detail::pointers_to(in_place_);
+    opd_operator definition = definition_;
+    definition.domain = domain_.c_str();
+    definition.name = name_.c_str();
+    definition.inputs = inputs.data();
+    definition.outputs = outputs.data();
+    definition.attributes = attributes.data();
+    definition.in_place = in_place.data();
+    definition.input_count = static_cast<int32_t>(inputs.size());
+    definition.output_count = static_cast<int32_t>(outputs.size());
+    definition.attribute_count = static_cast<int32_t>(attributes.size());
+    definition.in_place_count = static_cast<int32_t>(in_place.size());
+    definition.user = this;
+    if (infer_ != nullptr) definition.infer = call_infer;
+    if (storage_ != nullptr) definition.infer_storage = call_storage;
+    if (maker_ != nullptr) definition.make_gradient = call_maker;
+    check(registrar->add_operator(registrar->host, &definition));
+  }
+
+ private:
+  [[gnu::noinline]] Definition& without_default(const char* name, AttributeType type,
+                                                const char* doc, bool is_required) {
+    attributes_.push_back({sizeof(opd_attribute_spec), name, doc,
+                           static_cast<opd_attribute_type>(type), is_required ? 1 : 0, nullptr});
+    return *this;
+  }
+  [[gnu::noinline]] Definition& pair(int input, int output, bool is_required) {
+    in_place_.push_back({sizeof(opd_in_place), input, output, is_required ? 1 : 0});
+    return *this;
+  }
+
+  static const Definition& self(void* user) { return *static_cast<const Definition*>(user); }
+  static opd_status call_infer(void* user, const opd_infer_context* context) {
+    return guarded(context, [&] { self(user).infer_(InferContext(context)); });
+  }
+  static opd_status call_storage(void* user, const opd_storage_context* context) {
+    return guarded(context, [&] {
+      *context->dispatch = static_cast<opd_dispatch>(self(user).storage_(StorageContext(context)));
+    });
+  }
+  static opd_status call_maker(void* user, const opd_gradient_context* context) {
+    return guarded(context, [&] { self(user).maker_(GradientContext(context)); });
+  }
+
+  opd_operator definition_ = detail::sized<opd_operator>();
+  std::string domain_;
+  std::string name_;
+  std::vector<opd_slot> inputs_;
+  std::vector<opd_slot> outputs_;
+  std::vector<opd_attribute_spec> attributes_;
+  std::deque<Setting> defaults_;
+  std::vector<opd_in_place> in_place_;
+  void (*infer_)(const InferContext&) = nullptr;
+  Dispatch (*storage_)(const StorageContext&) = nullptr;
+  void (*maker_)(const GradientContext&) = nullptr;
+};
+
+// The dtypes that a kernel accepts for one input. An empty set accepts all.
+class DTypes {
+ public:
+  constexpr DTypes() = default;
+  constexpr DTypes(DType dtype) : list_{static_cast<opd_dtype>(dtype)} {}
+  constexpr DTypes operator|(DTypes more) const {
+    DTypes both = *this;
+    auto* end = std::find(both.list_.begin(), both.list_.end(), OPD_DTYPE_NONE);
+    for (const opd_dtype dtype : more.list_) {
+      if (dtype != OPD_DTYPE_NONE) *end++ = dtype;
+    }
+    return both;
+  }
+  const opd_dtype* abi() const { return list_[0] == OPD_DTYPE_NONE ? nullptr : list_.data(); }
+
+ private:
+  std::array<opd_dtype, std::size(kDTypes) + 1> list_{};
+};
+
+inline constexpr DTypes kAnyDType{};
+inline constexpr DTypes kFloat32 = DType::float32;
+inline constexpr DTypes kFloat16 = DType::float16;
+inline constexpr DTypes kInt32 = DType::int32;
+inline constexpr DTypes kInt64 = DType::int64;
+inline constexpr DTypes kIndex = kInt32 | kInt64;
+
+class KernelEntry {
+ public:
+  KernelEntry(const opd_kernel& kernel, std::initializer_list<DTypes> dtypes)
+      : kernel_(kernel), dtypes_(dtypes) {}
+
+  KernelEntry& device(const char* device) { return kernel_.device = device, *this; }
+  KernelEntry& engine(const char* engine) { return kernel_.engine = engine, *this; }
+  KernelEntry& priority(int priority) { return kernel_.priority = priority, *this; }
+  KernelEntry& sparse() { return kernel_.dispatch = OPD_DISPATCH_SPARSE, *this; }
+  KernelEntry& capturable() { return kernel_.flags |= OPD_KERNEL_CAPTURABLE, *this; }
+  KernelEntry& skips_unread_outputs() {
+    return kernel_.flags |= OPD_KERNEL_SKIPS_UNREAD_OUTPUTS, *this;
+  }
+  KernelEntry& host_input(unsigned index) { return kernel_.host_inputs |= 1ULL << index, *this; }
+  KernelEntry& host_output(unsigned index) { return kernel_.host_outputs |= 1ULL << index, *this; }
+
+  template <class Registrar>
+  void register_with(const Registrar* registrar) const {
+    std::vector<const opd_dtype*> lists;
+    lists.reserve(dtypes_.size());
+    for (const DTypes& dtypes : dtypes_) lists.push_back(dtypes.abi());
+    opd_kernel kernel = kernel_;
+    kernel.dtypes = lists.data();
+    kernel.dtype_list_count = static_cast<int32_t>(lists.size());
+    check(registrar->add_kernel(registrar->host, &kernel));
+  }
+
+ private:
+  opd_kernel kernel_;
+  std::vector<DTypes> dtypes_;
+};
+
+}  // namespace opdock

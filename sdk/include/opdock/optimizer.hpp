@@ -1,0 +1,105 @@
+// The settings of the standard optimizers, so that every back end reads them alike. `rate` and
+// `correction` change from step to step: a kernel sets them from its inputs.
+#pragma once
+
+#include <cmath>
+
+#include "opdock/definition.hpp"
+
+namespace opdock {
+
+struct MomentumSettings {
+  float rate = 0;
+  float momentum;
+  bool nesterov;
+
+  static void declare(Definition& definition) {
+    definition.attribute("momentum", 0.0, "The share of the last step that is kept.")
+        .attribute("nesterov", 0, "Use Nesterov's form of the step.");
+  }
+  explicit MomentumSettings(const Node& node)
+      : momentum(node.real("momentum")), nesterov(node.flag("nesterov")) {}
+};
+
+struct AdagradSettings {
+  float rate = 0;
+  float epsilon;
+  float decay;
+  float weight_decay;
+
+  static void declare(Definition& definition) {
+    definition.attribute("epsilon", 1e-5, "Added to the root of the history.")
+        .attribute("decay", 1.0, "The share of the history that is kept.")
+        .attribute("weight_decay", 0.0, "This times the parameter is added to the gradient.");
+  }
+  explicit AdagradSettings(const Node& node)
+      : epsilon(node.real("epsilon")), decay(node.real("decay")), weight_decay(node.real("weight_decay")) {}
+};
+
+struct AdamSettings {
+  float rate = 0;
+  float correction = 1;
+  float beta1;
+  float beta2;
+  float epsilon;
+
+  static void declare(Definition& definition) {
+    definition.attribute("beta1", 0.9, "The decay of the first moment.")
+        .attribute("beta2", 0.999, "The decay of the second moment.")
+        .attribute("epsilon", 1e-5, "Added to the root of the uncorrected second moment.");
+  }
+  explicit AdamSettings(const Node& node)
+      : beta1(node.real("beta1")), beta2(node.real("beta2")), epsilon(node.real("epsilon")) {}
+
+  // `iteration` counts from 0.
+  void set_iteration(int64_t iteration) {
+    require(iteration >= 0, "the iteration ", iteration, " is negative");
+    const double t = static_cast<double>(iteration) + 1;
+    correction = static_cast<float>(std::sqrt(1 - std::pow(beta2, t)) / (1 - std::pow(beta1, t)));
+  }
+};
+
+struct RmsPropSettings {
+  float rate = 0;
+  float decay;
+  float momentum;
+  float epsilon;
+
+  static void declare(Definition& definition) {
+    definition.attribute("decay", 0.9, "The decay of the mean square.")
+        .attribute("momentum", 0.0, "The share of the last step that is kept.")
+        .attribute("epsilon", 1e-5, "Added inside the root.");
+  }
+  explicit RmsPropSettings(const Node& node)
+      : decay(node.real("decay")), momentum(node.real("momentum")), epsilon(node.real("epsilon")) {}
+};
+
+struct AdadeltaSettings {
+  float rate = 0;
+  float decay;
+  float epsilon;
+
+  static void declare(Definition& definition) {
+    definition.attribute("decay", 0.95, "The decay of both mean squares.")
+        .attribute("epsilon", 1e-5, "Added inside the roots.");
+  }
+  explicit AdadeltaSettings(const Node& node) : decay(node.real("decay")), epsilon(node.real("epsilon")) {}
+};
+
+struct FtrlSettings {
+  float rate;  // alpha
+  float beta;
+  float lambda1;
+  float lambda2;
+
+  static void declare(Definition& definition) {
+    definition.attribute("alpha", 0.005, "The rate, unless it is an input.")
+        .attribute("beta", 1.0, "Added to the root of n.")
+        .attribute("lambda1", 0.001, "The strength of L1 regularisation.")
+        .attribute("lambda2", 0.001, "The strength of L2 regularisation.");
+  }
+  explicit FtrlSettings(const Node& node)
+      : rate(node.real("alpha")), beta(node.real("beta")), lambda1(node.real("lambda1")), lambda2(node.real("lambda2")) {}
+};
+
+}  // namespace opdock
