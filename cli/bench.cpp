@@ -20,7 +20,9 @@ constexpr size_t kLeastRuns = 7;
 constexpr size_t kMostTracedRuns = 21;
 constexpr size_t kMostRowsShown = 30;
 
-double milliseconds(Clock::duration duration) { return std::chrono::duration<double, std::milli>(duration).count(); }
+double milliseconds(Clock::duration duration) {
+  return std::chrono::duration<double, std::milli>(duration).count();
+}
 
 double median(std::vector<double> samples) {
   std::ranges::sort(samples);
@@ -30,7 +32,8 @@ double median(std::vector<double> samples) {
 std::vector<double> time_runs(host::Session& session, double seconds) {
   for (int run = 0; run < kWarmUpRuns; ++run) session.run();
   std::vector<double> samples;
-  for (const auto first = Clock::now(); samples.size() < kLeastRuns || milliseconds(Clock::now() - first) < 1000 * seconds;) {
+  for (const auto first = Clock::now();
+       samples.size() < kLeastRuns || milliseconds(Clock::now() - first) < 1000 * seconds;) {
     const auto start = Clock::now();
     session.run();
     samples.push_back(milliseconds(Clock::now() - start));
@@ -38,17 +41,22 @@ std::vector<double> time_runs(host::Session& session, double seconds) {
   return samples;
 }
 
-void write_trace(const host::Plan& plan, const std::vector<host::Trace>& traces, const std::string& path) {
+void write_trace(const host::Plan& plan, const std::vector<host::Trace>& traces,
+                 const std::string& path) {
   Clock::time_point origin = Clock::time_point::max();
   for (const host::StepTiming& timing : traces.front()) origin = std::min(origin, timing.start);
   Json::Array events;
   for (const host::Trace& trace : traces) {
     for (size_t i = 0; i < trace.size(); ++i) {
       const host::Operator& op = *plan.steps()[i].node().op;
-      events.push_back(Json::object({{"name", op.type}, {"ph", "X"}, {"pid", 1}, {"tid", trace[i].thread},
-                                     {"ts", 1000 * milliseconds(trace[i].start - origin)},
-                                     {"dur", 1000 * milliseconds(trace[i].end - trace[i].start)},
-                                     {"args", Json::object({{"outputs", host::joined(op.outputs)}})}}));
+      events.push_back(
+          Json::object({{"name", op.type},
+                        {"ph", "X"},
+                        {"pid", 1},
+                        {"tid", trace[i].thread},
+                        {"ts", 1000 * milliseconds(trace[i].start - origin)},
+                        {"dur", 1000 * milliseconds(trace[i].end - trace[i].start)},
+                        {"args", Json::object({{"outputs", host::joined(op.outputs)}})}}));
     }
   }
   host::write_file(path, {host::json_text(Json::object({{"traceEvents", std::move(events)}}), -1)});
@@ -64,9 +72,11 @@ void print_slowest(const host::Plan& plan, const std::vector<double>& times) {
   for (const size_t i : order) {
     const host::GraphNode& node = plan.steps()[i].node();
     table.push_back({concat(node.position), node.op->type, fmt::format("{:8.4f}", times[i]),
-                     fmt::format("{:4.0f}%", 100 * times[i] / total), host::joined(node.op->outputs)});
+                     fmt::format("{:4.0f}%", 100 * times[i] / total),
+                     host::joined(node.op->outputs)});
   }
-  if (order.size() < times.size()) table.push_back({"...", concat(times.size() - order.size(), " more")});
+  if (order.size() < times.size())
+    table.push_back({"...", concat(times.size() - order.size(), " more")});
   print_table(table);
 }
 
@@ -81,7 +91,8 @@ int bench_net(const Arguments& arguments) {
   const host::Plan& plan = session.plan();
   std::vector<host::Trace> traces(std::min(samples.size(), kMostTracedRuns));
   for (host::Trace& trace : traces) {
-    require(&session.plan() == &plan, "the net changes the types of its own inputs, so no two runs are alike");
+    require(&session.plan() == &plan,
+            "the net changes the types of its own inputs, so no two runs are alike");
     session.run(&trace);
   }
   std::vector<double> times;
@@ -89,24 +100,31 @@ int bench_net(const Arguments& arguments) {
   for (size_t i = 0; i < plan.steps().size(); ++i) {
     std::vector<double> own;
     own.reserve(traces.size());
-    for (const host::Trace& trace : traces) own.push_back(milliseconds(trace[i].end - trace[i].start));
+    for (const host::Trace& trace : traces)
+      own.push_back(milliseconds(trace[i].end - trace[i].start));
     times.push_back(median(own));
     const host::GraphNode& node = plan.steps()[i].node();
-    operators.push_back(Json::object({{"position", node.position}, {"type", node.op->type},
-                                      {"outputs", Json::Array(node.op->outputs.begin(), node.op->outputs.end())},
-                                      {"median_ms", times.back()}}));
+    operators.push_back(
+        Json::object({{"position", node.position},
+                      {"type", node.op->type},
+                      {"outputs", Json::Array(node.op->outputs.begin(), node.op->outputs.end())},
+                      {"median_ms", times.back()}}));
   }
   if (!arguments.trace.empty()) write_trace(plan, traces, arguments.trace);
 
   const double fastest = *std::ranges::min_element(samples);
   const int threads = model.host->pool().size();
   if (arguments.json) {
-    print_json(Json::object({{"median_ms", median(samples)}, {"min_ms", fastest}, {"runs", samples.size()},
-                             {"threads", threads}, {"operators", std::move(operators)}}));
+    print_json(Json::object({{"median_ms", median(samples)},
+                             {"min_ms", fastest},
+                             {"runs", samples.size()},
+                             {"threads", threads},
+                             {"operators", std::move(operators)}}));
     return 0;
   }
   print_slowest(plan, times);
-  print_line(fmt::format("\nmedian {:.4g} ms, fastest {:.4g} ms, in {} runs on {} thread(s)", median(samples), fastest, samples.size(), threads));
+  print_line(fmt::format("\nmedian {:.4g} ms, fastest {:.4g} ms, in {} runs on {} thread(s)",
+                         median(samples), fastest, samples.size(), threads));
   return 0;
 }
 

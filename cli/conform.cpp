@@ -16,7 +16,9 @@ int run_suite(const Arguments& arguments) {
   // A device that cannot be used would pass every case that must be refused.
   host::place({}, host->registry(), options);
 
-  const std::vector<std::string> paths = arguments.cases.empty() ? std::vector{host::installed_path("share/opdock/cases")} : arguments.cases;
+  const std::vector<std::string> paths =
+      arguments.cases.empty() ? std::vector{host::installed_path("share/opdock/cases")}
+                              : arguments.cases;
   constexpr const char* kWords[] = {"passed", "failed", "skipped"};
   std::map<Verdict, int64_t> counts;
   std::map<std::string, int64_t> skips;
@@ -41,7 +43,10 @@ int run_suite(const Arguments& arguments) {
   const int64_t failed = counts[Verdict::failed];
   const int64_t skipped = counts[Verdict::skipped];
   if (arguments.json) {
-    print_json(Json::object({{"passed", passed}, {"failed", failed}, {"skipped", skipped}, {"cases", std::move(results)}}));
+    print_json(Json::object({{"passed", passed},
+                             {"failed", failed},
+                             {"skipped", skipped},
+                             {"cases", std::move(results)}}));
   } else {
     for (const auto& [reason, count] : skips) print_line(concat("skipped ", count, ": ", reason));
     print_line(concat(passed, " passed, ", failed, " failed, ", skipped, " skipped"));

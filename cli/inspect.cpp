@@ -34,26 +34,35 @@ struct Memory {
   int64_t inputs = 0;
 
   explicit Memory(const host::Plan& plan) : arena(plan.arena_size()) {
-    const auto size = [](const host::GraphValue& value) { return value.type.has_fixed_size() ? value.type.byte_size() : 0; };
-    for (const host::GraphValue& value : plan.graph().values) inputs += value.source != nullptr ? size(value) : 0;
+    const auto size = [](const host::GraphValue& value) {
+      return value.type.has_fixed_size() ? value.type.byte_size() : 0;
+    };
+    for (const host::GraphValue& value : plan.graph().values)
+      inputs += value.source != nullptr ? size(value) : 0;
     for (const host::Step& step : plan.steps()) {
       for (size_t o = 0; o < step.outputs().size(); ++o) {
         const host::StepOutput& output = step.outputs()[o];
-        const bool is_shared = output.source == host::Source::absent || output.source == host::Source::view || output.source == host::Source::in_place;
-        if (!is_shared && !output.is_fixed) own_buffers += size(plan.graph().values[step.node().outputs[o]]);
+        const bool is_shared = output.source == host::Source::absent ||
+                               output.source == host::Source::view ||
+                               output.source == host::Source::in_place;
+        if (!is_shared && !output.is_fixed)
+          own_buffers += size(plan.graph().values[step.node().outputs[o]]);
       }
     }
   }
   int64_t peak() const { return arena + own_buffers + inputs; }
 };
 
-const char* net_type_name(const host::Plan& plan) { return plan.net_type() == host::NetType::dag ? "dag" : "simple"; }
+const char* net_type_name(const host::Plan& plan) {
+  return plan.net_type() == host::NetType::dag ? "dag" : "simple";
+}
 
 void print_text(const host::Plan& plan) {
   const host::Graph& graph = plan.graph();
   Table inputs{{"input", "type", ""}};
   for (const host::GraphValue& value : graph.values) {
-    if (value.source != nullptr) inputs.push_back({value.name, concat(value.type), value.is_constant ? "constant" : ""});
+    if (value.source != nullptr)
+      inputs.push_back({value.name, concat(value.type), value.is_constant ? "constant" : ""});
   }
   print_table(inputs);
 
@@ -65,28 +74,33 @@ void print_text(const host::Plan& plan) {
     for (size_t o = 0; o < node.outputs.size(); ++o) {
       const host::GraphValue& value = graph.values[node.outputs[o]];
       if (o > 0) steps.emplace_back(3);
-      steps.back().insert(steps.back().end(), {value.name, concat(value.type), memory_of(step.outputs()[o])});
+      steps.back().insert(steps.back().end(),
+                          {value.name, concat(value.type), memory_of(step.outputs()[o])});
     }
-    if (!node.fallback.empty()) fallbacks.push_back(concat("fallback at operator ", node.position, ": ", node.fallback));
+    if (!node.fallback.empty())
+      fallbacks.push_back(concat("fallback at operator ", node.position, ": ", node.fallback));
   }
   print_table(steps);
   print_line("");
   for (const std::string& fallback : fallbacks) print_line(fallback);
   const Memory memory(plan);
-  print_line(concat(plan.steps().size(), " steps for ", graph.net->operators.size(), " operators, ", net_type_name(plan),
-                    " executor, ", fallbacks.size(), " fallback(s)"));
-  print_line(concat("peak memory ", host::byte_size_text(memory.peak()), ": inputs ", host::byte_size_text(memory.inputs), ", arena ",
-                    host::byte_size_text(memory.arena), ", own buffers ", host::byte_size_text(memory.own_buffers),
+  print_line(concat(plan.steps().size(), " steps for ", graph.net->operators.size(), " operators, ",
+                    net_type_name(plan), " executor, ", fallbacks.size(), " fallback(s)"));
+  print_line(concat("peak memory ", host::byte_size_text(memory.peak()), ": inputs ",
+                    host::byte_size_text(memory.inputs), ", arena ",
+                    host::byte_size_text(memory.arena), ", own buffers ",
+                    host::byte_size_text(memory.own_buffers),
                     " (without scratch, packed weights and sizes known only at run time)"));
 }
 
 Json describe(const host::GraphValue& value) {
   Json::Array shape;
   for (const int64_t dim : value.type.shape) shape.push_back(dim == kUnknown ? Json() : Json(dim));
-  return Json::object({{"name", value.name},
-                       {"dtype", value.type.kind == OPD_TENSOR ? Json(name_of(value.type.dtype)) : Json()},
-                       {"shape", shape},
-                       {"storage", name_of(value.type.storage)}});
+  return Json::object(
+      {{"name", value.name},
+       {"dtype", value.type.kind == OPD_TENSOR ? Json(name_of(value.type.dtype)) : Json()},
+       {"shape", shape},
+       {"storage", name_of(value.type.storage)}});
 }
 
 Json to_json(const host::Plan& plan) {
@@ -107,13 +121,21 @@ Json to_json(const host::Plan& plan) {
       outputs.push_back(describe(graph.values[node.outputs[o]]));
       outputs.back().set("memory", memory_of(step.outputs()[o]));
     }
-    steps.push_back(Json::object({{"position", node.position}, {"type", node.op->type}, {"kernel", kernel_name(step)},
-                                  {"inputs", reads}, {"outputs", outputs},
-                                  {"fallback", node.fallback.empty() ? Json() : Json(node.fallback)}}));
+    steps.push_back(
+        Json::object({{"position", node.position},
+                      {"type", node.op->type},
+                      {"kernel", kernel_name(step)},
+                      {"inputs", reads},
+                      {"outputs", outputs},
+                      {"fallback", node.fallback.empty() ? Json() : Json(node.fallback)}}));
   }
   const Memory memory(plan);
-  return Json::object({{"net", graph.net->name}, {"net_type", net_type_name(plan)}, {"inputs", inputs}, {"steps", std::move(steps)},
-                       {"arena_bytes", memory.arena}, {"peak_bytes", memory.peak()}});
+  return Json::object({{"net", graph.net->name},
+                       {"net_type", net_type_name(plan)},
+                       {"inputs", inputs},
+                       {"steps", std::move(steps)},
+                       {"arena_bytes", memory.arena},
+                       {"peak_bytes", memory.peak()}});
 }
 
 // Graphviz reads escapes and HTML entities in labels.
@@ -132,15 +154,19 @@ void print_dot(const host::Plan& plan) {
   print_line("digraph plan {\n  node [fontname=\"sans-serif\", fontsize=10];");
   for (size_t index = 0; index < plan.steps().size(); ++index) {
     const host::GraphNode& node = plan.steps()[index].node();
-    print_line(concat("  step", index, " [shape=box, style=filled, fillcolor=", node.fallback.empty() ? "lightblue, " : "orange, ",
+    print_line(concat("  step", index, " [shape=box, style=filled, fillcolor=",
+                      node.fallback.empty() ? "lightblue, " : "orange, ",
                       dot_label(node.op->type, kernel_name(plan.steps()[index])), "];"));
-    for (const host::ValueId id : node.inputs) print_line(concat("  value", id, " -> step", index, ";"));
-    for (const host::ValueId id : node.outputs) print_line(concat("  step", index, " -> value", id, ";"));
+    for (const host::ValueId id : node.inputs)
+      print_line(concat("  value", id, " -> step", index, ";"));
+    for (const host::ValueId id : node.outputs)
+      print_line(concat("  step", index, " -> value", id, ";"));
     values.insert(node.inputs.begin(), node.inputs.end());
     values.insert(node.outputs.begin(), node.outputs.end());
   }
   for (const host::ValueId id : values) {
-    print_line(concat("  value", id, " [shape=plaintext, ", dot_label(graph.values[id].name, concat(graph.values[id].type)), "];"));
+    print_line(concat("  value", id, " [shape=plaintext, ",
+                      dot_label(graph.values[id].name, concat(graph.values[id].type)), "];"));
   }
   print_line("}");
 }

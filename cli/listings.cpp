@@ -29,7 +29,10 @@ Json default_of(const host::AttributeSpec& spec) {
 Json to_json(const host::Slots& slots) {
   Json::Array list;
   for (const host::Slot& slot : slots.all()) {
-    list.push_back(Json::object({{"name", slot.name}, {"doc", slot.doc}, {"optional", slot.is(OPD_SLOT_OPTIONAL)}, {"variadic", slot.is(OPD_SLOT_VARIADIC)}}));
+    list.push_back(Json::object({{"name", slot.name},
+                                 {"doc", slot.doc},
+                                 {"optional", slot.is(OPD_SLOT_OPTIONAL)},
+                                 {"variadic", slot.is(OPD_SLOT_VARIADIC)}}));
   }
   return list;
 }
@@ -37,17 +40,29 @@ Json to_json(const host::Slots& slots) {
 Json to_json(const host::OperatorEntry& entry, const host::Registry& registry) {
   Json::Array attributes;
   for (const host::AttributeSpec& spec : entry.attributes) {
-    attributes.push_back(Json::object({{"name", spec.name}, {"type", host::describe_attribute_type(spec.type)},
-                                       {"required", spec.is_required}, {"default", default_of(spec)}, {"doc", spec.doc}}));
+    attributes.push_back(Json::object({{"name", spec.name},
+                                       {"type", host::describe_attribute_type(spec.type)},
+                                       {"required", spec.is_required},
+                                       {"default", default_of(spec)},
+                                       {"doc", spec.doc}}));
   }
   Json::Array kernels;
   for (const host::KernelEntry* kernel : registry.kernels_for(entry)) {
-    kernels.push_back(Json::object({{"plugin", kernel->plugin->name()}, {"device", kernel->device}, {"engine", kernel->engine},
-                                    {"dtypes", kernel->signature()}, {"sparse", kernel->abi.dispatch == OPD_DISPATCH_SPARSE}}));
+    kernels.push_back(Json::object({{"plugin", kernel->plugin->name()},
+                                    {"device", kernel->device},
+                                    {"engine", kernel->engine},
+                                    {"dtypes", kernel->signature()},
+                                    {"sparse", kernel->abi.dispatch == OPD_DISPATCH_SPARSE}}));
   }
-  return Json::object({{"name", entry.key.name}, {"version", entry.key.version}, {"plugin", entry.plugin->name()}, {"doc", entry.doc},
-                       {"inputs", to_json(entry.inputs)}, {"outputs", to_json(entry.outputs)}, {"attributes", attributes},
-                       {"gradient", gradient_word(entry)}, {"kernels", kernels}});
+  return Json::object({{"name", entry.key.name},
+                       {"version", entry.key.version},
+                       {"plugin", entry.plugin->name()},
+                       {"doc", entry.doc},
+                       {"inputs", to_json(entry.inputs)},
+                       {"outputs", to_json(entry.outputs)},
+                       {"attributes", attributes},
+                       {"gradient", gradient_word(entry)},
+                       {"kernels", kernels}});
 }
 
 void print_section(const char* title, const Table& rows) {
@@ -59,30 +74,37 @@ void print_section(const char* title, const Table& rows) {
 Table rows_of(const host::Slots& slots) {
   Table rows;
   for (const host::Slot& slot : slots.all()) {
-    rows.push_back({slot.name + (slot.is(OPD_SLOT_VARIADIC) ? "..." : ""), (slot.is(OPD_SLOT_OPTIONAL) ? "Optional. " : "") + slot.doc});
+    rows.push_back({slot.name + (slot.is(OPD_SLOT_VARIADIC) ? "..." : ""),
+                    (slot.is(OPD_SLOT_OPTIONAL) ? "Optional. " : "") + slot.doc});
   }
   return rows;
 }
 
 void print_reference(const host::OperatorEntry& entry, const host::Registry& registry) {
-  print_line(concat(entry.full_name(), ", from the plugin '", entry.plugin->name(), "'\n", entry.doc));
+  print_line(
+      concat(entry.full_name(), ", from the plugin '", entry.plugin->name(), "'\n", entry.doc));
   print_section("Inputs", rows_of(entry.inputs));
   print_section("Outputs", rows_of(entry.outputs));
   Table attributes;
   for (const host::AttributeSpec& spec : entry.attributes) {
-    const std::string presence = spec.default_value ? "= " + host::json_text(default_of(spec), -1) : (spec.is_required ? "required" : "");
-    attributes.push_back({spec.name, std::string(host::describe_attribute_type(spec.type)), presence, spec.doc});
+    const std::string presence = spec.default_value ? "= " + host::json_text(default_of(spec), -1)
+                                                    : (spec.is_required ? "required" : "");
+    attributes.push_back(
+        {spec.name, std::string(host::describe_attribute_type(spec.type)), presence, spec.doc});
   }
   print_section("Attributes", attributes);
   Table kernels;
   for (const host::KernelEntry* kernel : registry.kernels_for(entry)) {
-    kernels.push_back({kernel->device, kernel->signature(), kernel->abi.dispatch == OPD_DISPATCH_SPARSE ? "sparse" : "dense",
-                       kernel->engine.empty() ? "default engine" : kernel->engine, "from '" + kernel->plugin->name() + "'"});
+    kernels.push_back({kernel->device, kernel->signature(),
+                       kernel->abi.dispatch == OPD_DISPATCH_SPARSE ? "sparse" : "dense",
+                       kernel->engine.empty() ? "default engine" : kernel->engine,
+                       "from '" + kernel->plugin->name() + "'"});
   }
   print_section("Kernels", kernels);
   Table pairs;
   for (const opd_in_place& pair : entry.in_place) {
-    pairs.push_back({concat("output ", pair.output, pair.is_required != 0 ? " must" : " may", " overwrite input ", pair.input)});
+    pairs.push_back({concat("output ", pair.output, pair.is_required != 0 ? " must" : " may",
+                            " overwrite input ", pair.input)});
   }
   print_section("In place", pairs);
   print_line(concat("\nGradient: ", gradient_word(entry)));
@@ -96,10 +118,14 @@ int list_plugins(const Arguments& arguments) {
   Json::Array declined;
   for (const auto& plugin : host->plugins()) {
     const host::Offerings& offers = plugin->offerings();
-    const std::pair<const char*, size_t> counts[] = {{"operators", offers.operators.size()}, {"kernels", offers.kernels.size()},
-                                                     {"types", offers.types.size()}, {"devices", offers.devices.size()},
+    const std::pair<const char*, size_t> counts[] = {{"operators", offers.operators.size()},
+                                                     {"kernels", offers.kernels.size()},
+                                                     {"types", offers.types.size()},
+                                                     {"devices", offers.devices.size()},
                                                      {"rewrites", offers.rewrites.size()}};
-    Json json = Json::object({{"name", plugin->name()}, {"version", plugin->version()}, {"path", plugin->library().path}});
+    Json json = Json::object({{"name", plugin->name()},
+                              {"version", plugin->version()},
+                              {"path", plugin->library().path}});
     Table rows{{"path", plugin->library().path}};
     for (const auto& [what, count] : counts) {
       json.set(what, count);
@@ -122,12 +148,18 @@ int list_plugins(const Arguments& arguments) {
 
 int list_devices(const Arguments& arguments) {
   const auto host = make_host(arguments);
-  Table rows{{"cpu", "1", concat(host->pool().size(), " thread(s), ", host::byte_size_text(host->allocator().limit()))}};
+  Table rows{{"cpu", "1",
+              concat(host->pool().size(), " thread(s), ",
+                     host::byte_size_text(host->allocator().limit()))}};
   for (const host::DeviceEntry* device : host->registry().devices()) {
-    rows.push_back({device->name, concat(device->abi.count), device->abi.count == 0 ? device->note : "from the plugin '" + device->plugin->name() + "'"});
+    rows.push_back({device->name, concat(device->abi.count),
+                    device->abi.count == 0 ? device->note
+                                           : "from the plugin '" + device->plugin->name() + "'"});
   }
   Json::Array devices;
-  for (const auto& row : rows) devices.push_back(Json::object({{"name", row[0]}, {"count", std::stoi(row[1])}, {"note", row[2]}}));
+  for (const auto& row : rows)
+    devices.push_back(
+        Json::object({{"name", row[0]}, {"count", std::stoi(row[1])}, {"note", row[2]}}));
   rows.insert(rows.begin(), {"device", "count", ""});
   arguments.json ? print_json(Json::object({{"devices", devices}})) : print_table(rows);
   return 0;

@@ -15,40 +15,51 @@ constexpr int kWrongUsage = 2;
 
 class CommandLine {
  public:
-  CommandLine() : app_("Runs and trains nets of tensor operators, which plugins supply.", "opdock") {
+  CommandLine()
+      : app_("Runs and trains nets of tensor operators, which plugins supply.", "opdock") {
     app_.set_version_flag("--version", "opdock " OPDOCK_VERSION);
     app_.require_subcommand(1);
 
     add("plugins", "Lists the plugins that are loaded, and those that declined", list_plugins);
     add("devices", "Lists the devices", list_devices);
-    add("ops", "Lists the operators, or describes one", list_operators)->add_option("NAME", a_.operator_name, "An operator");
+    add("ops", "Lists the operators, or describes one", list_operators)
+        ->add_option("NAME", a_.operator_name, "An operator");
 
-    with_model(add("run", "Runs a net once", run_net))->add_option("--output-dir", a_.output_dir, "Where to write BLOB.npy for each output");
+    with_model(add("run", "Runs a net once", run_net))
+        ->add_option("--output-dir", a_.output_dir, "Where to write BLOB.npy for each output");
 
-    CLI::App* bench = with_model(add("bench", "Times a net, as a whole and by operator", bench_net));
-    bench->add_option("--seconds", a_.seconds, "How long to measure")->check(CLI::Range(0.0, 3600.0))->capture_default_str();
+    CLI::App* bench =
+        with_model(add("bench", "Times a net, as a whole and by operator", bench_net));
+    bench->add_option("--seconds", a_.seconds, "How long to measure")
+        ->check(CLI::Range(0.0, 3600.0))
+        ->capture_default_str();
     bench->add_option("--trace", a_.trace, "Write a trace for ui.perfetto.dev to this file");
 
-    with_model(add("inspect", "Shows a net's plan: shapes, kernels, fallbacks and memory", inspect_net))
+    with_model(
+        add("inspect", "Shows a net's plan: shapes, kernels, fallbacks and memory", inspect_net))
         ->add_flag("--dot", a_.dot, "Print a Graphviz drawing")
         ->excludes("--json");
 
-    CLI::App* train = with_planning(add("train", "Trains, evaluates and exports the model of a job file", train_job));
+    CLI::App* train = with_planning(
+        add("train", "Trains, evaluates and exports the model of a job file", train_job));
     train->add_option("JOB", a_.job, "A job file")->required();
-    train->add_option("--output-dir", a_.output_dir, "Where to export; by default out/ and the job's name");
+    train->add_option("--output-dir", a_.output_dir,
+                      "Where to export; by default out/ and the job's name");
 
     CLI::App* conform = with_planning(add("conform", "Runs conformance cases", run_suite));
     conform->add_option("CASES", a_.cases, "Files or folders; by default the installed cases");
     conform->add_flag("--verbose", a_.verbose, "List every case");
 
-    CLI::App* convert = add_bare("convert", "Writes a net in another format: .json, .pbtxt, or else binary", convert_net);
+    CLI::App* convert = add_bare(
+        "convert", "Writes a net in another format: .json, .pbtxt, or else binary", convert_net);
     convert->add_option("SOURCE", a_.source, "A net in any format")->required();
     convert->add_option("TARGET", a_.target, "The file to write")->required();
   }
 
   int run(int argc, char** argv) {
     if (argc > 1 && argv[1][0] != '-' && std::ranges::find(names_, argv[1]) == names_.end()) {
-      print_error(concat("there is no command '", argv[1], "'", host::suggestion(argv[1], names_), "; see opdock --help"));
+      print_error(concat("there is no command '", argv[1], "'", host::suggestion(argv[1], names_),
+                         "; see opdock --help"));
       return kWrongUsage;
     }
     try {
@@ -70,20 +81,28 @@ class CommandLine {
   CLI::App* add(const char* name, const char* description, Command command) {
     CLI::App* app = add_bare(name, description, command);
     app->add_flag("--json", a_.json, "Print one JSON document");
-    app->add_option("--plugin", a_.plugins, "Load this plugin too; may be repeated")->type_name("FILE")->allow_extra_args(false);
+    app->add_option("--plugin", a_.plugins, "Load this plugin too; may be repeated")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
     return app;
   }
 
   CLI::App* with_planning(CLI::App* app) {
-    app->add_option("--threads", a_.threads, "By default, all that this process may use")->check(CLI::Range(1, host::kMaxThreads));
-    app->add_option("--thread-pool", a_.thread_pool, "Whose threads")->check(CLI::IsMember({"plain", "tbb"}))->capture_default_str();
-    app->add_option("--memory-limit", a_.memory_limit, "For tensors, such as 500MB; by default the machine's memory")
+    app->add_option("--threads", a_.threads, "By default, all that this process may use")
+        ->check(CLI::Range(1, host::kMaxThreads));
+    app->add_option("--thread-pool", a_.thread_pool, "Whose threads")
+        ->check(CLI::IsMember({"plain", "tbb"}))
+        ->capture_default_str();
+    app->add_option("--memory-limit", a_.memory_limit,
+                    "For tensors, such as 500MB; by default the machine's memory")
         ->transform(CLI::AsSizeValue(true))
         ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
     app->add_option("--device", a_.device, "Run everything there, whatever the net says");
     app->add_option("--engine", a_.engine, "Prefer this engine's kernels");
-    app->add_option("--net-type", a_.net_type, "The executor; by default the net's")->check(CLI::IsMember({"simple", "dag"}));
-    app->add_option("--fallback", a_.fallback, "When an operator needs another engine or storage type")
+    app->add_option("--net-type", a_.net_type, "The executor; by default the net's")
+        ->check(CLI::IsMember({"simple", "dag"}));
+    app->add_option("--fallback", a_.fallback,
+                    "When an operator needs another engine or storage type")
         ->check(CLI::IsMember({"allow", "warn", "fail"}))
         ->capture_default_str();
     return app;
@@ -92,12 +111,20 @@ class CommandLine {
   CLI::App* with_model(CLI::App* app) {
     const auto is_binding = [](const std::string& text) {
       const size_t sign = text.find('=');
-      return sign != std::string::npos && sign > 0 && sign + 1 < text.size() ? "" : "'" + text + "' should be BLOB=FILE";
+      return sign != std::string::npos && sign > 0 && sign + 1 < text.size()
+                 ? ""
+                 : "'" + text + "' should be BLOB=FILE";
     };
-    app->add_option("--init", a_.init, "A net that runs once, and whose blobs are constants")->type_name("FILE");
-    app->add_option("--net", a_.net, "The net: binary or text NetDef, or JSON")->type_name("FILE")->required();
-    app->add_option("--input", a_.inputs, "Feed a .npy file; may be repeated")->type_name("BLOB=FILE")->check(is_binding);
-    app->add_option("--output", a_.outputs, "Fetch any blob; by default the net's outputs")->type_name("BLOB");
+    app->add_option("--init", a_.init, "A net that runs once, and whose blobs are constants")
+        ->type_name("FILE");
+    app->add_option("--net", a_.net, "The net: binary or text NetDef, or JSON")
+        ->type_name("FILE")
+        ->required();
+    app->add_option("--input", a_.inputs, "Feed a .npy file; may be repeated")
+        ->type_name("BLOB=FILE")
+        ->check(is_binding);
+    app->add_option("--output", a_.outputs, "Fetch any blob; by default the net's outputs")
+        ->type_name("BLOB");
     app->add_option("--seed", a_.seed, "For random operators");
     return with_planning(app);
   }
@@ -117,7 +144,8 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     const int status = opdock::cli::CommandLine().run(argc, argv);
-    opdock::require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "cannot write to standard output");
+    opdock::require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0,
+                    "cannot write to standard output");
     return status;
   } catch (const std::bad_alloc&) {
     opdock::cli::print_error("out of memory");

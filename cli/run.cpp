@@ -30,7 +30,8 @@ std::string first_elements(const host::Value& value) {
   std::vector<std::string> words;
   visit(tensor.dtype(), [&]<class T>(T) {
     for (const T element : tensor.elements<T>().first(shown)) {
-      words.push_back(std::is_integral_v<T> ? concat(convert<int64_t>(element)) : fmt::format("{:.6g}", convert<double>(element)));
+      words.push_back(std::is_integral_v<T> ? concat(convert<int64_t>(element))
+                                            : fmt::format("{:.6g}", convert<double>(element)));
     }
   });
   if (shown < tensor.count()) words.emplace_back("...");
@@ -44,7 +45,8 @@ int run_net(const Arguments& arguments) {
   std::map<std::string, std::string> blobs_by_stem;
   for (const std::string& blob : model.outputs) {
     const auto [other, is_new] = blobs_by_stem.emplace(file_stem(blob), blob);
-    require(is_new || arguments.output_dir.empty(), "'", blob, "' and '", other->second, "' would be written to the same file");
+    require(is_new || arguments.output_dir.empty(), "'", blob, "' and '", other->second,
+            "' would be written to the same file");
   }
   model.session->run();
   if (!arguments.output_dir.empty()) host::create_folder(arguments.output_dir);
@@ -53,8 +55,10 @@ int run_net(const Arguments& arguments) {
   Json::Array outputs;
   for (const std::string& blob : model.outputs) {
     const host::Value& value = model.session->output(blob);
-    Json output = Json::object({{"name", blob}, {"dtype", name_of(value.type().dtype)},
-                                {"shape", Json::Array(value.shape().begin(), value.shape().end())}});
+    Json output =
+        Json::object({{"name", blob},
+                      {"dtype", name_of(value.type().dtype)},
+                      {"shape", Json::Array(value.shape().begin(), value.shape().end())}});
     if (!arguments.output_dir.empty()) {
       const std::string file = concat(arguments.output_dir, "/", file_stem(blob), ".npy");
       host::write_npy(value, file);

@@ -12,7 +12,8 @@ namespace opdock::cli {
 namespace {
 
 // Before anything runs, and for both nets at once.
-void validate_all(const std::vector<std::pair<std::string, const host::Net*>>& files, const host::Registry& registry) {
+void validate_all(const std::vector<std::pair<std::string, const host::Net*>>& files,
+                  const host::Registry& registry) {
   std::vector<std::string> faults;
   for (const auto& [path, net] : files) {
     try {
@@ -24,7 +25,8 @@ void validate_all(const std::vector<std::pair<std::string, const host::Net*>>& f
   require(faults.empty(), host::joined(faults, "\n"));
 }
 
-void feed(const Arguments& arguments, const host::Net& net, host::Host& host, host::Workspace& workspace) {
+void feed(const Arguments& arguments, const host::Net& net, host::Host& host,
+          host::Workspace& workspace) {
   std::set<std::string> read;
   for (const host::Operator& op : net.operators) read.insert(op.inputs.begin(), op.inputs.end());
   std::set<std::string> fed;
@@ -32,7 +34,9 @@ void feed(const Arguments& arguments, const host::Net& net, host::Host& host, ho
     const std::string blob = binding.substr(0, binding.find('='));
     require(fed.insert(blob).second, "the input '", blob, "' is given twice");
     workspace.set(blob, host::read_npy(host.allocator(), binding.substr(blob.size() + 1)));
-    if (!read.contains(blob)) print_warning(concat("the net does not read '", blob, "'", host::suggestion(blob, {read.begin(), read.end()})));
+    if (!read.contains(blob))
+      print_warning(concat("the net does not read '", blob, "'",
+                           host::suggestion(blob, {read.begin(), read.end()})));
   }
 }
 
@@ -40,8 +44,11 @@ void feed(const Arguments& arguments, const host::Net& net, host::Host& host, ho
 
 std::unique_ptr<host::Host> make_host(const Arguments& arguments) {
   auto host = std::make_unique<host::Host>(host::HostOptions{
-      arguments.threads, arguments.memory_limit, arguments.thread_pool == "tbb" ? host::PoolKind::tbb : host::PoolKind::plain,
-      [](opd_log_level level, std::string_view message) { level == OPD_LOG_WARNING ? print_warning(message) : print_error(message); }});
+      arguments.threads, arguments.memory_limit,
+      arguments.thread_pool == "tbb" ? host::PoolKind::tbb : host::PoolKind::plain,
+      [](opd_log_level level, std::string_view message) {
+        level == OPD_LOG_WARNING ? print_warning(message) : print_error(message);
+      }});
   host->load_bundled_plugins();
   host->load_plugins_from_environment();
   for (const std::string& path : arguments.plugins) host->load_plugin(path);
@@ -49,8 +56,10 @@ std::unique_ptr<host::Host> make_host(const Arguments& arguments) {
 }
 
 host::PlanOptions plan_options(const Arguments& arguments) {
-  host::PlanOptions options{.device = arguments.device, .engine = arguments.engine, .seed = arguments.seed};
-  if (!arguments.net_type.empty()) options.net_type = arguments.net_type == "dag" ? host::NetType::dag : host::NetType::simple;
+  host::PlanOptions options{
+      .device = arguments.device, .engine = arguments.engine, .seed = arguments.seed};
+  if (!arguments.net_type.empty())
+    options.net_type = arguments.net_type == "dag" ? host::NetType::dag : host::NetType::simple;
   if (arguments.fallback == "allow") options.fallback = host::FallbackPolicy::allow;
   if (arguments.fallback == "fail") options.fallback = host::FallbackPolicy::fail;
   return options;
@@ -66,12 +75,14 @@ LoadedModel::LoadedModel(const Arguments& arguments) : host(make_host(arguments)
   // Another seed, or two nets without names would draw the same numbers.
   host::PlanOptions init_options = options;
   init_options.seed = ~options.seed;
-  host::located([&] { return arguments.init; }, [&] { host::run_init_net(*host, workspace, std::move(init), init_options); });
+  host::located([&] { return arguments.init; },
+                [&] { host::run_init_net(*host, workspace, std::move(init), init_options); });
   workspace.freeze_all();
   feed(arguments, net, *host, workspace);
 
   std::set<std::string> seen;
-  for (const std::string& output : arguments.outputs.empty() ? net.default_outputs() : arguments.outputs) {
+  for (const std::string& output :
+       arguments.outputs.empty() ? net.default_outputs() : arguments.outputs) {
     if (seen.insert(output).second) outputs.push_back(output);
   }
   options.fetches = outputs;

@@ -29,11 +29,13 @@ class ProgressBar {
     constexpr double kSecondsBetweenFrames = 0.05;
     if (!p.is_evaluated && (!is_terminal_ || p.seconds < next_frame_)) return;
     next_frame_ = p.is_evaluated ? 0 : p.seconds + kSecondsBetweenFrames;
-    std::string line = fmt::format("epoch {}/{} [{:.<{}}] loss {:.4f} {:7.0f}/s {:5.1f} s", p.epoch, p.epochs,
-                                   std::string(kWidth * p.step / p.steps, '#'), kWidth, p.loss, p.examples_per_second, p.seconds);
+    std::string line = fmt::format("epoch {}/{} [{:.<{}}] loss {:.4f} {:7.0f}/s {:5.1f} s", p.epoch,
+                                   p.epochs, std::string(kWidth * p.step / p.steps, '#'), kWidth,
+                                   p.loss, p.examples_per_second, p.seconds);
     if (p.test_accuracy) line += fmt::format("  test {:.2f}%", 100 * *p.test_accuracy);
     is_line_open_ = !p.is_evaluated;
-    std::fputs(concat(is_terminal_ ? "\r\033[K" : "", line, is_line_open_ ? "" : "\n").c_str(), stderr);
+    std::fputs(concat(is_terminal_ ? "\r\033[K" : "", line, is_line_open_ ? "" : "\n").c_str(),
+               stderr);
   }
 
  private:
@@ -49,24 +51,35 @@ Json or_null(const std::optional<double>& number) { return number ? Json(*number
 int train_job(const Arguments& arguments) {
   const auto host = make_host(arguments);
   const train::Job job = train::read_job(arguments.job, host->registry());
-  const std::string folder = arguments.output_dir.empty() ? "out/" + job.name : arguments.output_dir;
+  const std::string folder =
+      arguments.output_dir.empty() ? "out/" + job.name : arguments.output_dir;
   ProgressBar bar;
-  const train::TrainOptions options{folder, plan_options(arguments), [&](const train::Progress& p) { bar.show(p); }};
-  const train::TrainResult result = host::located([&] { return arguments.job; }, [&] { return train::run_job(*host, job, options); });
+  const train::TrainOptions options{folder, plan_options(arguments),
+                                    [&](const train::Progress& p) { bar.show(p); }};
+  const train::TrainResult result = host::located(
+      [&] { return arguments.job; }, [&] { return train::run_job(*host, job, options); });
 
   const train::Progress& last = result.epochs.back();
   if (!arguments.json) {
-    if (last.test_accuracy) print_line(fmt::format("test accuracy {:.2f}%", 100 * *last.test_accuracy));
-    print_line(fmt::format("trained {} parameters in {:.1f} s", result.parameter_count, result.train_seconds));
+    if (last.test_accuracy)
+      print_line(fmt::format("test accuracy {:.2f}%", 100 * *last.test_accuracy));
+    print_line(fmt::format("trained {} parameters in {:.1f} s", result.parameter_count,
+                           result.train_seconds));
     print_line(concat("exported init_net.pb, predict_net.pb and sample/ to ", folder));
     return 0;
   }
   Json::Array epochs;
   for (const train::Progress& epoch : result.epochs) {
-    epochs.push_back(Json::object({{"loss", epoch.loss}, {"test_accuracy", or_null(epoch.test_accuracy)}, {"seconds", epoch.seconds}}));
+    epochs.push_back(Json::object({{"loss", epoch.loss},
+                                   {"test_accuracy", or_null(epoch.test_accuracy)},
+                                   {"seconds", epoch.seconds}}));
   }
-  print_json(Json::object({{"test_accuracy", or_null(last.test_accuracy)}, {"train_seconds", result.train_seconds}, {"loss", last.loss},
-                           {"parameters", result.parameter_count}, {"output_dir", folder}, {"epochs", epochs}}));
+  print_json(Json::object({{"test_accuracy", or_null(last.test_accuracy)},
+                           {"train_seconds", result.train_seconds},
+                           {"loss", last.loss},
+                           {"parameters", result.parameter_count},
+                           {"output_dir", folder},
+                           {"epochs", epochs}}));
   return 0;
 }
 

@@ -45,3 +45,8 @@ set(OPDOCK_COLD_OPTIONS $<$<CONFIG:Release>:-O1>)
 set(OPDOCK_STANDARD_HEADERS <algorithm> <atomic> <charconv> <chrono> <cmath> <deque> <functional>
   <list> <map> <memory> <mutex> <optional> <set> <span> <string> <unordered_map> <unordered_set>
   <variant> <vector>)
+
+# The vector loops keep vectors in arrays, which rules out targets of unknown width. SSSE3 would add
+# little to SSE4 and the scalar code.
+set(OPDOCK_VECTOR_TARGETS
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")

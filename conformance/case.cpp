@@ -18,14 +18,16 @@ constexpr int64_t kLargestFile = int64_t{1} << 28;
 
 void read_elements(const JsonPath& json, const MutableTensor& tensor) {
   const std::vector<JsonPath> items = json.items();
-  if (std::ssize(items) != tensor.count()) json.refuse(concat("has ", items.size(), " values, but should have ", tensor.count()));
+  if (std::ssize(items) != tensor.count())
+    json.refuse(concat("has ", items.size(), " values, but should have ", tensor.count()));
   visit(tensor.dtype(), [&]<class T>(T) {
     T* target = tensor.data<T>();
     for (const JsonPath& item : items) {
       if constexpr (std::is_same_v<T, bool>) {
         *target++ = item.boolean();
       } else if constexpr (std::is_integral_v<T>) {
-        *target++ = static_cast<T>(item.integer(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+        *target++ = static_cast<T>(
+            item.integer(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
       } else {
         *target++ = convert<T>(item.any_real());
       }
@@ -55,13 +57,17 @@ Value read_tensor(host::Allocator& allocator, const JsonPath& json) {
 
 std::vector<NamedValue> read_tensors(host::Allocator& allocator, const JsonPath& json) {
   std::vector<NamedValue> values;
-  for (const auto& member : json.members()) values.push_back({member.first, read_tensor(allocator, member.second)});
+  for (const auto& member : json.members())
+    values.push_back({member.first, read_tensor(allocator, member.second)});
   return values;
 }
 
 Case read_case(host::Allocator& allocator, const JsonPath& json) {
-  json.allow_only({"name", "source", "op", "inputs", "outputs", "gradient", "rtol", "atol", "error"});
-  Case c{.name = json["name"].text(), .op = host::operator_from_json(json["op"]), .inputs = read_tensors(allocator, json["inputs"])};
+  json.allow_only(
+      {"name", "source", "op", "inputs", "outputs", "gradient", "rtol", "atol", "error"});
+  Case c{.name = json["name"].text(),
+         .op = host::operator_from_json(json["op"]),
+         .inputs = read_tensors(allocator, json["inputs"])};
   if (json.has("error")) {
     c.refusal = json["error"].text().empty() ? "it is invalid" : json["error"].text();
     return c;
@@ -106,7 +112,8 @@ std::vector<Case> read_cases(host::Allocator& allocator, const std::string& path
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     const std::string place = concat(path, ":", ++number);
     if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
-    host::located([&] { return std::string_view(place); }, [&] { cases.push_back(read_case(allocator, JsonPath(host::parse_json(line)))); });
+    host::located([&] { return std::string_view(place); },
+                  [&] { cases.push_back(read_case(allocator, JsonPath(host::parse_json(line)))); });
     cases.back().place = place;
   }
   return cases;

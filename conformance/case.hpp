@@ -28,7 +28,7 @@ struct Case {
   std::vector<NamedValue> seeds;
   std::vector<NamedValue> gradients;
   Tolerance tolerance;
-  std::string refusal;       // why the operator must refuse; empty if it must not
+  std::string refusal;  // why the operator must refuse; empty if it must not
 };
 
 // The .jsonl files in these files and folders, sorted.

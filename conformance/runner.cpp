@@ -13,13 +13,16 @@ enum class Mode { fed, constant, variable };
 
 class Trial {
  public:
-  Trial(host::Host& host, const Case& c, const host::OperatorEntry& definition, host::PlanOptions options, Mode mode)
+  Trial(host::Host& host, const Case& c, const host::OperatorEntry& definition,
+        host::PlanOptions options, Mode mode)
       : host_(host), case_(c), options_(std::move(options)), is_constant_(mode == Mode::constant) {
     net_.operators = {c.op};
     const size_t count = c.op.inputs.size();
-    for (size_t i = 0; mode == Mode::variable && definition.inputs.admits(count) && i < count; ++i) {
+    for (size_t i = 0; mode == Mode::variable && definition.inputs.admits(count) && i < count;
+         ++i) {
       // The length of a list that inference reads may decide a rank, and so must be known.
-      if (!definition.inputs.at(i, count).is(OPD_SLOT_READ_BY_INFERENCE)) options_.variable_inputs.push_back(c.op.inputs[i]);
+      if (!definition.inputs.at(i, count).is(OPD_SLOT_READ_BY_INFERENCE))
+        options_.variable_inputs.push_back(c.op.inputs[i]);
     }
   }
 
@@ -57,14 +60,16 @@ class Trial {
     for (const auto& [name, expected] : case_.gradients) {
       const host::Value& gradient = session.output(backward.gradients[name]);
       host::check_structure(gradient);
-      const std::string report = difference(densified(host_.allocator(), gradient), expected, case_.tolerance);
+      const std::string report =
+          difference(densified(host_.allocator(), gradient), expected, case_.tolerance);
       if (!report.empty()) return concat("the gradient of '", name, "': ", report);
     }
     return "";
   }
 
  private:
-  void feed(host::Workspace& workspace, const std::vector<NamedValue>& values, const char* suffix) const {
+  void feed(host::Workspace& workspace, const std::vector<NamedValue>& values,
+            const char* suffix) const {
     for (const auto& [name, value] : values) {
       host::Value copy;
       copy.assign(host_.allocator(), value);
@@ -99,7 +104,9 @@ Outcome run_case(host::Host& host, const Case& c, const host::PlanOptions& optio
   const host::OperatorEntry* definition = host.registry().find(host::OperatorKey::of(c.op));
   if (definition == nullptr) return {Verdict::skipped, "no plugin defines " + c.op.type};
   constexpr std::pair<Mode, const char*> kModes[] = {
-      {Mode::fed, ""}, {Mode::constant, "with constant inputs, "}, {Mode::variable, "with sizes unknown at planning, "}};
+      {Mode::fed, ""},
+      {Mode::constant, "with constant inputs, "},
+      {Mode::variable, "with sizes unknown at planning, "}};
   for (const auto& [mode, circumstance] : kModes) {
     const Outcome outcome = judge(c, Trial(host, c, *definition, options, mode));
     if (outcome.verdict != Verdict::passed) return {outcome.verdict, circumstance + outcome.reason};

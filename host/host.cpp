@@ -16,8 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::unique_ptr<ThreadPool> make_pool(const HostOptions& options) {
-  require(options.threads >= 0 && options.threads <= kMaxThreads, "the thread count ", options.threads,
-          " is not from 0 to ", kMaxThreads);
+  require(options.threads >= 0 && options.threads <= kMaxThreads, "the thread count ",
+          options.threads, " is not from 0 to ", kMaxThreads);
   const int size = options.threads > 0 ? options.threads : std::min(usable_cores(), kMaxThreads);
   return options.pool == PoolKind::tbb && size > 1 ? make_tbb_pool(size) : make_plain_pool(size);
 }
@@ -43,10 +43,12 @@ const Plugin& Host::add(PluginLibrary library) {
     if (plugin->library().entry == library.entry) return *plugin;
   }
   auto added = std::make_unique<Plugin>(
-      std::move(library), [this](opd_log_level level, std::string_view message) { log(level, message); });
+      std::move(library),
+      [this](opd_log_level level, std::string_view message) { log(level, message); });
   for (const auto& plugin : plugins_) {
-    require(plugin->name() != added->name(), "a plugin named '", plugin->name(), "' is loaded already",
-            plugin->library().path.empty() ? "" : ", from ", plugin->library().path);
+    require(plugin->name() != added->name(), "a plugin named '", plugin->name(),
+            "' is loaded already", plugin->library().path.empty() ? "" : ", from ",
+            plugin->library().path);
   }
   plugins_.push_back(std::move(added));
   try {
@@ -97,7 +99,8 @@ void Host::load_plugins_from_environment() {
 }
 
 void Host::unload_plugin(std::string_view name) {
-  const auto found = std::ranges::find_if(plugins_, [&](const auto& plugin) { return plugin->name() == name; });
+  const auto found =
+      std::ranges::find_if(plugins_, [&](const auto& plugin) { return plugin->name() == name; });
   require(found != plugins_.end(), "no plugin named '", name, "' is loaded");
   const std::vector<std::string> holders = (*found)->holders();
   require(holders.empty(), "the plugin '", name, "' is in use by ", joined(holders));

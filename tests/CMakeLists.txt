@@ -1,0 +1,64 @@
+find_package(doctest REQUIRED)
+find_package(Threads REQUIRED)
+set(OPDOCK_TEST_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python with pytest and NumPy")
+
+# The tests' own code only checks, so it is compiled for the speed of the build.
+add_compile_options(-O0 -Wall -Wextra -Wno-missing-field-initializers)
+
+opdock_add_plugin(c_plugin support/c_plugin.c)
+target_compile_options(c_plugin PRIVATE -Wpedantic)
+set_target_properties(c_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(test_support STATIC support/main.cpp support/probes.cpp support/support.cpp)
+target_link_libraries(test_support PUBLIC opdock_host doctest::doctest Threads::Threads)
+add_dependencies(test_support cpu)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER sources EXCLUDE REGEX steady_state)
+add_executable(opdock-tests ${sources})
+target_link_libraries(opdock-tests PRIVATE test_support opdock_train opdock_conformance)
+target_compile_definitions(opdock-tests PRIVATE OPDOCK_C_PLUGIN="$<TARGET_FILE:c_plugin>")
+target_precompile_headers(opdock-tests PRIVATE support/support.hpp)
+add_dependencies(opdock-tests c_plugin)
+
+add_executable(opdock-steady-state host/steady_state_test.cpp)
+target_link_libraries(opdock-steady-state PRIVATE test_support)
+
+add_test(NAME unit COMMAND opdock-tests --test-suite-exclude=kernels,executors)
+add_test(NAME executors COMMAND opdock-tests --test-suite=executors)
+add_test(NAME steady_state COMMAND opdock-steady-state)
+add_test(NAME suite_as_dag COMMAND opdock conform --net-type dag --threads 2)
+
+# Every vector target; those that the machine lacks are reported as skipped.
+find_package(hwy 1.0 CONFIG REQUIRED)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  set(targets AVX3_SPR AVX3_ZEN4 AVX3_DL AVX3 AVX2 SSE4 SSE2)
+else()
+  set(targets NEON)
+endif()
+if(hwy_VERSION VERSION_LESS 1.0.4)
+  list(REMOVE_ITEM targets AVX3_SPR AVX3_ZEN4 AVX3_DL SSE2)
+endif()
+foreach(target IN LISTS targets ITEMS PORTABLE)
+  add_test(NAME kernels_on_${target} COMMAND opdock-tests --test-suite=kernels)
+  add_test(NAME suite_on_${target} COMMAND opdock conform)
+  set_tests_properties(kernels_on_${target} suite_on_${target} PROPERTIES
+    ENVIRONMENT OPDOCK_CPU_TARGET=${target}
+    SKIP_REGULAR_EXPRESSION "but this machine's targets are")
+endforeach()
+
+function(add_python_test name marks)
+  add_test(NAME ${name}
+    COMMAND ${OPDOCK_TEST_PYTHON} -B -m pytest -q -rs -m "${marks}" ${CMAKE_CURRENT_SOURCE_DIR}/cli)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT OPDOCK=$<TARGET_FILE:opdock>)
+endfunction()
+add_python_test(command_line "not real_data and not install")
+if(NOT OPDOCK_SANITIZE)
+  add_python_test(installed_tree install)
+  add_python_test(examples real_data)
+  set_tests_properties(examples PROPERTIES RUN_SERIAL ON)
+endif()
+
+add_test(NAME large COMMAND sh -c "[ -n \"$OPDOCK_LARGE_TESTS\" ] || exit 77; exec \"$0\" --no-skip --test-suite=large"
+  $<TARGET_FILE:opdock-tests>)
+set_tests_properties(large PROPERTIES SKIP_RETURN_CODE 77 RUN_SERIAL ON)

@@ -10,11 +10,15 @@ void export_model(const Model& model, host::Workspace& workspace, const std::str
   for (const Parameter& parameter : model.parameters) {
     const host::Value& value = workspace.get(parameter.name);
     const DType dtype = value.type().dtype;
-    host::Operator& fill = init.add("GivenTensorFill", {}, {parameter.name}, {Attribute::integers("shape", {value.shape().begin(), value.shape().end()})});
+    host::Operator& fill =
+        init.add("GivenTensorFill", {}, {parameter.name},
+                 {Attribute::integers("shape", {value.shape().begin(), value.shape().end()})});
     visit(dtype, [&]<class T>(T) {
-      Attribute values = std::is_integral_v<T> ? Attribute::integers("values", {}) : Attribute::reals("values", {});
+      Attribute values = std::is_integral_v<T> ? Attribute::integers("values", {})
+                                               : Attribute::reals("values", {});
       for (const T element : value.elements<T>()) {
-        std::is_integral_v<T> ? values.ints.push_back(convert<int64_t>(element)) : values.floats.push_back(convert<float>(element));
+        std::is_integral_v<T> ? values.ints.push_back(convert<int64_t>(element))
+                              : values.floats.push_back(convert<float>(element));
       }
       fill.set(std::move(values));
     });

@@ -19,7 +19,8 @@ constexpr int64_t kLargestFile = 1 << 24;
 constexpr int64_t kMostLayers = 10'000;
 
 // The members that are attributes of the operator. Any other must be among `keys`.
-std::vector<host::Attribute> read_attributes(const JsonPath& json, const host::OperatorEntry& definition,
+std::vector<host::Attribute> read_attributes(const JsonPath& json,
+                                             const host::OperatorEntry& definition,
                                              std::vector<std::string> keys) {
   std::vector<host::Attribute> attributes;
   for (const host::AttributeSpec& spec : definition.attributes) {
@@ -28,10 +29,14 @@ std::vector<host::Attribute> read_attributes(const JsonPath& json, const host::O
     if (!json.has(spec.name)) continue;
     host::Attribute given = host::attribute_from_json(spec.name, json[spec.name]);
     // Stored as the declared type, since Caffe2 does not read 2 as 2.0.
-    host::located([&] { return json.path(); }, [&] {
-      const bool is_empty = given.type == OPD_ATTRIBUTE_ANY && spec.type == OPD_ATTRIBUTE_ANY;
-      attributes.push_back(is_empty ? given : host::Attribute::from_abi(host::AttributeView(given, spec.type, false).abi()));
-    });
+    host::located(
+        [&] { return json.path(); },
+        [&] {
+          const bool is_empty = given.type == OPD_ATTRIBUTE_ANY && spec.type == OPD_ATTRIBUTE_ANY;
+          attributes.push_back(is_empty ? given
+                                        : host::Attribute::from_abi(
+                                              host::AttributeView(given, spec.type, false).abi()));
+        });
   }
   json.allow_only(keys);
   return attributes;
@@ -39,10 +44,12 @@ std::vector<host::Attribute> read_attributes(const JsonPath& json, const host::O
 
 const host::OperatorEntry& definition_of(const JsonPath& json, const host::Registry& registry) {
   const std::string& type = json["type"].text();
-  return host::located([&] { return json.path(); }, [&]() -> const host::OperatorEntry& { return registry.at(type); });
+  return host::located([&] { return json.path(); },
+                       [&]() -> const host::OperatorEntry& { return registry.at(type); });
 }
 
-host::Operator read_operator(const JsonPath& json, const host::Registry& registry, std::vector<std::string> keys = {}) {
+host::Operator read_operator(const JsonPath& json, const host::Registry& registry,
+                             std::vector<std::string> keys = {}) {
   keys.insert(keys.begin(), {"type", "engine"});
   return {.type = json["type"].text(),
           .attributes = read_attributes(json, definition_of(json, registry), keys),
@@ -51,12 +58,16 @@ host::Operator read_operator(const JsonPath& json, const host::Registry& registr
 
 ParameterSpec read_parameter(const JsonPath& json, const host::Registry& registry) {
   json.allow_only({"name", "shape", "init", "train"});
-  ParameterSpec parameter{json["name"].text(), {InferredDim::channels}, read_operator(json["init"], registry), json.boolean_or("train", true)};
+  ParameterSpec parameter{json["name"].text(),
+                          {InferredDim::channels},
+                          read_operator(json["init"], registry),
+                          json.boolean_or("train", true)};
   if (!json.has("shape")) return parameter;
   parameter.shape.clear();
   for (const JsonPath& dim : json["shape"].items()) {
     if (dim->is_string()) {
-      parameter.shape.emplace_back(static_cast<InferredDim>(dim.choice({"channels", "features", "classes"})));
+      parameter.shape.emplace_back(
+          static_cast<InferredDim>(dim.choice({"channels", "features", "classes"})));
     } else {
       parameter.shape.emplace_back(dim.integer(0));
     }
@@ -67,52 +78,63 @@ ParameterSpec read_parameter(const JsonPath& json, const host::Registry& registr
 LayerSpec read_layer(const JsonPath& json, const host::Registry& registry) {
   std::vector<std::string> keys{"name", "inputs", "parameters"};
   if (has_sized_weights(json["type"].text())) keys.insert(keys.end(), {"size", "init"});
-  LayerSpec layer{json.text_or("name", ""), read_operator(json, registry, keys), json.texts_or_none("inputs")};
+  LayerSpec layer{json.text_or("name", ""), read_operator(json, registry, keys),
+                  json.texts_or_none("inputs")};
   if (has_sized_weights(layer.op.type)) {
     if (json.has("size")) layer.size = json["size"].integer(1);
     if (json.has("init")) layer.fill = read_operator(json["init"], registry);
   }
   if (json.has("parameters")) {
-    for (const JsonPath& parameter : json["parameters"].items()) layer.parameters.push_back(read_parameter(parameter, registry));
+    for (const JsonPath& parameter : json["parameters"].items())
+      layer.parameters.push_back(read_parameter(parameter, registry));
   }
   return layer;
 }
 
 float read_amount(const JsonPath& json) {
   const auto amount = static_cast<float>(json.real());
-  if (amount < 0 || !std::isfinite(amount)) json.refuse("should be a finite number that is not negative");
+  if (amount < 0 || !std::isfinite(amount))
+    json.refuse("should be a finite number that is not negative");
   return amount;
 }
 
 OptimizerSpec read_optimizer(const JsonPath& json, const host::Registry& registry) {
   const std::vector<std::string> names = optimizer_names();
   OptimizerSpec optimizer{names[json["type"].choice(names)]};
-  optimizer.attributes = read_attributes(json, registry.at(optimizer_operator(optimizer.type)), {"type", "weight_decay"});
+  optimizer.attributes = read_attributes(json, registry.at(optimizer_operator(optimizer.type)),
+                                         {"type", "weight_decay"});
   if (json.has("weight_decay")) optimizer.weight_decay = read_amount(json["weight_decay"]);
   return optimizer;
 }
 
 Schedule read_schedule(const JsonPath& json, const host::Registry& registry) {
   Schedule schedule;
-  schedule.attributes = read_attributes(json, registry.at("LearningRate"), {"epochs", "batch_size", "rate", "decay_per_epoch"});
+  schedule.attributes = read_attributes(json, registry.at("LearningRate"),
+                                        {"epochs", "batch_size", "rate", "decay_per_epoch"});
   if (json.has("base_lr")) json.refuse("takes 'rate', not 'base_lr'");
   schedule.epochs = json["epochs"].integer(1, INT32_MAX);
   schedule.batch_size = json["batch_size"].integer(1, INT32_MAX);
   schedule.rate = read_amount(json["rate"]);
   if (json.has("decay_per_epoch")) {
-    if (!schedule.attributes.empty()) json.refuse("takes either 'decay_per_epoch' or a policy with its settings");
+    if (!schedule.attributes.empty())
+      json.refuse("takes either 'decay_per_epoch' or a policy with its settings");
     schedule.decay_per_epoch = read_amount(json["decay_per_epoch"]);
   } else if (!schedule.attributes.empty() && !json.has("policy")) {
-    json.refuse(concat("has '", schedule.attributes.front().name, "', but no 'policy' that would use it"));
+    json.refuse(
+        concat("has '", schedule.attributes.front().name, "', but no 'policy' that would use it"));
   }
   return schedule;
 }
 
-Job parse_job(const JsonPath& json, const std::filesystem::path& path, const host::Registry& registry) {
-  json.allow_only({"$schema", "description", "seed", "data", "layers", "loss", "optimizer", "schedule"});
-  Job job{path.stem(), static_cast<uint64_t>(json.integer_or("seed", 0, 0)), parse_data_section(json["data"], path.parent_path())};
+Job parse_job(const JsonPath& json, const std::filesystem::path& path,
+              const host::Registry& registry) {
+  json.allow_only(
+      {"$schema", "description", "seed", "data", "layers", "loss", "optimizer", "schedule"});
+  Job job{path.stem(), static_cast<uint64_t>(json.integer_or("seed", 0, 0)),
+          parse_data_section(json["data"], path.parent_path())};
   const JsonPath layers = json["layers"];
-  if (layers.items().empty() || layers.items().size() > kMostLayers) layers.refuse(concat("should hold from 1 to ", kMostLayers, " layers"));
+  if (layers.items().empty() || layers.items().size() > kMostLayers)
+    layers.refuse(concat("should hold from 1 to ", kMostLayers, " layers"));
   for (const JsonPath& layer : layers.items()) job.layers.push_back(read_layer(layer, registry));
   job.loss = read_operator(json["loss"], registry);
   job.optimizer = read_optimizer(json["optimizer"], registry);
@@ -124,7 +146,8 @@ Job parse_job(const JsonPath& json, const std::filesystem::path& path, const hos
 
 Job read_job(const std::string& path, const host::Registry& registry) {
   const std::string text = host::read_file(path, kLargestFile);
-  return host::located([&] { return path; }, [&] { return parse_job(JsonPath(host::parse_json(text)), path, registry); });
+  return host::located([&] { return path; },
+                       [&] { return parse_job(JsonPath(host::parse_json(text)), path, registry); });
 }
 
 }  // namespace opdock::train

@@ -24,9 +24,9 @@ struct ParameterSpec {
 
 struct LayerSpec {
   std::string name;
-  host::Operator op;                // without inputs and outputs
-  std::vector<std::string> inputs;  // earlier layers; by default the one before
-  std::optional<int64_t> size;      // by default the number of classes
+  host::Operator op;                   // without inputs and outputs
+  std::vector<std::string> inputs;     // earlier layers; by default the one before
+  std::optional<int64_t> size;         // by default the number of classes
   std::optional<host::Operator> fill;  // for the weights
   std::vector<ParameterSpec> parameters;
 };

@@ -13,7 +13,8 @@ using host::Operator;
 
 class ModelBuilder {
  public:
-  ModelBuilder(const Job& job, const host::Registry& registry, host::Workspace& batch, int64_t classes)
+  ModelBuilder(const Job& job, const host::Registry& registry, host::Workspace& batch,
+               int64_t classes)
       : registry_(registry), classes_(classes) {
     model_.init.name = job.name + "_init";
     model_.forward.name = job.name + "_train";
@@ -25,7 +26,10 @@ class ModelBuilder {
     // Raw pixels are converted inside the net, so that the exported model takes them as they are.
     if (type_of(kDataBlob).dtype != DType::float32) {
       last_ = concat(kDataBlob, "_float");
-      add_to_both({"Cast", {kDataBlob}, {last_}, {Attribute::integer("to", netdef_number(DType::float32))}});
+      add_to_both({"Cast",
+                   {kDataBlob},
+                   {last_},
+                   {Attribute::integer("to", netdef_number(DType::float32))}});
     }
     layers_[kDataBlob] = last_;
   }
@@ -48,8 +52,8 @@ class ModelBuilder {
 
   void add_loss(Operator loss) {
     const Shape scores = type_of(last_).shape;
-    require(scores.rank() >= 2 && scores.count(1) >= classes_, "the last layer gives ", type_of(last_), ", but the data has ",
-            classes_, " classes");
+    require(scores.rank() >= 2 && scores.count(1) >= classes_, "the last layer gives ",
+            type_of(last_), ", but the data has ", classes_, " classes");
     loss.inputs = {last_, kLabelBlob};
     loss = with_outputs(loss, unused("objective"), true);
     add(model_.forward, loss);
@@ -58,7 +62,8 @@ class ModelBuilder {
     host::Net& predict = model_.predict;
     predict.add("Flatten", {last_}, {kScoresBlob});
     if (loss.type == "SoftmaxWithLoss") predict.add("Softmax", {kScoresBlob}, {kScoresBlob});
-    predict.add("ArgMax", {kScoresBlob}, {kClassBlob}, {Attribute::integer("axis", 1), Attribute::integer("keepdims", 0)});
+    predict.add("ArgMax", {kScoresBlob}, {kClassBlob},
+                {Attribute::integer("axis", 1), Attribute::integer("keepdims", 0)});
     predict.outputs = {kScoresBlob, kClassBlob};
   }
 
@@ -78,12 +83,15 @@ class ModelBuilder {
   // "fc2"
   std::string default_name(const std::string& type) {
     std::string stem;
-    for (const unsigned char letter : type) stem += std::isalnum(letter) != 0 ? static_cast<char>(std::tolower(letter)) : '_';
+    for (const unsigned char letter : type)
+      stem += std::isalnum(letter) != 0 ? static_cast<char>(std::tolower(letter)) : '_';
     return concat(stem, ++type_counts_[stem]);
   }
 
   std::string unused(std::string name) {
-    while (types_.find(name) != nullptr || name == kScoresBlob || name == kClassBlob || name == kLossBlob) name += "_";
+    while (types_.find(name) != nullptr || name == kScoresBlob || name == kClassBlob ||
+           name == kLossBlob)
+      name += "_";
     return name;
   }
 
@@ -91,7 +99,8 @@ class ModelBuilder {
   Operator with_outputs(Operator op, const std::string& first, bool is_training) {
     const host::OperatorEntry& definition = registry_.at(op.type);
     const bool has_modes = definition.find_attribute("is_test") != nullptr;
-    if (has_modes && op.find("is_test") == nullptr) op.set(Attribute::integer("is_test", is_training ? 0 : 1));
+    if (has_modes && op.find("is_test") == nullptr)
+      op.set(Attribute::integer("is_test", is_training ? 0 : 1));
     const bool is_test = has_modes && op.find("is_test")->ints.at(0) != 0;
     for (const host::Slot& slot : definition.outputs.all()) {
       if (slot.is(OPD_SLOT_OPTIONAL) && is_test) break;
@@ -109,7 +118,8 @@ class ModelBuilder {
   void add(host::Net& net, const Operator& op) {
     auto alone = std::make_shared<host::Net>();
     alone->operators = {op};
-    const host::Graph graph = host::analyse(alone, registry_, types_, {.fetches = op.outputs, .rewrite = false});
+    const host::Graph graph =
+        host::analyse(alone, registry_, types_, {.fetches = op.outputs, .rewrite = false});
     for (const std::string& output : op.outputs) {
       types_.create(output).edit().describe(graph.values[graph.final_values.at(output)].type);
     }
@@ -141,10 +151,12 @@ class ModelBuilder {
 
 }  // namespace
 
-Model build_model(const Job& job, const host::Registry& registry, host::Workspace& batch, int64_t classes) {
+Model build_model(const Job& job, const host::Registry& registry, host::Workspace& batch,
+                  int64_t classes) {
   ModelBuilder builder(job, registry, batch, classes);
   for (size_t i = 0; i < job.layers.size(); ++i) {
-    host::located([&] { return concat("layers[", i, "]"); }, [&] { builder.add_layer(job.layers[i]); });
+    host::located([&] { return concat("layers[", i, "]"); },
+                  [&] { builder.add_layer(job.layers[i]); });
   }
   host::located([] { return "loss"; }, [&] { builder.add_loss(job.loss); });
   return builder.take();

@@ -22,6 +22,7 @@ struct Model {
 };
 
 // `batch` holds one batch of the data, from which all shapes are inferred.
-Model build_model(const Job& job, const host::Registry& registry, host::Workspace& batch, int64_t classes);
+Model build_model(const Job& job, const host::Registry& registry, host::Workspace& batch,
+                  int64_t classes);
 
 }  // namespace opdock::train

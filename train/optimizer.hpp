@@ -12,9 +12,10 @@ std::vector<std::string> optimizer_names();
 // The operator whose attributes are that optimizer's settings.
 std::string optimizer_operator(const std::string& name);
 
-// Returns one whole training step: the model, its gradients and their updates. The optimizer's state
-// is added to the model's init net.
-host::Net build_training_step(Model& model, const host::Registry& registry, const OptimizerSpec& optimizer,
-                              const Schedule& schedule, int64_t steps_per_epoch);
+// Returns one whole training step: the model, its gradients and their updates. The optimizer's
+// state is added to the model's init net.
+host::Net build_training_step(Model& model, const host::Registry& registry,
+                              const OptimizerSpec& optimizer, const Schedule& schedule,
+                              int64_t steps_per_epoch);
 
 }  // namespace opdock::train

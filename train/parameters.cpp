@@ -7,7 +7,9 @@ namespace {
 
 using host::Attribute;
 
-host::Operator constant(float value) { return {.type = "ConstantFill", .attributes = {Attribute::real("value", value)}}; }
+host::Operator constant(float value) {
+  return {.type = "ConstantFill", .attributes = {Attribute::real("value", value)}};
+}
 
 int64_t integer_or(const host::Operator& op, std::string_view name, int64_t fallback) {
   const Attribute* attribute = op.find(name);
@@ -21,12 +23,14 @@ Order order_of(const host::Operator& op) {
 
 Shape kernel_of(const host::Operator& op, int rank) {
   if (const Attribute* kernels = op.find("kernels")) return given_shape(kernels->ints);
-  if (op.find("kernel_h") != nullptr) return given_shape(Shape{integer_or(op, "kernel_h", 0), integer_or(op, "kernel_w", 0)});
+  if (op.find("kernel_h") != nullptr)
+    return given_shape(Shape{integer_or(op, "kernel_h", 0), integer_or(op, "kernel_w", 0)});
   require(op.find("kernel") != nullptr, "the kernel size is missing");
   return given_shape(Shape::filled(rank, integer_or(op, "kernel", 0)));
 }
 
-std::vector<Parameter> listed_parameters(const LayerSpec& layer, const Shape& input, int64_t classes) {
+std::vector<Parameter> listed_parameters(const LayerSpec& layer, const Shape& input,
+                                         int64_t classes) {
   std::vector<Parameter> parameters;
   for (const ParameterSpec& spec : layer.parameters) {
     Shape shape;
@@ -36,7 +40,8 @@ std::vector<Parameter> listed_parameters(const LayerSpec& layer, const Shape& in
       } else if (std::get<InferredDim>(dim) == InferredDim::channels) {
         shape.append(ImageShape::of(input, order_of(layer.op)).channels);
       } else {
-        shape.append(std::get<InferredDim>(dim) == InferredDim::features ? input.count(1) : classes);
+        shape.append(std::get<InferredDim>(dim) == InferredDim::features ? input.count(1)
+                                                                         : classes);
       }
     }
     parameters.push_back({spec.name, shape, spec.fill, spec.is_trained});
@@ -55,15 +60,22 @@ std::vector<Parameter> parameters_of(const LayerSpec& layer, const Shape& input,
   const host::Operator fill = layer.fill.value_or(host::Operator{"XavierFill"});
   const auto image = [&] { return ImageShape::of(input, order_of(op)); };
   if (op.type == "FC") {
-    return {{"w", {size, input.count(canonical_axis(integer_or(op, "axis", 1), input.rank()))}, fill}, {"b", {size}, constant(0)}};
+    return {
+        {"w", {size, input.count(canonical_axis(integer_or(op, "axis", 1), input.rank()))}, fill},
+        {"b", {size}, constant(0)}};
   }
   if (op.type == "Conv") {
-    const ImageShape filters{size, image().channels / std::max<int64_t>(integer_or(op, "group", 1), 1), kernel_of(op, image().extent.rank())};
+    const ImageShape filters{size,
+                             image().channels / std::max<int64_t>(integer_or(op, "group", 1), 1),
+                             kernel_of(op, image().extent.rank())};
     return {{"w", filters.in(order_of(op)), fill}, {"b", {size}, constant(0)}};
   }
   if (op.type == "SpatialBN") {
     const Shape shape{image().channels};
-    return {{"scale", shape, constant(1)}, {"bias", shape, constant(0)}, {"mean", shape, constant(0), false}, {"var", shape, constant(1), false}};
+    return {{"scale", shape, constant(1)},
+            {"bias", shape, constant(0)},
+            {"mean", shape, constant(0), false},
+            {"var", shape, constant(1), false}};
   }
   if (op.type == "PRelu") return {{"slope", {image().channels}, constant(0.25F)}};
   return {};

@@ -25,7 +25,8 @@ std::vector<int64_t> first_rows(int64_t count) {
 // std::shuffle's order differs between standard libraries.
 void shuffle(std::vector<int64_t>& rows, uint64_t seed) {
   const RandomStream stream(seed);
-  for (int64_t i = std::ssize(rows) - 1; i > 0; --i) std::swap(rows[i], rows[stream.below(i, i + 1)]);
+  for (int64_t i = std::ssize(rows) - 1; i > 0; --i)
+    std::swap(rows[i], rows[stream.below(i, i + 1)]);
 }
 
 class Trainer {
@@ -36,10 +37,13 @@ class Trainer {
     steps_per_epoch_ = ceil_div(data_.train.size(), job.schedule.batch_size);
     feed_batch(data_.train, first_rows(data_.train.size()), 0);
     model_ = build_model(job, host.registry(), workspace_, data_.classes);
-    host::Net step = build_training_step(model_, host.registry(), job.optimizer, job.schedule, steps_per_epoch_);
+    host::Net step =
+        build_training_step(model_, host.registry(), job.optimizer, job.schedule, steps_per_epoch_);
     host::run_init_net(host, workspace_, model_.init, plan_options({}));
-    training_ = std::make_unique<host::Session>(host, workspace_, std::move(step), plan_options({kLossBlob}));
-    prediction_ = std::make_unique<host::Session>(host, workspace_, model_.predict, plan_options({kClassBlob}));
+    training_ = std::make_unique<host::Session>(host, workspace_, std::move(step),
+                                                plan_options({kLossBlob}));
+    prediction_ = std::make_unique<host::Session>(host, workspace_, model_.predict,
+                                                  plan_options({kClassBlob}));
     // What would fail after an epoch fails now.
     training_->plan();
     prediction_->plan();
@@ -48,7 +52,8 @@ class Trainer {
 
   TrainResult run() {
     TrainResult result;
-    for (const Parameter& parameter : model_.parameters) result.parameter_count += parameter.shape.count();
+    for (const Parameter& parameter : model_.parameters)
+      result.parameter_count += parameter.shape.count();
     for (int64_t epoch = 1; epoch <= job_.schedule.epochs; ++epoch) {
       Progress progress = train_epoch(epoch);
       result.train_seconds += progress.seconds;
@@ -75,7 +80,8 @@ class Trainer {
   }
 
   // Returns the rows that it fed.
-  std::span<const int64_t> feed_batch(const Dataset& set, std::span<const int64_t> rows, int64_t first) {
+  std::span<const int64_t> feed_batch(const Dataset& set, std::span<const int64_t> rows,
+                                      int64_t first) {
     rows = rows.subspan(first, std::min(job_.schedule.batch_size, std::ssize(rows) - first));
     set.feed(rows, workspace_, host_.allocator());
     return rows;
@@ -92,11 +98,13 @@ class Trainer {
       training_->run();
       const double loss = training_->output(kLossBlob).elements<float>().front();
       ++progress.step;
-      require(std::isfinite(loss), "the loss is ", loss, " at step ", progress.step, " of epoch ", epoch, "; try a lower rate");
+      require(std::isfinite(loss), "the loss is ", loss, " at step ", progress.step, " of epoch ",
+              epoch, "; try a lower rate");
       done += count;
       total_loss += loss * static_cast<double>(count);
       progress.loss = total_loss / static_cast<double>(done);
-      progress.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      progress.seconds =
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
       progress.examples_per_second = static_cast<double>(done) / progress.seconds;
       report(progress);
     }
@@ -110,7 +118,8 @@ class Trainer {
       const std::span<const int64_t> batch = feed_batch(set, rows, first);
       prediction_->run();
       const std::span<const int64_t> classes = prediction_->output(kClassBlob).elements<int64_t>();
-      require(classes.size() == batch.size(), "the model gives ", classes.size(), " predictions for ", batch.size(), " examples");
+      require(classes.size() == batch.size(), "the model gives ", classes.size(),
+              " predictions for ", batch.size(), " examples");
       for (size_t i = 0; i < batch.size(); ++i) right += classes[i] == set.labels[batch[i]] ? 1 : 0;
     }
     return static_cast<double>(right) / static_cast<double>(set.size());
@@ -138,6 +147,8 @@ class Trainer {
 
 }  // namespace
 
-TrainResult run_job(host::Host& host, const Job& job, const TrainOptions& options) { return Trainer(host, job, options).run(); }
+TrainResult run_job(host::Host& host, const Job& job, const TrainOptions& options) {
+  return Trainer(host, job, options).run();
+}
 
 }  // namespace opdock::train

@@ -32,7 +32,7 @@ struct TrainResult {
 
 struct TrainOptions {
   std::string output_folder;
-  host::PlanOptions plan;  // fetches and seed are the trainer's
+  host::PlanOptions plan;                       // fetches and seed are the trainer's
   std::function<void(const Progress&)> report;  // after every step and every evaluation
 };
 

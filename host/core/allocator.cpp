@@ -39,7 +39,8 @@ int64_t offset_in_huge_page(const std::byte* address) {
 
 std::byte* obtain(int64_t capacity, int64_t serial) {
   if (capacity < kLeastMapped) {
-    return static_cast<std::byte*>(std::aligned_alloc(OPD_ALIGNMENT, static_cast<size_t>(capacity)));
+    return static_cast<std::byte*>(
+        std::aligned_alloc(OPD_ALIGNMENT, static_cast<size_t>(capacity)));
   }
   const int64_t size = mapped_size(capacity);
   void* mapping = mmap(nullptr, static_cast<size_t>(size + kHugePage), PROT_READ | PROT_WRITE,
@@ -79,9 +80,10 @@ void Allocator::require_room(int64_t size) const {
 
 void Allocator::require_room_locked(int64_t size) const {
   if (size >= 0 && size <= limit_ - statistics_.in_use) return;
-  throw Error(concat("needs ", byte_size_text(size), " of tensor memory, but the limit is ",
-                     byte_size_text(limit_), " and ", byte_size_text(statistics_.in_use), " are in use"),
-              OPD_OUT_OF_MEMORY);
+  throw Error(
+      concat("needs ", byte_size_text(size), " of tensor memory, but the limit is ",
+             byte_size_text(limit_), " and ", byte_size_text(statistics_.in_use), " are in use"),
+      OPD_OUT_OF_MEMORY);
 }
 
 Buffer Allocator::allocate(int64_t size) {

@@ -101,7 +101,8 @@ void Value::allocate(Allocator& allocator, int64_t stored) {
     abi_.indices = make(indices, DType::int64, {stored});
     abi_.values = make(values, type_.dtype, shape().with(0, stored));
   } else {
-    require(shape().rank() == 2 && stored <= abi_.count, type_, " cannot store ", stored, " values");
+    require(shape().rank() == 2 && stored <= abi_.count, type_, " cannot store ", stored,
+            " values");
     abi_.offsets = make(offsets, DType::int64, {dim_sum(shape()[0], 1)});
     abi_.indices = make(indices, DType::int64, {stored});
     abi_.values = make(values, type_.dtype, {stored});

@@ -52,9 +52,13 @@ class Value {
   Tensor tensor() const { return Tensor(&abi_); }
   MutableTensor tensor() { return MutableTensor(&abi_); }
   template <class T>
-  T* data() { return tensor().data<T>(); }
+  T* data() {
+    return tensor().data<T>();
+  }
   template <class T>
-  std::span<const T> elements() const { return tensor().elements<T>(); }
+  std::span<const T> elements() const {
+    return tensor().elements<T>();
+  }
 
   // Takes a new type and drops the contents. Memory is kept for allocate.
   void describe(const ValueType& type);

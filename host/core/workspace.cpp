@@ -22,7 +22,8 @@ std::shared_ptr<const Buffer> Blob::derived(const std::string& key, FunctionRef<
 }
 
 void Workspace::set(const std::string& name, Value value) {
-  located([&] { return concat("'", name, "' (", value.type(), ")"); }, [&] { check_structure(value); });
+  located([&] { return concat("'", name, "' (", value.type(), ")"); },
+          [&] { check_structure(value); });
   create(name).edit() = std::move(value);
 }
 

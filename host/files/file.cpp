@@ -38,7 +38,8 @@ InputFile::~InputFile() { ::close(descriptor_); }
 int64_t InputFile::read(void* target, int64_t size) {
   int64_t done = 0;
   while (done < size) {
-    const ssize_t got = ::read(descriptor_, static_cast<char*>(target) + done, static_cast<size_t>(size - done));
+    const ssize_t got =
+        ::read(descriptor_, static_cast<char*>(target) + done, static_cast<size_t>(size - done));
     if (got == 0) break;
     if (got < 0 && errno != EINTR) fail("cannot read ", path_, ": ", last_error());
     if (got > 0) done += got;

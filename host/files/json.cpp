@@ -94,7 +94,8 @@ void JsonPath::allow_only(const std::vector<std::string>& keys) const {
   for (const auto& [key, value] : as<Json::Object>("an object")) {
     if (std::ranges::find(keys, key) != keys.end()) continue;
     const std::string near = suggestion(key, keys);
-    refuse(concat("has the unknown key '", key, "'", near.empty() ? "; it takes " + joined(keys) : near));
+    refuse(concat("has the unknown key '", key, "'",
+                  near.empty() ? "; it takes " + joined(keys) : near));
   }
 }
 
@@ -102,7 +103,8 @@ bool JsonPath::boolean() const { return as<bool>("true or false"); }
 
 int64_t JsonPath::integer(int64_t least, int64_t most) const {
   const double* number = std::get_if<double>(&json_->variant());
-  const bool is_whole = number != nullptr && std::trunc(*number) == *number && std::abs(*number) < 0x1p53;
+  const bool is_whole =
+      number != nullptr && std::trunc(*number) == *number && std::abs(*number) < 0x1p53;
   const int64_t value = is_whole ? static_cast<int64_t>(*number) : as<int64_t>("an integer");
   if (value < least) refuse(concat("should be at least ", least, ", but is ", value));
   if (value > most) refuse(concat("should be at most ", most, ", but is ", value));
@@ -125,7 +127,8 @@ const std::string& JsonPath::text() const { return as<std::string>("a string"); 
 size_t JsonPath::choice(const std::vector<std::string>& choices) const {
   const auto found = std::ranges::find(choices, text());
   if (found == choices.end()) {
-    refuse(concat("is '", text(), "', but should be one of ", joined(choices), suggestion(text(), choices)));
+    refuse(concat("is '", text(), "', but should be one of ", joined(choices),
+                  suggestion(text(), choices)));
   }
   return static_cast<size_t>(found - choices.begin());
 }
@@ -140,7 +143,8 @@ bool JsonPath::boolean_or(std::string_view key, bool fallback) const {
   return has(key) ? (*this)[key].boolean() : fallback;
 }
 
-int64_t JsonPath::integer_or(std::string_view key, int64_t fallback, int64_t least, int64_t most) const {
+int64_t JsonPath::integer_or(std::string_view key, int64_t fallback, int64_t least,
+                             int64_t most) const {
   return has(key) ? (*this)[key].integer(least, most) : fallback;
 }
 

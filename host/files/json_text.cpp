@@ -59,7 +59,8 @@ class TreeBuilder final : public nlohmann::json_sax<Library> {
   }
 
   bool open(Json json) {
-    require(open_.size() < kMaxJsonDepth, "JSON is nested deeper than the limit of ", kMaxJsonDepth);
+    require(open_.size() < kMaxJsonDepth, "JSON is nested deeper than the limit of ",
+            kMaxJsonDepth);
     open_.push_back({std::move(json)});
     return true;
   }

@@ -16,9 +16,7 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr int64_t kLongestHeader = 1 << 20;
 
 // "f4"
-std::string type_code(DType dtype) {
-  return concat(name_of(dtype).substr(0, 1), size_of(dtype));
-}
+std::string type_code(DType dtype) { return concat(name_of(dtype).substr(0, 1), size_of(dtype)); }
 
 struct Header {
   DType dtype = DType::none;
@@ -167,7 +165,8 @@ Value read_array(Allocator& allocator, InputFile& file) {
     for (int64_t at = 0; at < size; at += width) std::reverse(bytes + at, bytes + at + width);
   }
   if (header.dtype == DType::boolean) {
-    std::replace_if(bytes, bytes + size, [](std::byte b) { return b != std::byte{0}; }, std::byte{1});
+    std::replace_if(
+        bytes, bytes + size, [](std::byte b) { return b != std::byte{0}; }, std::byte{1});
   }
   if (header.is_fortran && header.shape.rank() > 1) return from_fortran_order(allocator, value);
   return value;
@@ -190,9 +189,13 @@ void write_npy(const Value& value, const std::string& path) {
   const int64_t size = round_up(preamble + std::ssize(header) + 1, 64) - preamble;
   header.resize(static_cast<size_t>(size - 1), ' ');
   header += '\n';
-  const char version_and_size[] = {1, 0, static_cast<char>(size % 256), static_cast<char>(size / 256)};
-  write_file(path, {kMagic, {version_and_size, sizeof version_and_size}, header,
-                    {reinterpret_cast<const char*>(tensor.bytes()), static_cast<size_t>(tensor.byte_size())}});
+  const char version_and_size[] = {1, 0, static_cast<char>(size % 256),
+                                   static_cast<char>(size / 256)};
+  write_file(path, {kMagic,
+                    {version_and_size, sizeof version_and_size},
+                    header,
+                    {reinterpret_cast<const char*>(tensor.bytes()),
+                     static_cast<size_t>(tensor.byte_size())}});
 }
 
 }  // namespace opdock::host

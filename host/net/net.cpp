@@ -55,8 +55,7 @@ Attribute Attribute::from_abi(const opd_attribute* attribute) {
         copy.nets.push_back(*reinterpret_cast<const Net*>(net));
       }
       break;
-    default:
-      fail("the attribute '", copy.name, "' has the unknown type ", given.type);
+    default: fail("the attribute '", copy.name, "' has the unknown type ", given.type);
   }
   return copy;
 }
@@ -114,9 +113,9 @@ std::vector<std::string> Net::default_outputs() const {
 }
 
 std::string_view describe_attribute_type(opd_attribute_type type) {
-  constexpr std::string_view kNames[] = {"any value",         "an integer",        "a number",
-                                         "a string",          "a net",             "a list of integers",
-                                         "a list of numbers", "a list of strings", "a list of nets"};
+  constexpr std::string_view kNames[] = {
+      "any value",          "an integer",        "a number",          "a string",      "a net",
+      "a list of integers", "a list of numbers", "a list of strings", "a list of nets"};
   return kNames[type];
 }
 

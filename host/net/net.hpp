@@ -16,7 +16,8 @@ struct Net;
 // A single value is a list of one.
 struct Attribute {
   std::string name;
-  opd_attribute_type type = OPD_ATTRIBUTE_ANY;  // no value, which is also how an empty list is stored
+  opd_attribute_type type =
+      OPD_ATTRIBUTE_ANY;  // no value, which is also how an empty list is stored
   std::vector<int64_t> ints;
   std::vector<float> floats;
   std::vector<std::string> strings;

@@ -38,13 +38,15 @@ Net read_net(const std::string& path) {
   std::string_view bytes = file;
   if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
   const NetFormat format = format_of(bytes);
-  return located([&] { return path; }, [&] {
-    // A binary net without operators may be all printable: its first tag is a line feed.
-    if (format != NetFormat::binary && bytes.starts_with('\n') && is_binary_net(bytes)) {
-      return parse_binary_net(bytes);
-    }
-    return parse_net(bytes, format);
-  });
+  return located(
+      [&] { return path; },
+      [&] {
+        // A binary net without operators may be all printable: its first tag is a line feed.
+        if (format != NetFormat::binary && bytes.starts_with('\n') && is_binary_net(bytes)) {
+          return parse_binary_net(bytes);
+        }
+        return parse_net(bytes, format);
+      });
 }
 
 void write_net(const Net& net, const std::string& path) {

@@ -60,9 +60,11 @@ Attribute read_attribute(const std::string& name, const JsonPath& json, int dept
   }
   for (const JsonPath& element : elements) {
     if (type == OPD_ATTRIBUTE_INT) {
-      attribute.ints.push_back(element->is_bool() ? (element.boolean() ? 1 : 0) : element.integer());
+      attribute.ints.push_back(element->is_bool() ? (element.boolean() ? 1 : 0)
+                                                  : element.integer());
     } else if (type == OPD_ATTRIBUTE_FLOAT) {
-      const double number = element.has(kNonFinite) ? element[kNonFinite].any_real() : element.real();
+      const double number =
+          element.has(kNonFinite) ? element[kNonFinite].any_real() : element.real();
       attribute.floats.push_back(static_cast<float>(number));
     } else if (type == OPD_ATTRIBUTE_STRING) {
       attribute.strings.push_back(element.has(kBytes) ? from_hex(element[kBytes]) : element.text());
@@ -96,8 +98,8 @@ std::optional<DeviceOption> read_device(const JsonPath& owner) {
 }
 
 Operator read_operator(const JsonPath& json, int depth) {
-  json.allow_only({"type", "inputs", "outputs", "args", "name", "engine", "device", "control_inputs",
-                   "domain", "version", "is_gradient", "debug_info"});
+  json.allow_only({"type", "inputs", "outputs", "args", "name", "engine", "device",
+                   "control_inputs", "domain", "version", "is_gradient", "debug_info"});
   return {.type = json["type"].text(),
           .inputs = json.texts_or_none("inputs"),
           .outputs = json.texts_or_none("outputs"),

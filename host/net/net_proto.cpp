@@ -56,7 +56,8 @@ Attribute read(wire::Argument& message, int depth) {
     attribute.nets.push_back(read(*message.mutable_n(), depth + 1));
   } else if (message.nets_size() > 0) {
     attribute.type = OPD_ATTRIBUTE_NETS;
-    for (wire::NetDef& net : *message.mutable_nets()) attribute.nets.push_back(read(net, depth + 1));
+    for (wire::NetDef& net : *message.mutable_nets())
+      attribute.nets.push_back(read(net, depth + 1));
   } else {
     message.clear_name();
     attribute.other_fields = message.SerializeAsString();
@@ -212,7 +213,8 @@ Net parse_binary_net(std::string_view bytes) {
   wire::NetDef message;
   require(parse_binary(bytes, message),
           "not a NetDef: the file is truncated, damaged or of another format, or nests nets deeper "
-          "than ", kMaxNetNesting);
+          "than ",
+          kMaxNetNesting);
   return read(message, 0);
 }
 
@@ -222,7 +224,8 @@ Net parse_text_net(std::string_view text) {
   parser.RecordErrorsTo(&errors);
   parser.SetRecursionLimit(kMostMessageLevels);
   wire::NetDef message;
-  if (!parser.ParseFromString(std::string(text), &message)) fail("not a text NetDef: ", errors.message);
+  if (!parser.ParseFromString(std::string(text), &message))
+    fail("not a text NetDef: ", errors.message);
   return read(message, 0);
 }
 

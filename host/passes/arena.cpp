@@ -10,13 +10,15 @@ namespace {
 // largest one.
 class Blocks {
  public:
-  Blocks(const Schedule& schedule, const std::vector<Region>& regions) : schedule_(schedule), regions_(regions) {}
+  Blocks(const Schedule& schedule, const std::vector<Region>& regions)
+      : schedule_(schedule), regions_(regions) {}
 
   size_t take(size_t region, int64_t size) {
     const size_t writer = regions_[region].users.front();
     auto found = first_idle(free_.lower_bound({size, 0}), free_.end(), writer);
     if (found == free_.end()) {
-      const auto smaller = first_idle(std::reverse_iterator(free_.lower_bound({size, 0})), free_.rend(), writer);
+      const auto smaller =
+          first_idle(std::reverse_iterator(free_.lower_bound({size, 0})), free_.rend(), writer);
       if (smaller != free_.rend()) found = std::prev(smaller.base());
     }
     size_t block = blocks_.size();
@@ -79,10 +81,12 @@ int64_t lay_out_arena(const Graph& graph, const Schedule& schedule, bool reuse, 
     const Region& region = regions[index];
     const GraphValue& first = graph.values[region.first];
     if (first.is_external || region.stored != kNone || !first.type.has_fixed_size()) continue;
-    for (; !in_use.empty() && in_use.begin()->first < region.users.front(); in_use.erase(in_use.begin())) {
+    for (; !in_use.empty() && in_use.begin()->first < region.users.front();
+         in_use.erase(in_use.begin())) {
       blocks.release(in_use.begin()->second);
     }
-    const int64_t size = dim_product(ceil_div(first.type.byte_size(), OPD_ALIGNMENT), OPD_ALIGNMENT);
+    const int64_t size =
+        dim_product(ceil_div(first.type.byte_size(), OPD_ALIGNMENT), OPD_ALIGNMENT);
     block_of[index] = blocks.take(index, size);
     if (reuse && !region.is_observed) in_use.emplace(region.users.back(), block_of[index]);
   }

@@ -150,7 +150,8 @@ class Differentiation : public Call {
     if (!passes_gradients(node) || std::ranges::count(has_gradient, 1) == 0) return;
     const opd_operator& definition = node.definition->abi;
     require(definition.gradient != OPD_GRADIENT_FORBIDDEN, "it must not be differentiated through");
-    require(definition.gradient == OPD_GRADIENT_MAKER, "a gradient is needed, but the plugin registers none");
+    require(definition.gradient == OPD_GRADIENT_MAKER,
+            "a gradient is needed, but the plugin registers none");
 
     std::vector<const char*> names;
     std::vector<int32_t> is_wanted;
@@ -184,13 +185,15 @@ class Differentiation : public Call {
       const std::string& gradient = input_gradients_[i];
       if (gradient.empty() || !states_[node.inputs[i]].is_wanted) continue;
       const auto promised = writable_.find(gradient);
-      require(promised == writable_.end() || promised->second, "its gradient maker never writes '", gradient, "'");
+      require(promised == writable_.end() || promised->second, "its gradient maker never writes '",
+              gradient, "'");
       states_[node.inputs[i]].parts.push_back(gradient);
     }
   }
 
   static size_t checked(int32_t index, size_t count) {
-    require(index >= 0 && static_cast<size_t>(index) < count, "its gradient maker asks for blob ", index, " of ", count);
+    require(index >= 0 && static_cast<size_t>(index) < count, "its gradient maker asks for blob ",
+            index, " of ", count);
     return static_cast<size_t>(index);
   }
 
@@ -207,7 +210,8 @@ class Differentiation : public Call {
   }
 
   void pass_gradient(int32_t index, const char* blob) {
-    input_gradients_[checked(index, node_->inputs.size())] = required_text(blob, "a gradient's name");
+    input_gradients_[checked(index, node_->inputs.size())] =
+        required_text(blob, "a gradient's name");
   }
 
   const char* temporary() {
@@ -220,7 +224,8 @@ class Differentiation : public Call {
     Operator op = Operator::from_abi(given);
     for (const std::string& output : op.outputs) {
       const auto found = writable_.find(output);
-      require(found != writable_.end(), "its gradient maker writes '", output, "', which is not its own");
+      require(found != writable_.end(), "its gradient maker writes '", output,
+              "', which is not its own");
       found->second = true;
     }
     if ((flags & OPD_EMIT_INHERIT) != 0) {
@@ -244,7 +249,8 @@ class Differentiation : public Call {
         const std::string& name = graph_.values[id].name;
         const ValueId old = std::exchange(current.try_emplace(name, id).first->second, id);
         if (old == id || !states_[old].is_snapshot_read) continue;
-        net.operators.push_back(operator_for_role(registry_, OPD_ROLE_IDENTITY, {name}, states_[old].snapshot));
+        net.operators.push_back(
+            operator_for_role(registry_, OPD_ROLE_IDENTITY, {name}, states_[old].snapshot));
         net.operators.back().device = node.op->device;
       }
       net.operators.push_back(*node.op);
@@ -269,7 +275,8 @@ class Differentiation : public Call {
 
 }  // namespace
 
-Differentiated differentiate(const Net& net, const Registry& registry, const GradientRequest& request) {
+Differentiated differentiate(const Net& net, const Registry& registry,
+                             const GradientRequest& request) {
   return Differentiation(net, registry).run(request);
 }
 

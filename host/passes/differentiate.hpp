@@ -26,6 +26,7 @@ struct Differentiated {
   std::map<std::string, std::string> gradients;
 };
 
-Differentiated differentiate(const Net& net, const Registry& registry, const GradientRequest& request);
+Differentiated differentiate(const Net& net, const Registry& registry,
+                             const GradientRequest& request);
 
 }  // namespace opdock::host

@@ -10,7 +10,8 @@ namespace {
 std::string abridged(const std::vector<std::string>& names) {
   constexpr size_t kMostShown = 8;
   if (names.size() <= kMostShown) return joined(names);
-  return concat(joined(std::span(names).first(kMostShown)), " and ", names.size() - kMostShown, " more");
+  return concat(joined(std::span(names).first(kMostShown)), " and ", names.size() - kMostShown,
+                " more");
 }
 
 void check_blobs(const Operator& op, const OperatorEntry& definition) {
@@ -31,7 +32,8 @@ void check_blobs(const Operator& op, const OperatorEntry& definition) {
     const auto output = static_cast<size_t>(pair.output);
     if (pair.is_required == 0 || input >= op.inputs.size() || output >= op.outputs.size()) continue;
     require(op.inputs[input] == op.outputs[output], "it updates '", op.inputs[input],
-            "' in place, so output ", output, " must have that name, not '", op.outputs[output], "'");
+            "' in place, so output ", output, " must have that name, not '", op.outputs[output],
+            "'");
   }
 }
 
@@ -55,7 +57,8 @@ NodeView::NodeView(const Operator& op, const OperatorEntry& definition) {
   // Attributes that the definition does not declare are ignored: published nets are full of them.
   for (const AttributeSpec& spec : definition.attributes) {
     const Attribute* given = op.find(spec.name);
-    const bool is_blank = given != nullptr && given->type == OPD_ATTRIBUTE_ANY && given->other_fields.empty();
+    const bool is_blank =
+        given != nullptr && given->type == OPD_ATTRIBUTE_ANY && given->other_fields.empty();
     if (given != nullptr && (!is_blank || spec.type > OPD_ATTRIBUTE_NET)) {
       attributes_.push_back(given_.emplace_back(*given, spec.type, false).abi());
     } else if (spec.default_view) {
@@ -87,7 +90,9 @@ ValueId Graph::add_value(std::string name) {
   return values.size() - 1;
 }
 
-std::string Graph::label() const { return net->name.empty() ? "the net" : "net '" + net->name + "'"; }
+std::string Graph::label() const {
+  return net->name.empty() ? "the net" : "net '" + net->name + "'";
+}
 
 std::string Graph::label(const GraphNode& node) const {
   const Operator& op = *node.op;
@@ -110,7 +115,8 @@ ValueViews::ValueViews(const Graph& graph, const std::vector<ValueId>& ids) {
   for (const ValueId id : ids) pointers_.push_back(&views_.emplace_back(graph.values[id].abi()));
 }
 
-GraphNode make_node(std::shared_ptr<const Operator> op, const OperatorEntry& definition, size_t position) {
+GraphNode make_node(std::shared_ptr<const Operator> op, const OperatorEntry& definition,
+                    size_t position) {
   check_blobs(*op, definition);
   auto view = std::make_unique<const NodeView>(*op, definition);
   return {std::move(op), &definition, std::move(view), position};

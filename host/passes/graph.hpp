@@ -20,7 +20,7 @@ using ValueId = size_t;
 inline constexpr size_t kNone = SIZE_MAX;
 
 struct GraphValue {
-  std::string name;  // of the blob that it is a version of
+  std::string name;          // of the blob that it is a version of
   bool is_external = false;  // read before the net writes it
   bool is_final = true;      // the blob's last version
   bool is_fetched = false;
@@ -63,7 +63,9 @@ struct GraphNode {
   std::string fallback;  // what this node does instead of what the net asked for
 
   const Slot& input_slot(size_t index) const { return definition->inputs.at(index, inputs.size()); }
-  const Slot& output_slot(size_t index) const { return definition->outputs.at(index, outputs.size()); }
+  const Slot& output_slot(size_t index) const {
+    return definition->outputs.at(index, outputs.size());
+  }
   bool reads_elements(size_t input) const { return !input_slot(input).is(OPD_SLOT_SHAPE_ONLY); }
   bool has_side_effect() const {
     return definition->is(OPD_OPERATOR_SIDE_EFFECT | OPD_OPERATOR_COLLECTIVE);
@@ -99,7 +101,8 @@ class ValueViews {
 };
 
 // A node for an operator, checked against its definition; the caller fills in its values.
-GraphNode make_node(std::shared_ptr<const Operator> op, const OperatorEntry& definition, size_t position);
+GraphNode make_node(std::shared_ptr<const Operator> op, const OperatorEntry& definition,
+                    size_t position);
 
 // An operator of the type that holds a role.
 Operator operator_for_role(const Registry& registry, opd_role role, std::vector<std::string> inputs,

@@ -10,7 +10,8 @@ namespace {
 
 class Inference {
  public:
-  Inference(Graph& graph, const Registry& registry) : graph_(graph), registry_(registry), shapes_(registry) {}
+  Inference(Graph& graph, const Registry& registry)
+      : graph_(graph), registry_(registry), shapes_(registry) {}
 
   void run() {
     std::vector<GraphNode> nodes = std::exchange(graph_.nodes, {});
@@ -28,17 +29,19 @@ class Inference {
 
   void add(GraphNode node) {
     std::vector<WriteBack> write_backs;
-    located([&] { return graph_.label(node); }, [&] {
-      std::vector<opd_storage> storages = infer_storage(node);
-      if (node.dispatch == Dispatch::densify) {
-        write_backs = densify(node);
-        std::ranges::fill(storages, OPD_DENSE);
-      }
-      infer_shapes(node, storages);
-    });
+    located([&] { return graph_.label(node); },
+            [&] {
+              std::vector<opd_storage> storages = infer_storage(node);
+              if (node.dispatch == Dispatch::densify) {
+                write_backs = densify(node);
+                std::ranges::fill(storages, OPD_DENSE);
+              }
+              infer_shapes(node, storages);
+            });
     const size_t position = node.position;
     graph_.nodes.push_back(std::move(node));
-    for (const WriteBack& back : write_backs) convert(back.dense, back.original, back.storage, position);
+    for (const WriteBack& back : write_backs)
+      convert(back.dense, back.original, back.storage, position);
   }
 
   std::string describe_storages(const GraphNode& node) const {
@@ -54,7 +57,8 @@ class Inference {
     opd_dispatch dispatch = OPD_DISPATCH_DENSE;
     for (const ValueId id : node.inputs) {
       const auto storage = static_cast<opd_storage>(graph_.values[id].type.storage);
-      if (storage != OPD_DENSE && node.reads_elements(inputs.size())) dispatch = OPD_DISPATCH_DENSIFY;
+      if (storage != OPD_DENSE && node.reads_elements(inputs.size()))
+        dispatch = OPD_DISPATCH_DENSIFY;
       inputs.push_back(storage);
     }
     const bool reads_sparse = dispatch == OPD_DISPATCH_DENSIFY;
@@ -72,16 +76,19 @@ class Inference {
       fail("it does not support inputs stored as ", describe_storages(node));
     }
     for (const opd_storage storage : outputs) {
-      require(storage == OPD_DENSE || (dispatch != OPD_DISPATCH_DENSE && storage > 0 && storage <= OPD_CSR),
+      require(storage == OPD_DENSE ||
+                  (dispatch != OPD_DISPATCH_DENSE && storage > 0 && storage <= OPD_CSR),
               "its storage inference gives an output a storage type that its kernel cannot write");
     }
-    if (dispatch != OPD_DISPATCH_SPARSE) dispatch = reads_sparse ? OPD_DISPATCH_DENSIFY : OPD_DISPATCH_DENSE;
+    if (dispatch != OPD_DISPATCH_SPARSE)
+      dispatch = reads_sparse ? OPD_DISPATCH_DENSIFY : OPD_DISPATCH_DENSE;
     node.dispatch = static_cast<Dispatch>(dispatch);
     return outputs;
   }
 
   std::vector<WriteBack> densify(GraphNode& node) {
-    node.fallback = concat(node.op->type, " has no sparse kernel for ", describe_storages(node), ", so");
+    node.fallback =
+        concat(node.op->type, " has no sparse kernel for ", describe_storages(node), ", so");
     std::vector<WriteBack> write_backs;
     std::vector<std::string> converted;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -92,32 +99,36 @@ class Inference {
       node.inputs[i] = dense_form(sparse, node.position);
       for (size_t o = 0; o < node.outputs.size(); ++o) {
         const ValueId output = node.outputs[o];
-        if (node.definition->find_pair(i, o) == nullptr || graph_.values[output].name != input.name) continue;
+        if (node.definition->find_pair(i, o) == nullptr || graph_.values[output].name != input.name)
+          continue;
         node.outputs[o] = graph_.add_value(input.name + " (dense)");
         write_backs.push_back({node.outputs[o], output, input.type.storage});
       }
     }
-    node.fallback += concat(" ", joined(converted), converted.size() == 1 ? " is" : " are", " made dense");
+    node.fallback +=
+        concat(" ", joined(converted), converted.size() == 1 ? " is" : " are", " made dense");
     node.dispatch = Dispatch::dense;
     return write_backs;
   }
 
   ValueId dense_form(ValueId sparse, size_t position) {
-    if (const auto found = dense_forms_.find(sparse); found != dense_forms_.end()) return found->second;
+    if (const auto found = dense_forms_.find(sparse); found != dense_forms_.end())
+      return found->second;
     const ValueId dense = graph_.add_value(graph_.values[sparse].name + " (dense)");
     convert(sparse, dense, Storage::dense, position);
     return dense_forms_[sparse] = dense;
   }
 
   void convert(ValueId from, ValueId to, Storage storage, size_t position) {
-    auto op = std::make_shared<Operator>(
-        operator_for_role(registry_, OPD_ROLE_CONVERT_STORAGE, {graph_.values[from].name}, graph_.values[to].name));
+    auto op = std::make_shared<Operator>(operator_for_role(
+        registry_, OPD_ROLE_CONVERT_STORAGE, {graph_.values[from].name}, graph_.values[to].name));
     op->set(Attribute::text("stype", std::string(name_of(storage))));
     GraphNode node = make_node(op, registry_.for_role(OPD_ROLE_CONVERT_STORAGE), position);
     node.inputs = {from};
     node.outputs = {to};
     const std::vector<opd_storage> storages = infer_storage(node);
-    require(node.dispatch == Dispatch::sparse, op->type, " cannot convert ", graph_.values[from].type, " to ", storage);
+    require(node.dispatch == Dispatch::sparse, op->type, " cannot convert ",
+            graph_.values[from].type, " to ", storage);
     infer_shapes(node, storages);
     graph_.nodes.push_back(std::move(node));
   }

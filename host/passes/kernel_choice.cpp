@@ -38,19 +38,23 @@ size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntr
 }
 
 [[noreturn]] void refuse(const Graph& graph, const GraphNode& node,
-                         const std::vector<const KernelEntry*>& kernels, const std::string& declined) {
+                         const std::vector<const KernelEntry*>& kernels,
+                         const std::string& declined) {
   require(declined.empty(), "every kernel declined: ", declined);
-  if (kernels.empty()) decline("no plugin has a ", node.dispatch == Dispatch::sparse ? "sparse " : "", "cpu kernel for it");
+  if (kernels.empty())
+    decline("no plugin has a ", node.dispatch == Dispatch::sparse ? "sparse " : "",
+            "cpu kernel for it");
   // Explain by the kernel that fits furthest.
   const KernelEntry* nearest = *std::ranges::max_element(
       kernels, {}, [&](const KernelEntry* kernel) { return refused_input(graph, node, *kernel); });
   const size_t input = refused_input(graph, node, *nearest);
-  require(input != kNone, "its only kernel belongs to the engine '", nearest->engine, "', which the net does not name");
+  require(input != kNone, "its only kernel belongs to the engine '", nearest->engine,
+          "', which the net does not name");
   std::vector<std::string> signatures;
   signatures.reserve(kernels.size());
   for (const KernelEntry* kernel : kernels) signatures.push_back(kernel->signature());
-  fail("the input '", node.op->inputs[input], "' is ", graph.values[node.inputs[input]].type, ", but should be ",
-       joined(nearest->dtypes_of(input), " or "),
+  fail("the input '", node.op->inputs[input], "' is ", graph.values[node.inputs[input]].type,
+       ", but should be ", joined(nearest->dtypes_of(input), " or "),
        kernels.size() > 1 ? "; the kernels take " + joined(signatures, " or ") : "");
 }
 
@@ -58,7 +62,8 @@ size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntr
 
 class KernelInstance::Setup : public Call {
  public:
-  Setup(Host& host, const Graph& graph, const GraphNode& node) : host_(host), graph_(graph), node_(node) {}
+  Setup(Host& host, const Graph& graph, const GraphNode& node)
+      : host_(host), graph_(graph), node_(node) {}
 
   KernelInstance create(const KernelEntry& entry) {
     kernel_.entry_ = &entry;
@@ -82,11 +87,14 @@ class KernelInstance::Setup : public Call {
   }
 
  private:
-  void derived(int32_t input, const char* key, uint64_t size, opd_derive_fn derive, void* user, const void** memory) {
+  void derived(int32_t input, const char* key, uint64_t size, opd_derive_fn derive, void* user,
+               const void** memory) {
     require(input >= 0 && input < std::ssize(node_.inputs), "there is no input ", input);
     const GraphValue& value = graph_.values[node_.inputs[static_cast<size_t>(input)]];
-    require(value.is_constant, "'", value.name, "' is no constant, so nothing can be derived from it");
-    const std::string full_key = concat(kernel_.entry_->plugin->name(), "/", size, "/", text_or_empty(key));
+    require(value.is_constant, "'", value.name,
+            "' is no constant, so nothing can be derived from it");
+    const std::string full_key =
+        concat(kernel_.entry_->plugin->name(), "/", size, "/", text_or_empty(key));
     kernel_.derived_.push_back(value.source->derived(full_key, [&] {
       Buffer buffer = host_.allocator().allocate(static_cast<int64_t>(size));
       finish(derive(user, buffer.data()));
@@ -105,11 +113,13 @@ void KernelInstance::Destroy::operator()(void* instance) const {
   if (entry->abi.destroy != nullptr) entry->abi.destroy(entry->abi.user, instance);
 }
 
-KernelInstance KernelInstance::choose(Host& host, const Graph& graph, GraphNode& node, const PlanOptions& options) {
+KernelInstance KernelInstance::choose(Host& host, const Graph& graph, GraphNode& node,
+                                      const PlanOptions& options) {
   if (!needs_kernel(node)) return {};
   std::vector<const KernelEntry*> kernels = host.registry().kernels_for(*node.definition);
   std::erase_if(kernels, [&](const KernelEntry* kernel) {
-    return kernel->device != "cpu" || kernel->abi.dispatch != static_cast<opd_dispatch>(node.dispatch);
+    return kernel->device != "cpu" ||
+           kernel->abi.dispatch != static_cast<opd_dispatch>(node.dispatch);
   });
   std::string declined;
   for (const std::string_view engine : engines_for(*node.op, options)) {
@@ -118,8 +128,10 @@ KernelInstance KernelInstance::choose(Host& host, const Graph& graph, GraphNode&
       try {
         KernelInstance created = Setup(host, graph, node).create(*kernel);
         if (engine.empty() && !node.op->engine.empty()) {
-          node.fallback += concat(node.fallback.empty() ? "" : "; ", node.op->type, " runs on the default engine, as '",
-                                  node.op->engine, declined.empty() ? "' has no kernel for it" : "' declined: ", declined);
+          node.fallback +=
+              concat(node.fallback.empty() ? "" : "; ", node.op->type,
+                     " runs on the default engine, as '", node.op->engine,
+                     declined.empty() ? "' has no kernel for it" : "' declined: ", declined);
         }
         return created;
       } catch (const Error& error) {

@@ -16,7 +16,8 @@ class KernelInstance {
   KernelInstance() = default;
 
   // Notes in the node if it falls back from the engine that the net names.
-  static KernelInstance choose(Host& host, const Graph& graph, GraphNode& node, const PlanOptions& options);
+  static KernelInstance choose(Host& host, const Graph& graph, GraphNode& node,
+                               const PlanOptions& options);
 
   const KernelEntry* entry() const { return entry_; }
   void* instance() const { return instance_.get(); }

@@ -9,7 +9,8 @@ void place(const Graph& graph, const Registry& registry, const PlanOptions& opti
     return;
   }
   for (const GraphNode& node : graph.nodes) {
-    const std::optional<DeviceOption>& wanted = node.op->device ? node.op->device : graph.net->device;
+    const std::optional<DeviceOption>& wanted =
+        node.op->device ? node.op->device : graph.net->device;
     if (!wanted || wanted->type == 0) continue;
     std::string name = concat("type ", wanted->type);
     for (const DeviceEntry* device : registry.devices()) {

@@ -12,7 +12,10 @@ namespace {
 class Rewriting : public Call {
  public:
   Rewriting(Graph& graph, const Registry& registry)
-      : graph_(graph), registry_(registry), writers_(graph.writers()), readers_(graph.values.size()),
+      : graph_(graph),
+        registry_(registry),
+        writers_(graph.writers()),
+        readers_(graph.values.size()),
         is_replaced_(graph.nodes.size()) {
     for (size_t position = 0; position < graph.nodes.size(); ++position) {
       const GraphNode& node = graph.nodes[position];
@@ -46,7 +49,8 @@ class Rewriting : public Call {
     for (size_t position = 0; position < old.size(); ++position) {
       if (!is_replaced_[position]) graph_.nodes.push_back(std::move(old[position]));
       const auto found = replacements_.find(position);
-      if (found != replacements_.end()) std::ranges::move(found->second, std::back_inserter(graph_.nodes));
+      if (found != replacements_.end())
+        std::ranges::move(found->second, std::back_inserter(graph_.nodes));
     }
     check_order();
     return true;
@@ -85,7 +89,8 @@ class Rewriting : public Call {
   }
 
   const opd_value* value(const char* blob) {
-    return find(blob) == kNone ? nullptr : &value_views_.emplace_back(graph_.values[find(blob)].abi());
+    return find(blob) == kNone ? nullptr
+                               : &value_views_.emplace_back(graph_.values[find(blob)].abi());
   }
 
   int64_t writer(const char* blob) {
@@ -126,7 +131,9 @@ class Rewriting : public Call {
 
   // Whether the new nodes can stand where the last of the old ones did.
   bool keeps_order(std::span<const int64_t> positions, const std::vector<GraphNode>& nodes) const {
-    const auto is_old = [&](int64_t position) { return std::ranges::binary_search(positions, position); };
+    const auto is_old = [&](int64_t position) {
+      return std::ranges::binary_search(positions, position);
+    };
     const auto is_written_anew = [&](ValueId id) {
       return std::ranges::any_of(nodes, [&](const GraphNode& node) {
         return std::ranges::find(node.outputs, id) != node.outputs.end();
@@ -134,7 +141,8 @@ class Rewriting : public Call {
     };
     for (const int64_t position : positions) {
       const GraphNode& old = graph_.nodes[checked(position)];
-      if (is_replaced_[checked(position)] || !old.control_inputs.empty() || !old.fallback.empty()) return false;
+      if (is_replaced_[checked(position)] || !old.control_inputs.empty() || !old.fallback.empty())
+        return false;
       for (const ValueId id : old.outputs) {
         if (graph_.values[id].is_observed() && !is_written_anew(id)) return false;
         for (const int64_t reader : readers_[id]) {
@@ -145,13 +153,15 @@ class Rewriting : public Call {
     return true;
   }
 
-  opd_status replace(const int64_t* first_position, int64_t position_count, const opd_node* const* given,
-                     int64_t node_count) {
+  opd_status replace(const int64_t* first_position, int64_t position_count,
+                     const opd_node* const* given, int64_t node_count) {
     const auto positions = items(first_position, position_count);
-    require(!positions.empty() && std::ranges::is_sorted(positions), "the positions to replace must ascend");
+    require(!positions.empty() && std::ranges::is_sorted(positions),
+            "the positions to replace must ascend");
     const size_t last = checked(positions.back());
     std::vector<GraphNode> nodes;
-    for (const opd_node* node : items(given, node_count)) nodes.push_back(read_node(node, graph_.nodes[last]));
+    for (const opd_node* node : items(given, node_count))
+      nodes.push_back(read_node(node, graph_.nodes[last]));
     if (!keeps_order(positions, nodes)) return OPD_UNSUPPORTED;
     for (const int64_t position : positions) is_replaced_[checked(position)] = true;
     replacements_[last] = std::move(nodes);
@@ -164,10 +174,12 @@ class Rewriting : public Call {
     for (const GraphValue& value : graph_.values) exists.push_back(value.source != nullptr);
     for (const GraphNode& node : graph_.nodes) {
       for (const ValueId id : node.inputs) {
-        require(exists[id], node.op->type, " would read '", graph_.values[id].name, "' before it is written");
+        require(exists[id], node.op->type, " would read '", graph_.values[id].name,
+                "' before it is written");
       }
       for (const ValueId id : node.outputs) {
-        require(!exists[id], node.op->type, " would write '", graph_.values[id].name, "' a second time");
+        require(!exists[id], node.op->type, " would write '", graph_.values[id].name,
+                "' a second time");
         exists[id] = true;
       }
     }
@@ -190,11 +202,12 @@ class Rewriting : public Call {
 
 void rewrite(Graph& graph, const Registry& registry) {
   for (const RewriteEntry* entry : registry.rewrites()) {
-    located([&] { return concat("the rewrite '", entry->name, "'"); }, [&] {
-      if (!Rewriting(graph, registry).apply(*entry)) return;
-      prune(graph);
-      infer(graph, registry);
-    });
+    located([&] { return concat("the rewrite '", entry->name, "'"); },
+            [&] {
+              if (!Rewriting(graph, registry).apply(*entry)) return;
+              prune(graph);
+              infer(graph, registry);
+            });
   }
 }
 

@@ -31,7 +31,8 @@ void prune(Graph& graph) {
   is_needed.reserve(graph.values.size());
   for (const GraphValue& value : graph.values) is_needed.push_back(value.is_observed());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!node->has_side_effect() && std::ranges::none_of(node->outputs, [&](ValueId id) { return is_needed[id]; })) {
+    if (!node->has_side_effect() &&
+        std::ranges::none_of(node->outputs, [&](ValueId id) { return is_needed[id]; })) {
       node->op = nullptr;
       continue;
     }
@@ -43,7 +44,8 @@ void prune(Graph& graph) {
 
 void bind_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options) {
   constexpr size_t kMostListed = 20;
-  const std::unordered_set<std::string_view> variable(options.variable_inputs.begin(), options.variable_inputs.end());
+  const std::unordered_set<std::string_view> variable(options.variable_inputs.begin(),
+                                                      options.variable_inputs.end());
   std::unordered_set<ValueId> missing;
   std::string list;
   const auto bind = [&](ValueId id, const GraphNode* reader) {
@@ -53,7 +55,9 @@ void bind_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options)
     if (blob == nullptr || blob->value().type().kind == OPD_ABSENT) {
       if (!missing.insert(id).second || missing.size() > kMostListed) return;
       list += concat("\n  '", value.name, "'",
-                     reader != nullptr ? concat(", read by operator ", reader->position, " (", reader->op->type, ")") : "",
+                     reader != nullptr ? concat(", read by operator ", reader->position, " (",
+                                                reader->op->type, ")")
+                                       : "",
                      suggestion(value.name, workspace.names()));
       return;
     }
@@ -72,8 +76,10 @@ void bind_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options)
     if (graph.values[id].is_fetched) bind(id, nullptr);
   }
   if (missing.empty()) return;
-  fail(graph.label(), " has ", missing.size(), missing.size() == 1 ? " missing input" : " missing inputs",
-       ", neither fed nor written before use:", list, missing.size() > kMostListed ? "\n  ..." : "");
+  fail(graph.label(), " has ", missing.size(),
+       missing.size() == 1 ? " missing input" : " missing inputs",
+       ", neither fed nor written before use:", list,
+       missing.size() > kMostListed ? "\n  ..." : "");
 }
 
 Graph analyse(std::shared_ptr<const Net> net, const Registry& registry, Workspace& workspace,

@@ -4,7 +4,8 @@
 
 namespace opdock::host {
 
-Schedule::Schedule(const Graph& graph, const Sharing& sharing) : predecessors_(sharing.overwritten_after) {
+Schedule::Schedule(const Graph& graph, const Sharing& sharing)
+    : predecessors_(sharing.overwritten_after) {
   // A write after a write, or after a read, needs no edge unless both use the same memory.
   const std::vector<size_t> writers = graph.writers();
   size_t last_side_effect = kNone;

@@ -7,9 +7,9 @@
 
 namespace opdock::host {
 
-// Nodes are dealt into lanes, each of which runs in order. For the first few lanes, every node knows
-// how far each has come before it starts. That answers `precedes` at once, and exactly for nets that
-// are no wider than those lanes; beyond them it errs towards "no".
+// Nodes are dealt into lanes, each of which runs in order. For the first few lanes, every node
+// knows how far each has come before it starts. That answers `precedes` at once, and exactly for
+// nets that are no wider than those lanes; beyond them it errs towards "no".
 class Schedule {
  public:
   // One node after another.

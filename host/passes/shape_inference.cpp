@@ -10,8 +10,8 @@ void check_dimensions(const Shape& shape) {
   int64_t product = sizeof(double);
   for (const int64_t dim : shape) {
     require(dim >= kUnknown, "the inferred shape ", shape, " has a negative dimension");
-    require(!__builtin_mul_overflow(product, std::max<int64_t>(dim, 1), &product), "the shape ", shape,
-            " is too large for 64-bit offsets");
+    require(!__builtin_mul_overflow(product, std::max<int64_t>(dim, 1), &product), "the shape ",
+            shape, " is too large for 64-bit offsets");
   }
 }
 
@@ -34,7 +34,8 @@ const std::vector<ShapeInference::Output>& ShapeInference::run(const GraphNode& 
 
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const ValueType& type = outputs_[i].type;
-    require(type.kind != OPD_ABSENT, "its inference does not describe the output '", node.op->outputs[i], "'");
+    require(type.kind != OPD_ABSENT, "its inference does not describe the output '",
+            node.op->outputs[i], "'");
     if (!node.output_slot(i).is(OPD_SLOT_VIEW)) continue;
     require(type.kind == inputs[0]->kind && type.dtype == Tensor(inputs[0]).dtype() &&
                 agree(type.shape.count(), inputs[0]->count),
@@ -58,7 +59,8 @@ void ShapeInference::set_output(int32_t index, const opd_value* description) {
     type.type_name = registry_.type(given.type_name).name.c_str();
   } else if (given.kind == OPD_TENSOR) {
     type.dtype = static_cast<DType>(given.dtype);
-    require(dtype_named(name_of(type.dtype)).has_value(), "output ", index, " should be a tensor, but has no valid dtype");
+    require(dtype_named(name_of(type.dtype)).has_value(), "output ", index,
+            " should be a tensor, but has no valid dtype");
   } else {
     require(given.kind == OPD_STRINGS, "output ", index, " has the unknown kind ", given.kind);
   }

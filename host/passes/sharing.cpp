@@ -8,7 +8,10 @@ namespace {
 class Sharer {
  public:
   Sharer(const Graph& graph, const SharingRules& rules)
-      : graph_(graph), rules_(rules), needed_until_(graph.values.size(), 0), is_read_(graph.values.size()) {
+      : graph_(graph),
+        rules_(rules),
+        needed_until_(graph.values.size(), 0),
+        is_read_(graph.values.size()) {
     result_.placements.resize(graph.values.size());
     result_.overwritten_after.resize(graph.nodes.size());
     for (size_t index = 0; index < graph.nodes.size(); ++index) {
@@ -82,7 +85,8 @@ class Sharer {
     const Slot& slot = node.output_slot(output);
     Placement placement;
     if (slot.is(OPD_SLOT_VIEW)) {
-      if (can_view(id, region_of(node.inputs[0]))) return join(id, {Source::view, 0, region_of(node.inputs[0])});
+      if (can_view(id, region_of(node.inputs[0])))
+        return join(id, {Source::view, 0, region_of(node.inputs[0])});
       placement = {Source::copy, 0};
     } else {
       placement = choose_memory(index, output);
@@ -118,7 +122,8 @@ class Sharer {
     const GraphNode& node = graph_.nodes[index];
     const ValueId id = node.outputs[output];
     const auto applies = [&](const opd_in_place& pair) {
-      return static_cast<size_t>(pair.output) == output && static_cast<size_t>(pair.input) < node.inputs.size();
+      return static_cast<size_t>(pair.output) == output &&
+             static_cast<size_t>(pair.input) < node.inputs.size();
     };
     for (const opd_in_place& pair : node.definition->in_place) {
       if (!applies(pair) || pair.is_required == 0) continue;
@@ -132,7 +137,8 @@ class Sharer {
     }
     for (const opd_in_place& pair : node.definition->in_place) {
       const auto input = static_cast<size_t>(pair.input);
-      if (applies(pair) && is_worth_overwriting(index, input, output) && can_overwrite(index, input, output)) {
+      if (applies(pair) && is_worth_overwriting(index, input, output) &&
+          can_overwrite(index, input, output)) {
         return {Source::in_place, input, region_of(node.inputs[input])};
       }
     }
@@ -143,10 +149,12 @@ class Sharer {
     const GraphNode& node = graph_.nodes[index];
     const GraphValue& from = graph_.values[node.inputs[input]];
     const GraphValue& to = graph_.values[node.outputs[output]];
-    if (!node.reads_elements(input) || from.type != to.type || !to.type.has_fixed_size()) return false;
+    if (!node.reads_elements(input) || from.type != to.type || !to.type.has_fixed_size())
+      return false;
     const size_t region = region_of(node.inputs[input]);
     if (blob_of(region) != nullptr) return true;
-    const bool is_only_reader = result_.regions[region].users.size() - states_[region].first_reader <= 1;
+    const bool is_only_reader =
+        result_.regions[region].users.size() - states_[region].first_reader <= 1;
     return rules_.reuse && (!rules_.is_parallel || is_only_reader);
   }
 
@@ -158,7 +166,8 @@ class Sharer {
     if (blob != nullptr && blob->name != graph_.values[node.outputs[output]].name) return false;
     // The same memory may come in twice, but only where the kernel expects that.
     for (size_t other = 0; other < node.inputs.size(); ++other) {
-      if (other == input || !node.reads_elements(other) || region_of(node.inputs[other]) != region) continue;
+      if (other == input || !node.reads_elements(other) || region_of(node.inputs[other]) != region)
+        continue;
       if (node.definition->find_pair(other, output) == nullptr ||
           graph_.values[node.inputs[other]].type != graph_.values[node.inputs[input]].type) {
         return false;
@@ -177,6 +186,8 @@ class Sharer {
 
 }  // namespace
 
-Sharing share_memory(const Graph& graph, const SharingRules& rules) { return Sharer(graph, rules).run(); }
+Sharing share_memory(const Graph& graph, const SharingRules& rules) {
+  return Sharer(graph, rules).run();
+}
 
 }  // namespace opdock::host

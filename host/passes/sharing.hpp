@@ -9,12 +9,12 @@
 namespace opdock::host {
 
 enum class Source {
-  fresh,         // new memory
-  absent,        // nobody reads it, and the kernel can leave it out
-  view,          // the memory of `input`, unchanged
-  in_place,      // the memory of `input`, overwritten
-  copy,          // a view that needs memory of its own
-  copy_to_update // must be in place, but `input` is still needed: the kernel updates a copy
+  fresh,          // new memory
+  absent,         // nobody reads it, and the kernel can leave it out
+  view,           // the memory of `input`, unchanged
+  in_place,       // the memory of `input`, overwritten
+  copy,           // a view that needs memory of its own
+  copy_to_update  // must be in place, but `input` is still needed: the kernel updates a copy
 };
 
 struct Placement {
@@ -40,8 +40,8 @@ struct Sharing {
 };
 
 struct SharingRules {
-  bool reuse = true;        // also run in place where the net does not ask for it
-  bool is_parallel = false; // but never so that one node must wait for another
+  bool reuse = true;                       // also run in place where the net does not ask for it
+  bool is_parallel = false;                // but never so that one node must wait for another
   std::vector<bool> skips_unread_outputs;  // by node
 };
 

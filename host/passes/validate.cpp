@@ -12,7 +12,8 @@ namespace {
   std::map<std::string, size_t> uses;
   for (const Operator& op : graph.net->operators) {
     const OperatorKey key = OperatorKey::of(op);
-    if (registry.find(key) == nullptr) ++uses[key.version == 0 ? key.name : concat(key.name, "@", key.version)];
+    if (registry.find(key) == nullptr)
+      ++uses[key.version == 0 ? key.name : concat(key.name, "@", key.version)];
   }
   const std::vector<std::string> known = registry.operator_names();
   std::string list;
@@ -21,7 +22,8 @@ namespace {
     list += concat("\n  '", name, "'", count > 1 ? concat(", ", count, " times") : "",
                    ++listed <= kMostSuggestions ? suggestion(name, known) : "");
   }
-  fail(graph.label(), " uses ", uses.size(), uses.size() == 1 ? " unknown operator" : " unknown operators",
+  fail(graph.label(), " uses ", uses.size(),
+       uses.size() == 1 ? " unknown operator" : " unknown operators",
        ", which no loaded plugin defines:", list);
 }
 

@@ -19,8 +19,9 @@ opd_status Call::record(void* host, const char* message) noexcept {
 
 void Call::raise(opd_status status) {
   const std::string cause = std::exchange(cause_, {});
-  throw Error(cause.empty() ? concat("the plugin returned status ", status, " and gave no cause") : cause,
-              status == OPD_OK ? OPD_FAILED : status);
+  throw Error(
+      cause.empty() ? concat("the plugin returned status ", status, " and gave no cause") : cause,
+      status == OPD_OK ? OPD_FAILED : status);
 }
 
 }  // namespace opdock::host

@@ -50,7 +50,8 @@ class Call {
 
   // Throws the recorded cause unless the callback, and all that it asked of the host, succeeded.
   void finish(opd_status status) {
-    if (status != OPD_OK || !cause_.empty()) [[unlikely]] raise(status);
+    if (status != OPD_OK || !cause_.empty()) [[unlikely]]
+      raise(status);
   }
 
   template <class Derived>
@@ -73,7 +74,8 @@ class Call {
     }
   };
   // One that returns a value gives zero or null instead.
-  template <class Derived, class Result, class... Arguments, Result (Derived::*Method)(Arguments...)>
+  template <class Derived, class Result, class... Arguments,
+            Result (Derived::*Method)(Arguments...)>
     requires(!std::is_void_v<Result>)
   struct Thunk<Method> {
     static Result call(void* host, Arguments... arguments) noexcept {

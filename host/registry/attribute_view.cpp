@@ -13,7 +13,8 @@ opd_attribute_type element_of(opd_attribute_type type) {
 
 }  // namespace
 
-AttributeView::AttributeView(const Attribute& attribute, opd_attribute_type declared, bool is_default) {
+AttributeView::AttributeView(const Attribute& attribute, opd_attribute_type declared,
+                             bool is_default) {
   abi_.struct_size = sizeof abi_;
   abi_.name = attribute.name.c_str();
   abi_.type = declared == OPD_ATTRIBUTE_ANY ? attribute.type : declared;
@@ -21,8 +22,9 @@ AttributeView::AttributeView(const Attribute& attribute, opd_attribute_type decl
   abi_.count = std::ssize(attribute.ints) + std::ssize(attribute.floats) +
                std::ssize(attribute.strings) + std::ssize(attribute.nets);
   const auto require_type = [&](bool fits) {
-    require(fits, "the attribute '", attribute.name, "' should be ", describe_attribute_type(declared),
-            ", but is ", attribute.other_fields.empty() ? describe_attribute_type(attribute.type) : "a tensor");
+    require(fits, "the attribute '", attribute.name, "' should be ",
+            describe_attribute_type(declared), ", but is ",
+            attribute.other_fields.empty() ? describe_attribute_type(attribute.type) : "a tensor");
   };
   const opd_attribute_type wanted = element_of(abi_.type);
   const opd_attribute_type given = element_of(attribute.type);

@@ -12,7 +12,8 @@ OperatorKey OperatorKey::parse(std::string_view text) {
   if (at != std::string_view::npos) {
     int64_t version = 0;
     const auto [end, error] = std::from_chars(text.begin() + at + 1, text.end(), version);
-    if (error == std::errc() && end == text.end()) return {std::string(text.substr(0, at)), version};
+    if (error == std::errc() && end == text.end())
+      return {std::string(text.substr(0, at)), version};
   }
   return {std::string(text)};
 }
@@ -95,25 +96,28 @@ OperatorEntry::OperatorEntry(Plugin& owner, const opd_operator* definition)
   const std::string domain = text_or_empty(abi.domain);
   key = {(domain.empty() ? "" : domain + "::") + required_text(abi.name, "an operator's name"),
          std::max(abi.version, 1)};
-  located([&] { return "the operator " + key.name; }, [&] {
-    require(abi.infer != nullptr, "it has no inference");
-    require((abi.gradient == OPD_GRADIENT_MAKER) == (abi.make_gradient != nullptr),
-            "make_gradient must be set exactly when its gradient is OPD_GRADIENT_MAKER");
-    inputs = Slots(abi.inputs, abi.input_count);
-    outputs = Slots(abi.outputs, abi.output_count);
-    for (const Slot& slot : outputs.all()) {
-      require(!slot.is(OPD_SLOT_VIEW) || inputs.least() > 0, "it has a view but needs no input");
-    }
-    for (const opd_attribute_spec* spec : items(abi.attributes, abi.attribute_count)) {
-      AttributeSpec copy = read_spec(spec);
-      require(find_attribute(copy.name) == nullptr, "it declares '", copy.name, "' twice");
-      attributes.push_back(std::move(copy));
-    }
-    for (const opd_in_place* pair : items(abi.in_place, abi.in_place_count)) {
-      in_place.push_back(read_struct(pair, "an in-place pair"));
-      require(in_place.back().input >= 0 && in_place.back().output >= 0, "an in-place pair is negative");
-    }
-  });
+  located([&] { return "the operator " + key.name; },
+          [&] {
+            require(abi.infer != nullptr, "it has no inference");
+            require((abi.gradient == OPD_GRADIENT_MAKER) == (abi.make_gradient != nullptr),
+                    "make_gradient must be set exactly when its gradient is OPD_GRADIENT_MAKER");
+            inputs = Slots(abi.inputs, abi.input_count);
+            outputs = Slots(abi.outputs, abi.output_count);
+            for (const Slot& slot : outputs.all()) {
+              require(!slot.is(OPD_SLOT_VIEW) || inputs.least() > 0,
+                      "it has a view but needs no input");
+            }
+            for (const opd_attribute_spec* spec : items(abi.attributes, abi.attribute_count)) {
+              AttributeSpec copy = read_spec(spec);
+              require(find_attribute(copy.name) == nullptr, "it declares '", copy.name, "' twice");
+              attributes.push_back(std::move(copy));
+            }
+            for (const opd_in_place* pair : items(abi.in_place, abi.in_place_count)) {
+              in_place.push_back(read_struct(pair, "an in-place pair"));
+              require(in_place.back().input >= 0 && in_place.back().output >= 0,
+                      "an in-place pair is negative");
+            }
+          });
 }
 
 const AttributeSpec* OperatorEntry::find_attribute(std::string_view name) const {
@@ -160,7 +164,8 @@ bool KernelEntry::accepts(size_t input, DType dtype) const {
 
 bool KernelEntry::ties_with(const KernelEntry& other) const {
   if (key.name != other.key.name || key.version != other.key.version || device != other.device ||
-      engine != other.engine || abi.dispatch != other.abi.dispatch || abi.priority != other.abi.priority) {
+      engine != other.engine || abi.dispatch != other.abi.dispatch ||
+      abi.priority != other.abi.priority) {
     return false;
   }
   for (size_t i = 0; i < std::max(dtypes.size(), other.dtypes.size()); ++i) {
@@ -173,7 +178,8 @@ bool KernelEntry::ties_with(const KernelEntry& other) const {
 std::string KernelEntry::signature() const {
   std::vector<std::string> lists;
   lists.reserve(dtypes.size());
-  for (const std::vector<DType>& list : dtypes) lists.push_back(list.empty() ? "any" : joined(list, "|"));
+  for (const std::vector<DType>& list : dtypes)
+    lists.push_back(list.empty() ? "any" : joined(list, "|"));
   return "(" + joined(lists) + ")";
 }
 

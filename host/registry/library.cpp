@@ -19,10 +19,12 @@ void require_whole_file(const std::string& path) {
   InputFile file(path);
   Elf64_Ehdr header{};
   const int64_t got = file.read(&header, sizeof header);
-  require(std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && file.size(), path, " is not a shared object");
+  require(std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && file.size(), path,
+          " is not a shared object");
   const auto size = static_cast<uint64_t>(file.size().value_or(0));
   const auto require_within = [&](uint64_t offset, uint64_t length) {
-    require(got == sizeof header && offset <= size && length <= size - offset, path, " is truncated");
+    require(got == sizeof header && offset <= size && length <= size - offset, path,
+            " is truncated");
   };
   require_within(0, sizeof header);
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phoff != sizeof header) return;
@@ -46,7 +48,8 @@ PluginLibrary open_plugin_library(const std::string& path) {
     const char* cause = dlerror();  // Boost's own code is always "Bad file descriptor"
     fail("cannot load ", path, ": ", cause != nullptr ? std::string(cause) : error.message());
   }
-  require(library->has(OPD_ENTRY_SYMBOL), path, " is no opdock plugin: it does not export ", OPD_ENTRY_SYMBOL);
+  require(library->has(OPD_ENTRY_SYMBOL), path, " is no opdock plugin: it does not export ",
+          OPD_ENTRY_SYMBOL);
   auto* entry = &library->get<std::remove_pointer_t<opd_plugin_entry_fn>>(OPD_ENTRY_SYMBOL);
   return {entry, library, file};
 }

@@ -22,14 +22,17 @@ class Registration : public Call {
   }
 
  private:
-  void add_operator(const opd_operator* given) { offerings_.operators.emplace_back(plugin_, given); }
+  void add_operator(const opd_operator* given) {
+    offerings_.operators.emplace_back(plugin_, given);
+  }
   void add_kernel(const opd_kernel* given) { offerings_.kernels.emplace_back(plugin_, given); }
 
   void add_type(const opd_type* given) {
     const opd_type type = read_struct(given, "a type");
     const std::string name = required_text(type.name, "a type's name");
     require(type.destroy != nullptr, "the type ", name, " has no destroy function");
-    require((type.save == nullptr) == (type.load == nullptr) && (type.save == nullptr) == (type.clone == nullptr),
+    require((type.save == nullptr) == (type.load == nullptr) &&
+                (type.save == nullptr) == (type.clone == nullptr),
             "the type ", name, " must have all of save, load and clone, or none");
     offerings_.types.push_back({&plugin_, type, name});
   }
@@ -52,7 +55,8 @@ class Registration : public Call {
   }
 
   void add_property(const char* name, const char* value) {
-    offerings_.properties.emplace_back(required_text(name, "a property's name"), text_or_empty(value));
+    offerings_.properties.emplace_back(required_text(name, "a property's name"),
+                                       text_or_empty(value));
   }
 
   Plugin& plugin_;
@@ -61,7 +65,8 @@ class Registration : public Call {
 
 }  // namespace
 
-Plugin::Plugin(PluginLibrary library, LogSink log) : library_(std::move(library)), log_(std::move(log)) {
+Plugin::Plugin(PluginLibrary library, LogSink log)
+    : library_(std::move(library)), log_(std::move(log)) {
   host_table_.struct_size = sizeof host_table_;
   host_table_.host = this;
   host_table_.abi_version = OPD_ABI_VERSION;

@@ -41,7 +41,8 @@ auto values_of(const Map& map) {
 
 void Registry::add(const Offerings& offerings) {
   for (const OperatorEntry& entry : offerings.operators) {
-    add_unique(operators_[entry.key.name], entry.key.version, entry, "the operator " + entry.full_name());
+    add_unique(operators_[entry.key.name], entry.key.version, entry,
+               "the operator " + entry.full_name());
     if (entry.abi.role == OPD_ROLE_NONE) continue;
     add_unique(roles_, entry.abi.role, entry, concat("the ", role_name(entry.abi.role), " role"));
   }
@@ -50,9 +51,12 @@ void Registry::add(const Offerings& offerings) {
     for (const KernelEntry* other : kernels) {
       if (!entry.ties_with(*other)) continue;
       clash(concat("a ", entry.device, " kernel for ", entry.key.name, entry.signature(),
-                   " with the same engine and priority"), *other->plugin, *entry.plugin);
+                   " with the same engine and priority"),
+            *other->plugin, *entry.plugin);
     }
-    const auto is_lower = [&](const KernelEntry* other) { return other->abi.priority < entry.abi.priority; };
+    const auto is_lower = [&](const KernelEntry* other) {
+      return other->abi.priority < entry.abi.priority;
+    };
     kernels.insert(std::ranges::find_if(kernels, is_lower), &entry);
   }
   for (const TypeEntry& entry : offerings.types) {
@@ -77,7 +81,8 @@ const OperatorEntry* Registry::find(const OperatorKey& key) const {
 
 const OperatorEntry& Registry::at(std::string_view type) const {
   const OperatorEntry* entry = find(OperatorKey::parse(type));
-  if (entry == nullptr) fail("no plugin defines the operator '", type, "'", suggestion(type, operator_names()));
+  if (entry == nullptr)
+    fail("no plugin defines the operator '", type, "'", suggestion(type, operator_names()));
   return *entry;
 }
 
@@ -91,7 +96,9 @@ std::vector<const KernelEntry*> Registry::kernels_for(const OperatorEntry& defin
   const auto found = kernels_.find(definition.key.name);
   if (found == kernels_.end()) return {};
   std::vector<const KernelEntry*> kernels = found->second;
-  std::erase_if(kernels, [&](const KernelEntry* kernel) { return kernel->key.version != definition.key.version; });
+  std::erase_if(kernels, [&](const KernelEntry* kernel) {
+    return kernel->key.version != definition.key.version;
+  });
   return kernels;
 }
 
@@ -119,7 +126,8 @@ std::vector<const DeviceEntry*> Registry::devices() const { return values_of(dev
 
 std::vector<const RewriteEntry*> Registry::rewrites() const {
   std::vector<const RewriteEntry*> all = values_of(rewrites_);
-  std::ranges::stable_sort(all, std::greater(), [](const RewriteEntry* entry) { return entry->abi.priority; });
+  std::ranges::stable_sort(all, std::greater(),
+                           [](const RewriteEntry* entry) { return entry->abi.priority; });
   return all;
 }
 

@@ -19,16 +19,18 @@ class Chain {
 
   void run(const RunState& state, Trace* trace) const {
     size_t next = 0;
-    located([&] { return state.graph.label(steps_[next]->node()); }, [&] {
-      for (; next < steps_.size(); ++next) {
-        if (state.stop.load(std::memory_order_relaxed)) throw Error("the run was cancelled", OPD_CANCELLED);
-        if (trace == nullptr) [[likely]] {
-          steps_[next]->run();
-        } else {
-          run_timed(*steps_[next], (*trace)[indices_[next]]);
-        }
-      }
-    });
+    located([&] { return state.graph.label(steps_[next]->node()); },
+            [&] {
+              for (; next < steps_.size(); ++next) {
+                if (state.stop.load(std::memory_order_relaxed))
+                  throw Error("the run was cancelled", OPD_CANCELLED);
+                if (trace == nullptr) [[likely]] {
+                  steps_[next]->run();
+                } else {
+                  run_timed(*steps_[next], (*trace)[indices_[next]]);
+                }
+              }
+            });
   }
 
  private:
@@ -82,7 +84,8 @@ class DagExecutor final : public Executor {
   void run(Trace* trace) override {
     trace_ = trace;
     has_failed_ = false;
-    for (Task& task : tasks_) task.waiting_for.store(task.predecessor_count, std::memory_order_relaxed);
+    for (Task& task : tasks_)
+      task.waiting_for.store(task.predecessor_count, std::memory_order_relaxed);
     group_->run(first_tasks_);
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
@@ -133,7 +136,8 @@ std::unique_ptr<Executor> make_simple_executor(RunState& state, std::deque<Step>
   return std::make_unique<SimpleExecutor>(state, steps);
 }
 
-std::unique_ptr<Executor> make_dag_executor(RunState& state, std::deque<Step>& steps, const Schedule& schedule) {
+std::unique_ptr<Executor> make_dag_executor(RunState& state, std::deque<Step>& steps,
+                                            const Schedule& schedule) {
   return std::make_unique<DagExecutor>(state, steps, schedule);
 }
 

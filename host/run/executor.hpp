@@ -29,6 +29,7 @@ class Executor {
 
 // The arguments must outlive the executor.
 std::unique_ptr<Executor> make_simple_executor(RunState& state, std::deque<Step>& steps);
-std::unique_ptr<Executor> make_dag_executor(RunState& state, std::deque<Step>& steps, const Schedule& schedule);
+std::unique_ptr<Executor> make_dag_executor(RunState& state, std::deque<Step>& steps,
+                                            const Schedule& schedule);
 
 }  // namespace opdock::host

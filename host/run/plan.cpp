@@ -11,7 +11,8 @@ namespace {
 NetType net_type_of(const Net& net, const PlanOptions& options) {
   if (options.net_type) return *options.net_type;
   // Caffe2 has several names for executors of each kind.
-  const bool is_dag = net.type.ends_with("dag") || net.type.starts_with("async_") || net.type == "parallel";
+  const bool is_dag =
+      net.type.ends_with("dag") || net.type.starts_with("async_") || net.type == "parallel";
   return is_dag ? NetType::dag : NetType::simple;
 }
 
@@ -23,8 +24,8 @@ uint64_t seed_for(const Net& net, uint64_t seed) {
 
 }  // namespace
 
-Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net, const PlanOptions& options,
-           std::atomic<bool>& stop)
+Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net,
+           const PlanOptions& options, std::atomic<bool>& stop)
     : host_(host),
       workspace_(workspace),
       graph_(analyse(std::move(net), host.registry(), workspace, options)),
@@ -34,9 +35,11 @@ Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net, con
       blob_count_(workspace.size()) {
   std::vector<KernelInstance> kernels = choose_kernels(options);
   SharingRules rules{options.reuse_memory, net_type_ == NetType::dag && host.pool().size() > 1};
-  for (const KernelInstance& kernel : kernels) rules.skips_unread_outputs.push_back(kernel.skips_unread_outputs());
+  for (const KernelInstance& kernel : kernels)
+    rules.skips_unread_outputs.push_back(kernel.skips_unread_outputs());
   Sharing sharing = share_memory(graph_, rules);
-  const Schedule schedule = rules.is_parallel ? Schedule(graph_, sharing) : Schedule(graph_.nodes.size());
+  const Schedule schedule =
+      rules.is_parallel ? Schedule(graph_, sharing) : Schedule(graph_.nodes.size());
   arena_.size = lay_out_arena(graph_, schedule, options.reuse_memory, sharing);
   check_memory(sharing);
   arena_.buffer = host.allocator().allocate(arena_.size);
@@ -50,7 +53,8 @@ Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net, con
     for (const ValueId id : node.inputs) inputs.push_back(values[id]);
     for (const ValueId id : node.outputs) {
       const Placement& placement = sharing.placements[id];
-      const Region* region = placement.region == kNone ? nullptr : &sharing.regions[placement.region];
+      const Region* region =
+          placement.region == kNone ? nullptr : &sharing.regions[placement.region];
       const bool is_fixed = region != nullptr && region->first == id && region->arena_offset >= 0;
       outputs.push_back({values[id], placement.source, placement.input, is_fixed});
     }
@@ -69,11 +73,12 @@ std::vector<KernelInstance> Plan::choose_kernels(const PlanOptions& options) {
   std::vector<KernelInstance> kernels;
   kernels.reserve(graph_.nodes.size());
   for (GraphNode& node : graph_.nodes) {
-    located([&] { return graph_.label(node); }, [&] {
-      kernels.push_back(KernelInstance::choose(host_, graph_, node, options));
-      require(node.fallback.empty() || options.fallback != FallbackPolicy::fail,
-              "the fallback policy is 'fail', and this is one: ", node.fallback);
-    });
+    located([&] { return graph_.label(node); },
+            [&] {
+              kernels.push_back(KernelInstance::choose(host_, graph_, node, options));
+              require(node.fallback.empty() || options.fallback != FallbackPolicy::fail,
+                      "the fallback policy is 'fail', and this is one: ", node.fallback);
+            });
     if (!node.fallback.empty() && options.fallback == FallbackPolicy::warn) {
       host_.warn_once(node.fallback, concat(graph_.label(node), ": ", node.fallback));
     }
@@ -87,38 +92,48 @@ std::vector<KernelInstance> Plan::choose_kernels(const PlanOptions& options) {
 void Plan::check_memory(const Sharing& sharing) const {
   int64_t total = arena_.size;
   const Region* largest = nullptr;
-  const auto type_of = [&](const Region* region) -> const ValueType& { return graph_.values[region->first].type; };
+  const auto type_of = [&](const Region* region) -> const ValueType& {
+    return graph_.values[region->first].type;
+  };
   for (const Region& region : sharing.regions) {
     if (graph_.values[region.first].is_external || !type_of(&region).has_fixed_size()) continue;
     if (region.arena_offset < 0) total = dim_sum(total, type_of(&region).byte_size());
-    if (largest == nullptr || type_of(&region).byte_size() > type_of(largest).byte_size()) largest = &region;
+    if (largest == nullptr || type_of(&region).byte_size() > type_of(largest).byte_size())
+      largest = &region;
   }
   if (largest == nullptr) return;
-  located([&] {
-    return concat(graph_.label(graph_.nodes[largest->users.front()]), " makes '",
-                  graph_.values[largest->first].name, "' as ", type_of(largest), ", and the plan");
-  }, [&] { host_.allocator().require_room(total); });
+  located(
+      [&] {
+        return concat(graph_.label(graph_.nodes[largest->users.front()]), " makes '",
+                      graph_.values[largest->first].name, "' as ", type_of(largest),
+                      ", and the plan");
+      },
+      [&] { host_.allocator().require_room(total); });
 }
 
-// For each value of the graph, the object that holds it in a run. In-place outputs use their input's.
+// For each value of the graph, the object that holds it in a run. In-place outputs use their
+// input's.
 std::vector<Value*> Plan::make_values(const Sharing& sharing) {
   std::vector<Value*> values(graph_.values.size());
   for (ValueId id = 0; id < values.size(); ++id) {
     // Steps write through this only for a blob that run() has opened for editing.
-    if (const Blob* blob = graph_.values[id].source) values[id] = const_cast<Value*>(&blob->value());
+    if (const Blob* blob = graph_.values[id].source)
+      values[id] = const_cast<Value*>(&blob->value());
   }
   for (const GraphNode& node : graph_.nodes) {
     for (const ValueId id : node.outputs) {
       const Placement& placement = sharing.placements[id];
       const ValueType& type = graph_.values[id].type;
-      if (placement.source == Source::in_place || (placement.source == Source::view && !type.is_dense())) {
+      if (placement.source == Source::in_place ||
+          (placement.source == Source::view && !type.is_dense())) {
         values[id] = values[node.inputs[placement.input]];
         continue;
       }
       values[id] = &values_.emplace_back();
       if (placement.source == Source::absent) {
         values[id]->describe({.dtype = type.dtype, .shape = type.shape});
-      } else if (const int64_t offset = sharing.regions[placement.region].arena_offset; offset >= 0) {
+      } else if (const int64_t offset = sharing.regions[placement.region].arena_offset;
+                 offset >= 0) {
         values[id]->describe(type);
         values[id]->borrow(arena_.buffer.data() + offset);
       }
@@ -151,7 +166,9 @@ bool Plan::fits_workspace() {
   if (workspace_.size() == blob_count_) return true;
   // A blob that has appeared since must be kept up to date, if the net writes it.
   for (const GraphValue& value : graph_.values) {
-    if (value.is_final && !value.is_external && !value.is_stored && workspace_.find(value.name) != nullptr) return false;
+    if (value.is_final && !value.is_external && !value.is_stored &&
+        workspace_.find(value.name) != nullptr)
+      return false;
   }
   blob_count_ = workspace_.size();
   return true;

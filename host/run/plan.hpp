@@ -49,7 +49,8 @@ class Plan {
   std::vector<KernelInstance> choose_kernels(const PlanOptions& options);
   void check_memory(const Sharing& sharing) const;
   std::vector<Value*> make_values(const Sharing& sharing);
-  void note_inputs_and_outputs(const Sharing& sharing, const std::vector<Value*>& values, const PlanOptions& options);
+  void note_inputs_and_outputs(const Sharing& sharing, const std::vector<Value*>& values,
+                               const PlanOptions& options);
   void commit(Store& store);
 
   Host& host_;

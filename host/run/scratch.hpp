@@ -17,7 +17,8 @@ class Scratch {
     const int64_t start = used_;
     const int64_t end = dim_sum(start, dim_product(ceil_div(size, OPD_ALIGNMENT), OPD_ALIGNMENT));
     const bool fits = block_.data() != nullptr && end <= block_.capacity();
-    std::byte* memory = fits ? block_.data() + start : overflow_.emplace_back(allocator_->allocate(size)).data();
+    std::byte* memory =
+        fits ? block_.data() + start : overflow_.emplace_back(allocator_->allocate(size)).data();
     used_ = end;
     return memory;
   }

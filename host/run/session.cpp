@@ -4,7 +4,8 @@
 
 namespace opdock::host {
 
-Session::Session(Host& host, Workspace& workspace, std::shared_ptr<const Net> net, PlanOptions options)
+Session::Session(Host& host, Workspace& workspace, std::shared_ptr<const Net> net,
+                 PlanOptions options)
     : host_(host), workspace_(workspace), net_(std::move(net)), options_(std::move(options)) {}
 
 const Plan& Session::plan() {
@@ -33,7 +34,8 @@ void Session::run(Trace* trace) {
 }
 
 const Value& Session::output(std::string_view name) const {
-  require(last_success_ != nullptr, "'", name, "' cannot be read: the net has not run, or its last run failed");
+  require(last_success_ != nullptr, "'", name,
+          "' cannot be read: the net has not run, or its last run failed");
   const Value* value = last_success_->fetched(name);
   require(value != nullptr, "'", name, "' cannot be read: it is not among the session's fetches");
   return *value;

@@ -8,19 +8,25 @@ namespace opdock::host {
 
 Step::Step(RunState& state, const GraphNode& node, KernelInstance kernel, Scratch& scratch,
            std::vector<const Value*> inputs, std::vector<StepOutput> outputs)
-    : state_(state), node_(node), kernel_(std::move(kernel)), scratch_(scratch), inputs_(std::move(inputs)),
+    : state_(state),
+      node_(node),
+      kernel_(std::move(kernel)),
+      scratch_(scratch),
+      inputs_(std::move(inputs)),
       outputs_(std::move(outputs)) {
   bool is_late = false;
   arguments_.reserve(inputs_.size() + outputs_.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {
     arguments_.push_back(inputs_[i]->abi());
     const GraphValue& planned = state.graph.values[node.inputs[i]];
-    if (node.input_slot(i).is(OPD_SLOT_READ_BY_INFERENCE) && !planned.is_constant && planned.inferred_contents.empty()) {
+    if (node.input_slot(i).is(OPD_SLOT_READ_BY_INFERENCE) && !planned.is_constant &&
+        planned.inferred_contents.empty()) {
       inference_reads_contents_ = true;
     }
     is_late = is_late || inference_reads_contents_ || !planned.type.shape.is_known();
   }
-  if (is_late) late_ = std::make_unique<LateInference>(LateInference{ShapeInference(state.host.registry())});
+  if (is_late)
+    late_ = std::make_unique<LateInference>(LateInference{ShapeInference(state.host.registry())});
 
   is_routine_ = !is_late && !node.definition->is(OPD_OPERATOR_RANDOM);
   for (size_t o = 0; o < outputs_.size(); ++o) {
@@ -30,8 +36,8 @@ Step::Step(RunState& state, const GraphNode& node, KernelInstance kernel, Scratc
     const ValueType& type = state.graph.values[node.outputs[o]].type;
     const bool is_ready = output.source == Source::absent ||
                           (output.source == Source::in_place && type.shape.count() > 0) ||
-                          (output.source == Source::fresh && output.is_fixed && type.shape.count() > 0 &&
-                           !node.output_slot(o).is(OPD_SLOT_INFERRED));
+                          (output.source == Source::fresh && output.is_fixed &&
+                           type.shape.count() > 0 && !node.output_slot(o).is(OPD_SLOT_INFERRED));
     is_routine_ = is_routine_ && is_ready;
   }
 
@@ -69,8 +75,11 @@ void Step::run_with_preparation() {
   for (size_t o = 0; o < outputs_.size(); ++o) prepare_output(o);
   if (kernel_.entry() == nullptr || !has_work()) return;
   if (node_.definition->is(OPD_OPERATOR_RANDOM)) {
-    const std::optional<DeviceOption>& device = node_.op->device ? node_.op->device : state_.graph.net->device;
-    const uint64_t seed = device && device->random_seed ? state_.seed ^ mix_bits(*device->random_seed + 1ULL) : state_.seed;
+    const std::optional<DeviceOption>& device =
+        node_.op->device ? node_.op->device : state_.graph.net->device;
+    const uint64_t seed = device && device->random_seed
+                              ? state_.seed ^ mix_bits(*device->random_seed + 1ULL)
+                              : state_.seed;
     context_.seed = RandomStream(RandomStream(seed).word(node_.position)).word(state_.run_number);
   }
   call_kernel();
@@ -115,14 +124,16 @@ void Step::prepare_output(size_t index) {
     type.storage = planned.type.storage;
     contents = &result.contents;
     require(planned.type.admits(type) && (type.shape.is_known() || !planned.type.shape.is_known()),
-            "its inference gave '", planned.name, "' as ", planned.type, " at planning, but now as ", type);
+            "its inference gave '", planned.name, "' as ", planned.type,
+            " at planning, but now as ", type);
   }
 
   Value& value = *output.value;
   Allocator& allocator = state_.host.allocator();
   const Value* input = output.input == kNone ? nullptr : inputs_[output.input];
   if (output.source == Source::in_place || output.source == Source::copy_to_update) {
-    require(type == input->type(), "'", planned.name, "' is updated in place, so it cannot become ", type);
+    require(type == input->type(), "'", planned.name, "' is updated in place, so it cannot become ",
+            type);
   }
   if (&value == input) return;
   if (!output.is_fixed) value.describe(type);
@@ -143,12 +154,14 @@ void Step::prepare_output(size_t index) {
 
 bool Step::has_work() const {
   return node_.has_side_effect() || std::ranges::any_of(outputs_, [](const StepOutput& output) {
-           return output.source != Source::absent && !(output.value->type().is_dense() && output.value->abi()->count == 0);
+           return output.source != Source::absent &&
+                  !(output.value->type().is_dense() && output.value->abi()->count == 0);
          });
 }
 
 StepOutput& Step::output_at(int32_t index) {
-  require(index >= 0 && index < std::ssize(outputs_) && outputs_[static_cast<size_t>(index)].source != Source::absent,
+  require(index >= 0 && index < std::ssize(outputs_) &&
+              outputs_[static_cast<size_t>(index)].source != Source::absent,
           "its kernel asks for output ", index, ", which is not there");
   return outputs_[static_cast<size_t>(index)];
 }
@@ -166,9 +179,11 @@ void Step::allocate_output(int32_t index, const int64_t* shape, int64_t stored) 
 
 void Step::set_object(int32_t index, void* object) {
   Value& value = *output_at(index).value;
-  require(value.type().kind == OPD_OBJECT && object != nullptr, "output ", index, " takes no such object");
+  require(value.type().kind == OPD_OBJECT && object != nullptr, "output ", index,
+          " takes no such object");
   const TypeEntry& type = state_.host.registry().type(value.type().type_name);
-  const auto pin = type.plugin->pin("the blob '" + node_.op->outputs[static_cast<size_t>(index)] + "'");
+  const auto pin =
+      type.plugin->pin("the blob '" + node_.op->outputs[static_cast<size_t>(index)] + "'");
   value.hold({object, [&type, pin](void* held) { type.abi.destroy(type.abi.user, held); }});
 }
 

@@ -20,7 +20,8 @@ CompressedFile::~CompressedFile() { gzclose(file_); }
 int64_t CompressedFile::read(void* target, int64_t size) {
   int64_t done = 0;
   while (done < size) {
-    const int got = gzread(file_, static_cast<char*>(target) + done, static_cast<unsigned>(std::min<int64_t>(size - done, 1 << 30)));
+    const int got = gzread(file_, static_cast<char*>(target) + done,
+                           static_cast<unsigned>(std::min<int64_t>(size - done, 1 << 30)));
     int code = Z_OK;
     gzerror(file_, &code);
     if (code == Z_ERRNO) fail("cannot read it: ", std::generic_category().message(errno));

@@ -19,7 +19,8 @@ struct Dataset {
 
   int64_t size() const { return std::ssize(labels); }
   // Puts the examples in `rows` into the workspace, reusing its memory.
-  void feed(std::span<const int64_t> rows, host::Workspace& workspace, host::Allocator& allocator) const;
+  void feed(std::span<const int64_t> rows, host::Workspace& workspace,
+            host::Allocator& allocator) const;
 };
 
 struct TrainingData {

@@ -8,6 +8,7 @@
 namespace opdock::train {
 
 // Images of rank 3 get a channel axis.
-Dataset read_idx_dataset(host::Allocator& allocator, const std::string& images, const std::string& labels);
+Dataset read_idx_dataset(host::Allocator& allocator, const std::string& images,
+                         const std::string& labels);
 
 }  // namespace opdock::train

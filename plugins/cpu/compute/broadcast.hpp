@@ -44,10 +44,11 @@ void broadcast_each(const RunContext& c, const Broadcast& shapes, const T* a, co
   });
 }
 
-void broadcast(const RunContext& c, const BinaryLoops& loops, const Broadcast& shapes, const float* a,
-               const float* b, float* result);
+void broadcast(const RunContext& c, const BinaryLoops& loops, const Broadcast& shapes,
+               const float* a, const float* b, float* result);
 
 // target = factor * source, repeated along the axes where `from` is 1.
-void expand(const RunContext& c, const float* source, const Shape& from, float factor, float* target, const Shape& to);
+void expand(const RunContext& c, const float* source, const Shape& from, float factor,
+            float* target, const Shape& to);
 
 }  // namespace opdock::cpu

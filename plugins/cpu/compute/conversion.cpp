@@ -8,7 +8,8 @@ DType dtype_attribute(const Node& node, const char* name) {
   const opd_attribute* attribute = node.find(name);
   if (attribute != nullptr && attribute->type == OPD_ATTRIBUTE_STRING) {
     const auto is = [&](std::string_view word) {
-      return std::ranges::equal(node.text(name), word, [](unsigned char a, char b) { return std::tolower(a) == b; });
+      return std::ranges::equal(node.text(name), word,
+                                [](unsigned char a, char b) { return std::tolower(a) == b; });
     };
     if (is("float")) return DType::float32;
     if (is("double")) return DType::float64;

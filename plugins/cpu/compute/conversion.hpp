@@ -14,7 +14,8 @@ template <class To, class From>
 To cast_element(From value) {
   if constexpr (std::is_same_v<From, Half>) {
     return cast_element<To>(static_cast<float>(value));
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                       !std::is_same_v<To, bool>) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
     if (value > static_cast<From>(Limits::min())) return static_cast<To>(value);

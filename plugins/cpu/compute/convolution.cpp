@@ -17,14 +17,20 @@ constexpr int64_t kPixelMultiple = 48;
 constexpr int64_t kMostFilters = 128;
 constexpr int64_t kLeastTaskWork = int64_t{1} << 17;
 
-int64_t pixel_block(int64_t pixels) { return round_up(ceil_div(pixels, ceil_div(pixels, kMostPixels)), kPixelMultiple); }
+int64_t pixel_block(int64_t pixels) {
+  return round_up(ceil_div(pixels, ceil_div(pixels, kMostPixels)), kPixelMultiple);
+}
 
 // A padded image for each worker, which it keeps for as long as its tasks are about that image.
 class ImageCache {
  public:
-  ImageCache(const RunContext& c, const ConvShape& shape, const PaddedImage& layout, const float* images)
-      : layout_(layout), images_(images), image_size_(shape.input_size()),
-        memory_(c.scratch<float>(dim_product(layout.size(), c.thread_count()))), held_(c.scratch<int64_t>(c.thread_count())) {
+  ImageCache(const RunContext& c, const ConvShape& shape, const PaddedImage& layout,
+             const float* images)
+      : layout_(layout),
+        images_(images),
+        image_size_(shape.input_size()),
+        memory_(c.scratch<float>(dim_product(layout.size(), c.thread_count()))),
+        held_(c.scratch<int64_t>(c.thread_count())) {
     std::fill_n(held_, c.thread_count(), -1);
   }
 
@@ -47,11 +53,13 @@ class ImageCache {
 void add_column_sums(const Matrix& matrix, float* sums) {
   if (matrix.is_transposed) {
     const auto sum = row_loops().sum;
-    for (int64_t i = 0; i < matrix.columns; ++i) sums[i] += sum(matrix.data + i * matrix.stride, matrix.rows);
+    for (int64_t i = 0; i < matrix.columns; ++i)
+      sums[i] += sum(matrix.data + i * matrix.stride, matrix.rows);
     return;
   }
   const ScalarLoop add = arithmetic_loops().add.both;
-  for (int64_t i = 0; i < matrix.rows; ++i) map(add, {}, {sums, matrix.data + i * matrix.stride}, {sums}, matrix.columns);
+  for (int64_t i = 0; i < matrix.rows; ++i)
+    map(add, {}, {sums, matrix.data + i * matrix.stride}, {sums}, matrix.columns);
 }
 
 }  // namespace
@@ -80,23 +88,27 @@ void PaddedImage::lay_out(const ConvShape& shape) {
   group_stride_ = shape.channels * channel_stride_;
   size_ = is_padded ? dim_product(extent, is_nhwc ? 1 : channels) : 0;
 
-  const auto for_each_position = [&](int64_t WindowAxis::*count, int64_t WindowAxis::*step, const auto& visit) {
+  const auto for_each_position = [&](int64_t WindowAxis::*count, int64_t WindowAxis::*step,
+                                     const auto& visit) {
     for (int64_t d = 0; d < axes[0].*count; ++d) {
       for (int64_t h = 0; h < axes[1].*count; ++h) {
         for (int64_t w = 0; w < axes[2].*count; ++w) {
-          visit(d * axes[0].*step * strides_[0] + h * axes[1].*step * strides_[1] + w * axes[2].*step * strides_[2]);
+          visit(d * axes[0].*step * strides_[0] + h * axes[1].*step * strides_[1] +
+                w * axes[2].*step * strides_[2]);
         }
       }
     }
   };
   pixel_offsets_.clear();
-  for_each_position(&WindowAxis::steps, &WindowAxis::stride, [&](int64_t offset) { pixel_offsets_.push_back(offset); });
+  for_each_position(&WindowAxis::steps, &WindowAxis::stride,
+                    [&](int64_t offset) { pixel_offsets_.push_back(offset); });
   const int64_t taps = shape.taps();
   tap_offsets_.resize(std::max<int64_t>(shape.depth(), 1));
   int64_t tap = 0;
   for_each_position(&WindowAxis::kernel, &WindowAxis::dilation, [&](int64_t offset) {
     for (int64_t channel = 0; channel < shape.channels; ++channel) {
-      tap_offsets_[is_nhwc ? tap * shape.channels + channel : channel * taps + tap] = offset + channel * channel_stride_;
+      tap_offsets_[is_nhwc ? tap * shape.channels + channel : channel * taps + tap] =
+          offset + channel * channel_stride_;
     }
     ++tap;
   });
@@ -111,8 +123,10 @@ void PaddedImage::for_each_row(const Visit& visit) const {
   int64_t plain = 0;
   for (int64_t plane = 0; plane < planes; ++plane) {
     for (int64_t d = 0; d < axes[0].size; ++d) {
-      int64_t padded = plane * channel_stride_ + (d + axes[0].head) * strides_[0] + axes[1].head * strides_[1] + axes[2].head * strides_[2];
-      for (int64_t h = 0; h < axes[1].size; ++h, plain += length, padded += strides_[1]) visit(plain, padded, length);
+      int64_t padded = plane * channel_stride_ + (d + axes[0].head) * strides_[0] +
+                       axes[1].head * strides_[1] + axes[2].head * strides_[2];
+      for (int64_t h = 0; h < axes[1].size; ++h, plain += length, padded += strides_[1])
+        visit(plain, padded, length);
     }
   }
 }
@@ -130,16 +144,19 @@ void PaddedImage::crop(const float* padded_image, float* image) const {
   });
 }
 
-int64_t packed_filters_size(const ConvShape& shape) { return shape.groups * packed_size(shape.depth(), shape.filters); }
+int64_t packed_filters_size(const ConvShape& shape) {
+  return shape.groups * packed_size(shape.depth(), shape.filters);
+}
 
 void pack_filters(const ConvShape& shape, const float* weights, float* packed) {
   for (int64_t group = 0; group < shape.groups; ++group) {
-    pack(shape.filter_matrix(weights, group), packed + group * packed_size(shape.depth(), shape.filters));
+    pack(shape.filter_matrix(weights, group),
+         packed + group * packed_size(shape.depth(), shape.filters));
   }
 }
 
-void convolve(const RunContext& c, const ConvShape& shape, const PaddedImage& layout, const float* x,
-              const float* packed_filters, const float* bias, float* y) {
+void convolve(const RunContext& c, const ConvShape& shape, const PaddedImage& layout,
+              const float* x, const float* packed_filters, const float* bias, float* y) {
   const int64_t pixels = shape.pixels();
   const int64_t depth = shape.depth();
   if (pixels == 0 || shape.filters == 0) return;
@@ -157,32 +174,36 @@ void convolve(const RunContext& c, const ConvShape& shape, const PaddedImage& la
     const int64_t filter = task % parts / pixel_parts * kMostFilters;
     const int64_t pixel = task % pixel_parts * block;
     const Matrix out = shape.output_matrix(y, image, group)
-                           .block(pixel, std::min(block, pixels - pixel), filter, std::min(kMostFilters, shape.filters - filter));
+                           .block(pixel, std::min(block, pixels - pixel), filter,
+                                  std::min(kMostFilters, shape.filters - filter));
     float* target = y + (out.data - y);
     float* tile = tiles + worker * block * tile_stride;
-    multiply_in_blocks({.rows = out.rows,
-                        .columns = out.columns,
-                        .depth = depth,
-                        .a = images.get(image, worker) + layout.group_offset(group),
-                        .row_offsets = layout.pixel_offsets() + pixel,
-                        .depth_offsets = layout.tap_offsets(),
-                        .panels = packed_filters + group * packed_size(depth, shape.filters) + filter * depth,
-                        .packed_depth = depth,
-                        .c = out.is_transposed ? tile : target,
-                        .c_stride = out.is_transposed ? tile_stride : out.stride,
-                        .bias = bias == nullptr ? nullptr : bias + group * shape.filters + filter});
-    if (out.is_transposed) product_loops().transpose(tile, tile_stride, out.rows, out.columns, target, out.stride);
+    multiply_in_blocks(
+        {.rows = out.rows,
+         .columns = out.columns,
+         .depth = depth,
+         .a = images.get(image, worker) + layout.group_offset(group),
+         .row_offsets = layout.pixel_offsets() + pixel,
+         .depth_offsets = layout.tap_offsets(),
+         .panels = packed_filters + group * packed_size(depth, shape.filters) + filter * depth,
+         .packed_depth = depth,
+         .c = out.is_transposed ? tile : target,
+         .c_stride = out.is_transposed ? tile_stride : out.stride,
+         .bias = bias == nullptr ? nullptr : bias + group * shape.filters + filter});
+    if (out.is_transposed)
+      product_loops().transpose(tile, tile_stride, out.rows, out.columns, target, out.stride);
   };
   const int64_t grain = ceil_div(kLeastTaskWork, block * tile_stride * std::max<int64_t>(depth, 1));
-  c.parallel_for(shape.batch * shape.groups * parts, grain, [&](int64_t begin, int64_t end, int worker) {
-    for (int64_t task = begin; task < end; ++task) run_task(task, worker);
-  });
+  c.parallel_for(shape.batch * shape.groups * parts, grain,
+                 [&](int64_t begin, int64_t end, int worker) {
+                   for (int64_t task = begin; task < end; ++task) run_task(task, worker);
+                 });
 }
 
 // The batch is cut into a few shares. Each sums its images' gradients, transposed and with the
 // bias as one more row, and the shares are added up in order.
-void convolve_for_filters(const RunContext& c, const ConvShape& shape, const PaddedImage& layout, const float* x,
-                          const float* dy, float* dw, float* db) {
+void convolve_for_filters(const RunContext& c, const ConvShape& shape, const PaddedImage& layout,
+                          const float* x, const float* dy, float* dw, float* db) {
   const int64_t pixels = shape.pixels();
   const int64_t depth = shape.depth();
   const int64_t filters = shape.filters;
@@ -200,7 +221,8 @@ void convolve_for_filters(const RunContext& c, const ConvShape& shape, const Pad
   const auto add_image = [&](int64_t image, int64_t group, float* sum, int worker) {
     float* panels = all_panels + worker * panels_size;
     for (int64_t pixel = 0; pixel < pixels; pixel += block) {
-      const Matrix part = shape.output_matrix(dy, image, group).block(pixel, std::min(block, pixels - pixel), 0, filters);
+      const Matrix part = shape.output_matrix(dy, image, group)
+                              .block(pixel, std::min(block, pixels - pixel), 0, filters);
       if (db != nullptr) add_column_sums(part, sum + depth * filters);
       if (dw == nullptr) continue;
       pack(part, panels);
@@ -219,7 +241,8 @@ void convolve_for_filters(const RunContext& c, const ConvShape& shape, const Pad
   };
   c.parallel_for(shares, 1, [&](int64_t share, int64_t, int worker) {
     std::fill_n(sums + share * share_size, share_size, 0.0F);
-    for (int64_t image = shape.batch * share / shares; image < shape.batch * (share + 1) / shares; ++image) {
+    for (int64_t image = shape.batch * share / shares; image < shape.batch * (share + 1) / shares;
+         ++image) {
       for (int64_t group = 0; group < shape.groups; ++group) {
         add_image(image, group, sums + share * share_size + group * group_size, worker);
       }
@@ -230,7 +253,8 @@ void convolve_for_filters(const RunContext& c, const ConvShape& shape, const Pad
   reduce(c, Reduction::sum, sums, {shares, share_size}, total, {1, share_size});
   for (int64_t group = 0; group < shape.groups; ++group) {
     const float* sum = total + group * group_size;
-    if (dw != nullptr) product_loops().transpose(sum, filters, depth, filters, dw + group * filters * depth, depth);
+    if (dw != nullptr)
+      product_loops().transpose(sum, filters, depth, filters, dw + group * filters * depth, depth);
     if (db != nullptr) std::copy_n(sum + depth * filters, filters, db + group * filters);
   }
 }
@@ -248,11 +272,13 @@ void BackwardConvolution::lay_out(const ConvShape& shape) {
   layout_.lay_out(is_mirrored_ ? mirrored_ : shape_);
 }
 
-void BackwardConvolution::run(const RunContext& c, const float* dy, const float* weights, float* dx) const {
+void BackwardConvolution::run(const RunContext& c, const float* dy, const float* weights,
+                              float* dx) const {
   is_mirrored_ ? run_mirrored(c, dy, weights, dx) : run_scattering(c, dy, weights, dx);
 }
 
-void BackwardConvolution::run_mirrored(const RunContext& c, const float* dy, const float* weights, float* dx) const {
+void BackwardConvolution::run_mirrored(const RunContext& c, const float* dy, const float* weights,
+                                       float* dx) const {
   const int64_t taps = shape_.taps();
   const int64_t channels = shape_.channels;
   const int64_t filters = shape_.filters;
@@ -265,7 +291,8 @@ void BackwardConvolution::run_mirrored(const RunContext& c, const float* dy, con
     for (int64_t filter = 0; filter < filters; ++filter) {
       for (int64_t tap = 0, opposite = taps - 1; tap < taps; ++tap, --opposite) {
         target[is_nhwc ? opposite * filters + filter : filter * taps + opposite] =
-            group[filter * channels * taps + (is_nhwc ? tap * channels + channel : channel * taps + tap)];
+            group[filter * channels * taps +
+                  (is_nhwc ? tap * channels + channel : channel * taps + tap)];
       }
     }
   });
@@ -275,7 +302,8 @@ void BackwardConvolution::run_mirrored(const RunContext& c, const float* dy, con
 }
 
 // Computes each output pixel's share of every input that it read, and adds those where they belong.
-void BackwardConvolution::run_scattering(const RunContext& c, const float* dy, const float* weights, float* dx) const {
+void BackwardConvolution::run_scattering(const RunContext& c, const float* dy, const float* weights,
+                                         float* dx) const {
   const int64_t pixels = shape_.pixels();
   const int64_t depth = shape_.depth();
   const int64_t filters = shape_.filters;
@@ -296,16 +324,25 @@ void BackwardConvolution::run_scattering(const RunContext& c, const float* dy, c
     std::fill_n(sums, layout_.size() > 0 ? layout_.size() : shape_.input_size(), 0.0F);
     for (int64_t group = 0; group < shape_.groups; ++group) {
       for (int64_t pixel = 0; pixel < pixels; pixel += kPixelMultiple) {
-        Matrix part = shape_.output_matrix(dy, image, group).block(pixel, std::min(kPixelMultiple, pixels - pixel), 0, filters);
+        Matrix part = shape_.output_matrix(dy, image, group)
+                          .block(pixel, std::min(kPixelMultiple, pixels - pixel), 0, filters);
         if (part.is_transposed) {
           product_loops().transpose(part.data, part.stride, filters, part.rows, turned, filters);
           part = Matrix::row_major(turned, part.rows, filters);
         }
-        multiply_in_blocks({.rows = part.rows, .columns = depth, .depth = filters, .a = part.data, .a_stride = part.stride,
-                            .panels = packed + group * group_panels, .packed_depth = filters, .c = shares, .c_stride = depth});
+        multiply_in_blocks({.rows = part.rows,
+                            .columns = depth,
+                            .depth = filters,
+                            .a = part.data,
+                            .a_stride = part.stride,
+                            .panels = packed + group * group_panels,
+                            .packed_depth = filters,
+                            .c = shares,
+                            .c_stride = depth});
         for (int64_t row = 0; row < part.rows; ++row) {
           float* window = sums + layout_.group_offset(group) + layout_.pixel_offsets()[pixel + row];
-          for (int64_t k = 0; k < depth; ++k) window[layout_.tap_offsets()[k]] += shares[row * depth + k];
+          for (int64_t k = 0; k < depth; ++k)
+            window[layout_.tap_offsets()[k]] += shares[row * depth + k];
         }
       }
     }

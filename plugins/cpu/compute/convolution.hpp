@@ -64,12 +64,12 @@ class PaddedImage {
 int64_t packed_filters_size(const ConvShape& shape);
 void pack_filters(const ConvShape& shape, const float* weights, float* packed);
 
-void convolve(const RunContext& c, const ConvShape& shape, const PaddedImage& layout, const float* x,
-              const float* packed_filters, const float* bias, float* y);
+void convolve(const RunContext& c, const ConvShape& shape, const PaddedImage& layout,
+              const float* x, const float* packed_filters, const float* bias, float* y);
 
 // Either of dw and db may be null.
-void convolve_for_filters(const RunContext& c, const ConvShape& shape, const PaddedImage& layout, const float* x,
-                          const float* dy, float* dw, float* db);
+void convolve_for_filters(const RunContext& c, const ConvShape& shape, const PaddedImage& layout,
+                          const float* x, const float* dy, float* dw, float* db);
 
 // The gradient of the input, which is also the transposed convolution.
 class BackwardConvolution {

@@ -15,7 +15,8 @@ constexpr int64_t kLeastTaskWork = int64_t{1} << 18;
 
 // The size of equal blocks, of at most `most`, that cover `size`.
 int64_t even_block(int64_t size, int64_t most, int64_t multiple) {
-  return std::max(round_up(ceil_div(size, std::max<int64_t>(ceil_div(size, most), 1)), multiple), multiple);
+  return std::max(round_up(ceil_div(size, std::max<int64_t>(ceil_div(size, most), 1)), multiple),
+                  multiple);
 }
 
 // How one product is cut into tasks. The cut never changes the order of any sum.
@@ -28,9 +29,12 @@ struct Partition {
   Partition(const Gemm& g, int64_t threads) {
     const int64_t panel = product_loops().panel_width;
     const int64_t work = g.a.rows * g.b.columns * std::max<int64_t>(g.a.columns, 1);
-    const int64_t wanted = threads == 1 ? 1 : std::clamp<int64_t>(work / kLeastTaskWork, 1, 4 * threads);
+    const int64_t wanted =
+        threads == 1 ? 1 : std::clamp<int64_t>(work / kLeastTaskWork, 1, 4 * threads);
     // Columns first: tasks that share columns each pack them.
-    columns = even_block(g.b.columns, std::clamp(round_up(ceil_div(g.b.columns, wanted), panel), panel, kMostColumns), panel);
+    columns = even_block(
+        g.b.columns,
+        std::clamp(round_up(ceil_div(g.b.columns, wanted), panel), panel, kMostColumns), panel);
     column_parts = ceil_div(g.b.columns, columns);
     const bool is_balanced = column_parts % threads == 0 || column_parts >= wanted;
     const int64_t parts = is_balanced ? 1 : std::min(threads, wanted);
@@ -39,14 +43,18 @@ struct Partition {
   }
 };
 
-void run_task(const Gemm& g, int64_t row, int64_t rows, int64_t column, int64_t columns, float* scratch) {
+void run_task(const Gemm& g, int64_t row, int64_t rows, int64_t column, int64_t columns,
+              float* scratch) {
   const ProductLoops& loops = product_loops();
   const int64_t depth = g.a.columns;
   const int64_t depth_block = even_block(depth, kMostDepth, 16);
   float* turned = scratch + kMostDepth * kMostColumns;
   for (int64_t k = 0; k < depth || k == 0; k += depth_block) {
-    Product p{.columns = columns, .depth = std::min(depth_block, depth - k), .c_stride = g.b.columns,
-              .accumulate = k > 0, .bias = g.bias == nullptr ? nullptr : g.bias + column};
+    Product p{.columns = columns,
+              .depth = std::min(depth_block, depth - k),
+              .c_stride = g.b.columns,
+              .accumulate = k > 0,
+              .bias = g.bias == nullptr ? nullptr : g.bias + column};
     if (g.packed_b != nullptr) {
       p.panels = g.packed_b + column * depth;
       p.packed_depth = depth;
@@ -74,7 +82,9 @@ void run_task(const Gemm& g, int64_t row, int64_t rows, int64_t column, int64_t 
 
 }  // namespace
 
-int64_t packed_size(int64_t rows, int64_t columns) { return dim_product(rows, round_up(columns, product_loops().lanes)); }
+int64_t packed_size(int64_t rows, int64_t columns) {
+  return dim_product(rows, round_up(columns, product_loops().lanes));
+}
 
 void pack(const Matrix& b, float* panels) {
   const ProductLoops& loops = product_loops();
@@ -93,13 +103,17 @@ void pack(const Matrix& b, float* panels) {
 }
 
 const float* pack_constant(const KernelSetup& setup, int input, const Matrix& b) {
-  const std::string key = concat("panels of ", b.rows, "x", b.columns, b.is_transposed ? " transposed" : "");
-  return setup.derived<float>(input, key, packed_size(b.rows, b.columns), [&](float* panels) { pack(b, panels); });
+  const std::string key =
+      concat("panels of ", b.rows, "x", b.columns, b.is_transposed ? " transposed" : "");
+  return setup.derived<float>(input, key, packed_size(b.rows, b.columns),
+                              [&](float* panels) { pack(b, panels); });
 }
 
 void multiply_in_blocks(const Product& whole) {
   const ProductLoops& loops = product_loops();
-  const int64_t depth_block = even_block(whole.depth, kMostDepth * kMostColumns / std::clamp<int64_t>(whole.columns, 64, kMostColumns), 16);
+  const int64_t depth_block = even_block(
+      whole.depth, kMostDepth * kMostColumns / std::clamp<int64_t>(whole.columns, 64, kMostColumns),
+      16);
   for (int64_t column = 0; column < whole.columns; column += kMostColumns) {
     for (int64_t k = 0; k < whole.depth || k == 0; k += depth_block) {
       Product p = whole;
@@ -124,20 +138,24 @@ void gemm(const RunContext& c, const GemmBatch& batch) {
   const int64_t parts = cut.row_parts * cut.column_parts;
   const int64_t scratch_size = kMostDepth * kMostColumns + kTurnedRows * (kMostDepth + 16);
   auto* scratch = c.scratch<float>(scratch_size * c.thread_count());
-  const int64_t task_work = std::min(cut.rows, first.a.rows) * cut.columns * std::max<int64_t>(first.a.columns, 1);
-  c.parallel_for(batch.count * parts, ceil_div(kLeastTaskWork / 2, task_work), [&](int64_t begin, int64_t end, int worker) {
-    for (int64_t task = begin; task < end; ++task) {
-      const Gemm g = batch.locate(batch.user, task / parts);
-      const int64_t row = task % parts / cut.column_parts * cut.rows;
-      const int64_t column = task % cut.column_parts * cut.columns;
-      run_task(g, row, std::min(cut.rows, g.a.rows - row), column, std::min(cut.columns, g.b.columns - column),
-               scratch + worker * scratch_size);
-    }
-  });
+  const int64_t task_work =
+      std::min(cut.rows, first.a.rows) * cut.columns * std::max<int64_t>(first.a.columns, 1);
+  c.parallel_for(batch.count * parts, ceil_div(kLeastTaskWork / 2, task_work),
+                 [&](int64_t begin, int64_t end, int worker) {
+                   for (int64_t task = begin; task < end; ++task) {
+                     const Gemm g = batch.locate(batch.user, task / parts);
+                     const int64_t row = task % parts / cut.column_parts * cut.rows;
+                     const int64_t column = task % cut.column_parts * cut.columns;
+                     run_task(g, row, std::min(cut.rows, g.a.rows - row), column,
+                              std::min(cut.columns, g.b.columns - column),
+                              scratch + worker * scratch_size);
+                   }
+                 });
 }
 
 void gemm(const RunContext& c, const Gemm& product) {
-  gemm(c, GemmBatch{1, [](const void* user, int64_t) { return *static_cast<const Gemm*>(user); }, &product});
+  gemm(c, GemmBatch{1, [](const void* user, int64_t) { return *static_cast<const Gemm*>(user); },
+                    &product});
 }
 
 }  // namespace opdock::cpu

@@ -14,7 +14,9 @@ struct Matrix {
   int64_t stride;
   bool is_transposed = false;
 
-  static Matrix row_major(const float* data, int64_t rows, int64_t columns) { return {data, rows, columns, columns}; }
+  static Matrix row_major(const float* data, int64_t rows, int64_t columns) {
+    return {data, rows, columns, columns};
+  }
   Matrix transposed(bool really = true) const {
     return really ? Matrix{data, columns, rows, stride, !is_transposed} : *this;
   }
@@ -36,9 +38,9 @@ void multiply_in_blocks(const Product& whole);
 struct Gemm {
   Matrix a;
   Matrix b;
-  float* c;                          // row-major
-  const float* bias = nullptr;       // for each column
-  const float* packed_b = nullptr;   // if it has been packed ahead
+  float* c;                         // row-major
+  const float* bias = nullptr;      // for each column
+  const float* packed_b = nullptr;  // if it has been packed ahead
 };
 
 void gemm(const RunContext& c, const Gemm& product);

@@ -15,8 +15,9 @@ IndexList checked_indices(const Tensor& tensor, int64_t end, const char* noun, i
   const IndexRange range = range_of(indices);
   if (range.least >= least && range.most < end) return indices;
   for (int64_t position = 0; position < indices.count; ++position) {
-    require(indices[position] >= least && indices[position] < end, "the ", noun, " ", indices[position],
-            " at position ", position, " is out of the range [", least, ", ", end, ")");
+    require(indices[position] >= least && indices[position] < end, "the ", noun, " ",
+            indices[position], " at position ", position, " is out of the range [", least, ", ",
+            end, ")");
   }
   return indices;
 }

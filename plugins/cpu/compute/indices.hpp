@@ -8,7 +8,8 @@ namespace opdock::cpu {
 
 inline IndexList index_list(const Tensor& tensor) {
   const bool is_wide = tensor.dtype() == DType::int64;
-  return {is_wide ? static_cast<const void*>(tensor.data<int64_t>()) : tensor.data<int32_t>(), is_wide, tensor.count()};
+  return {is_wide ? static_cast<const void*>(tensor.data<int64_t>()) : tensor.data<int32_t>(),
+          is_wide, tensor.count()};
 }
 
 struct IndexRange {

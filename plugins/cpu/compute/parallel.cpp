@@ -9,8 +9,8 @@ constexpr int64_t kBytesPerPiece = 8 * kGrain;
 
 }  // namespace
 
-void copy_rows(const RunContext& c, const void* source, int64_t source_stride, void* target, int64_t target_stride,
-               int64_t rows, int64_t size) {
+void copy_rows(const RunContext& c, const void* source, int64_t source_stride, void* target,
+               int64_t target_stride, int64_t rows, int64_t size) {
   if (source == target && source_stride == target_stride) return;
   c.parallel_for(rows * size, kBytesPerPiece, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin / size, at = begin % size; begin < end; ++row, at = 0) {

@@ -12,18 +12,22 @@ namespace opdock::cpu {
 // Elements for each piece of a loop that does little with each: less would not pay for the threads.
 inline constexpr int64_t kGrain = 16384;
 
-inline int64_t rows_per_piece(int64_t row_width) { return std::max<int64_t>(kGrain / std::max<int64_t>(row_width, 1), 1); }
+inline int64_t rows_per_piece(int64_t row_width) {
+  return std::max<int64_t>(kGrain / std::max<int64_t>(row_width, 1), 1);
+}
 
 // Calls a loop on this thread.
 template <class Settings>
-void map(MapLoop<Settings> loop, const Settings& settings, std::initializer_list<const float*> inputs,
-         std::initializer_list<float*> outputs, int64_t count) {
+void map(MapLoop<Settings> loop, const Settings& settings,
+         std::initializer_list<const float*> inputs, std::initializer_list<float*> outputs,
+         int64_t count) {
   loop(settings, inputs.begin(), outputs.begin(), count);
 }
 
 template <class Settings>
 void parallel_map(const RunContext& c, MapLoop<Settings> loop, const Settings& settings,
-                  std::initializer_list<const float*> inputs, std::initializer_list<float*> outputs, int64_t count) {
+                  std::initializer_list<const float*> inputs, std::initializer_list<float*> outputs,
+                  int64_t count) {
   if (count <= kGrain) return map(loop, settings, inputs, outputs, count);
   c.parallel_for(count, kGrain, [&](int64_t begin, int64_t end) {
     constexpr size_t kMostOperands = 8;
@@ -49,7 +53,8 @@ template <class Term>
 double parallel_sum(const RunContext& c, int64_t count, int64_t grain, const Term& term) {
   const int64_t pieces = ceil_div(count, grain);
   auto* sums = c.scratch<double>(pieces);
-  c.parallel_for(count, grain, [&](int64_t begin, int64_t end) { sums[begin / grain] = term(begin, end); });
+  c.parallel_for(count, grain,
+                 [&](int64_t begin, int64_t end) { sums[begin / grain] = term(begin, end); });
   double total = 0;
   for (int64_t piece = 0; piece < pieces; ++piece) total += sums[piece];
   return total;
@@ -57,12 +62,15 @@ double parallel_sum(const RunContext& c, int64_t count, int64_t grain, const Ter
 
 template <class T>
 void parallel_fill(const RunContext& c, T* target, int64_t count, T value) {
-  c.parallel_for(count, 4 * kGrain, [&](int64_t begin, int64_t end) { std::fill(target + begin, target + end, value); });
+  c.parallel_for(count, 4 * kGrain, [&](int64_t begin, int64_t end) {
+    std::fill(target + begin, target + end, value);
+  });
 }
 
-// Copies `rows` runs of `size` bytes; strides are in bytes too. Copying a block onto itself is free.
-void copy_rows(const RunContext& c, const void* source, int64_t source_stride, void* target, int64_t target_stride,
-               int64_t rows, int64_t size);
+// Copies `rows` runs of `size` bytes; strides are in bytes too. Copying a block onto itself is
+// free.
+void copy_rows(const RunContext& c, const void* source, int64_t source_stride, void* target,
+               int64_t target_stride, int64_t rows, int64_t size);
 
 template <class T>
 void parallel_copy(const RunContext& c, const T* source, T* target, int64_t count) {
@@ -71,6 +79,8 @@ void parallel_copy(const RunContext& c, const T* source, T* target, int64_t coun
 
 void parallel_zero(const RunContext& c, void* target, int64_t size);
 
-inline void zero(const RunContext& c, const MutableTensor& tensor) { parallel_zero(c, tensor.bytes(), tensor.byte_size()); }
+inline void zero(const RunContext& c, const MutableTensor& tensor) {
+  parallel_zero(c, tensor.bytes(), tensor.byte_size());
+}
 
 }  // namespace opdock::cpu

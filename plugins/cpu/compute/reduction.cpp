@@ -10,13 +10,14 @@ namespace opdock::cpu {
 namespace {
 
 // [outer, length, inner] -> [outer, inner]
-void reduce_middle(const RunContext& c, Reduction reduction, const float* source, int64_t outer, int64_t length,
-                   int64_t inner, float* target) {
+void reduce_middle(const RunContext& c, Reduction reduction, const float* source, int64_t outer,
+                   int64_t length, int64_t inner, float* target) {
   const int64_t block = inner == 1 ? 4096 : 128;
   const int64_t blocks = ceil_div(length, block);
   float* partial = blocks > 1 ? c.scratch<float>(outer * blocks * inner) : target;
   const auto along_row = reduction == Reduction::sum ? row_loops().sum : row_loops().max;
-  const ScalarLoop combine = reduction == Reduction::sum ? arithmetic_loops().add.both : arithmetic_loops().maximum;
+  const ScalarLoop combine =
+      reduction == Reduction::sum ? arithmetic_loops().add.both : arithmetic_loops().maximum;
   const int64_t width = std::min<int64_t>(inner, 2048);
   const int64_t strips = ceil_div(inner, width);
 
@@ -32,15 +33,16 @@ void reduce_middle(const RunContext& c, Reduction reduction, const float* source
     }
     const int64_t columns = std::min(width, inner - column);
     std::copy_n(from, columns, to);
-    for (int64_t row = 1; row < rows; ++row) map(combine, {}, {to, from + row * inner}, {to}, columns);
+    for (int64_t row = 1; row < rows; ++row)
+      map(combine, {}, {to, from + row * inner}, {to}, columns);
   });
   if (blocks > 1) reduce_middle(c, reduction, partial, outer, blocks, inner, target);
 }
 
 }  // namespace
 
-void reduce(const RunContext& c, Reduction reduction, const float* source, const Shape& from, float* target,
-            const Shape& to) {
+void reduce(const RunContext& c, Reduction reduction, const float* source, const Shape& from,
+            float* target, const Shape& to) {
   if (from.count() == 0) {
     const float nothing = reduction == Reduction::sum ? 0 : -std::numeric_limits<float>::infinity();
     return parallel_fill(c, target, to.count(), nothing);

@@ -9,7 +9,7 @@ namespace opdock::cpu {
 enum class Reduction { sum, max };
 
 // `to` has the rank of `from`, and 1 on the axes to reduce.
-void reduce(const RunContext& c, Reduction reduction, const float* source, const Shape& from, float* target,
-            const Shape& to);
+void reduce(const RunContext& c, Reduction reduction, const float* source, const Shape& from,
+            float* target, const Shape& to);
 
 }  // namespace opdock::cpu

@@ -5,12 +5,14 @@ namespace opdock::cpu {
 namespace {
 
 void declare(Definition& definition) {
-  definition.with(WindowSettings::declare).attribute("group", 1, "Channels and filters are split into this many groups.");
+  definition.with(WindowSettings::declare)
+      .attribute("group", 1, "Channels and filters are split into this many groups.");
 }
 
 class ConvSettings {
  public:
-  ConvSettings(const Node& node, int rank) : window_(node, rank - 2), groups_(node.integer("group")) {
+  ConvSettings(const Node& node, int rank)
+      : window_(node, rank - 2), groups_(node.integer("group")) {
     require(groups_ >= 1, "group should be at least 1, but is ", groups_);
   }
 
@@ -18,11 +20,17 @@ class ConvSettings {
     require(w.rank() == x.rank(), "the filters ", w, " should have the rank of the input ", x);
     const ImageShape image = ImageShape::of(x, window_.order());
     const ImageShape filters = ImageShape::of(w, window_.order());
-    require(agree(image.channels, dim_product(filters.channels, groups_)), "the input ", x, " has ", image.channels,
-            " channels, but the filters ", w, " in ", groups_, " group(s) take ", dim_product(filters.channels, groups_));
-    require(filters.batch == kUnknown || filters.batch % groups_ == 0, filters.batch, " filters cannot be split into ", groups_, " groups");
-    return {window_.order(), image.batch, groups_, filters.channels,
-            filters.batch == kUnknown ? kUnknown : filters.batch / groups_, window_.over(image.extent, filters.extent)};
+    require(agree(image.channels, dim_product(filters.channels, groups_)), "the input ", x, " has ",
+            image.channels, " channels, but the filters ", w, " in ", groups_, " group(s) take ",
+            dim_product(filters.channels, groups_));
+    require(filters.batch == kUnknown || filters.batch % groups_ == 0, filters.batch,
+            " filters cannot be split into ", groups_, " groups");
+    return {window_.order(),
+            image.batch,
+            groups_,
+            filters.channels,
+            filters.batch == kUnknown ? kUnknown : filters.batch / groups_,
+            window_.over(image.extent, filters.extent)};
   }
 
  private:
@@ -69,8 +77,9 @@ class Conv : ConvKernel {
     const Tensor w = setup.input(1);
     if (!w.is_constant()) return;
     const ConvShape planned = settings().shape_for(setup.input(0).shape(), w.shape());
-    packed_ = setup.derived<float>(1, concat("filters in ", planned.groups, " groups"), packed_filters_size(planned),
-                                   [&](float* packed) { pack_filters(planned, w.data<float>(), packed); });
+    packed_ = setup.derived<float>(
+        1, concat("filters in ", planned.groups, " groups"), packed_filters_size(planned),
+        [&](float* packed) { pack_filters(planned, w.data<float>(), packed); });
   }
 
   void run(const RunContext& c) {
@@ -90,11 +99,13 @@ class Conv : ConvKernel {
 
 class ConvGradient : ConvKernel {
  public:
-  explicit ConvGradient(const KernelSetup& setup) : ConvKernel(setup), has_bias_(!setup.flag("no_bias")) {}
+  explicit ConvGradient(const KernelSetup& setup)
+      : ConvKernel(setup), has_bias_(!setup.flag("no_bias")) {}
 
   static void infer(const InferContext& c) {
     const int dx = c.flag("no_bias") ? 1 : 2;
-    require(c.output_count() == dx || c.output_count() == dx + 1, "it should have ", dx, " or ", dx + 1, " outputs");
+    require(c.output_count() == dx || c.output_count() == dx + 1, "it should have ", dx, " or ",
+            dx + 1, " outputs");
     c.expect_shape(2, infer_output(c).in(order_of(c)));
     c.output_like(0, 1);
     if (dx == 2) c.output(1, c.dtype(1), {c.shape(1)[0]});
@@ -104,7 +115,9 @@ class ConvGradient : ConvKernel {
   void run(const RunContext& c) {
     if (adapt(c.input(0).shape(), c.input(1).shape())) has_backward_ = false;
     float* db = has_bias_ ? c.out<float>(1) : nullptr;
-    if (c.wants(0) || db != nullptr) convolve_for_filters(c, shape(), layout(), c.in<float>(0), c.in<float>(2), c.out<float>(0), db);
+    if (c.wants(0) || db != nullptr)
+      convolve_for_filters(c, shape(), layout(), c.in<float>(0), c.in<float>(2), c.out<float>(0),
+                           db);
     float* dx = c.out<float>(has_bias_ ? 2 : 1);
     if (dx == nullptr) return;
     if (!has_backward_) backward_.lay_out(shape());
@@ -136,7 +149,8 @@ void add_conv(Registry& r) {
         Names outputs{g.input_gradient(1)};
         if (g.input_count() == 3) outputs.push_back(g.input_gradient(2));
         if (g.wants(0)) outputs.push_back(g.input_gradient(0));
-        g.emit("ConvGradient", {g.input(0), g.input(1), g.output_gradient(0)}, outputs, {{"no_bias", g.input_count() == 2}});
+        g.emit("ConvGradient", {g.input(0), g.input(1), g.output_gradient(0)}, outputs,
+               {{"no_bias", g.input_count() == 2}});
       });
   r.kernel<Conv>("Conv", {kFloat32});
 

@@ -10,7 +10,8 @@ struct Settings {
   bool is_test;
 
   static void declare(Definition& definition) {
-    definition.attribute("ratio", 0.5, "The share that is dropped.").attribute("is_test", 0, "Drop nothing.");
+    definition.attribute("ratio", 0.5, "The share that is dropped.")
+        .attribute("is_test", 0, "Drop nothing.");
   }
   explicit Settings(const Node& node) : ratio(node.real("ratio")), is_test(node.flag("is_test")) {
     require(ratio >= 0 && ratio < 1, "the ratio ", ratio, " is not in [0, 1)");

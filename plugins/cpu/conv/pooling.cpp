@@ -1,5 +1,5 @@
-// MaxPool and AveragePool. A tensor is a stack of planes, whose pixels hold `inner` floats each: one
-// with channels first, or all the channels with channels last.
+// MaxPool and AveragePool. A tensor is a stack of planes, whose pixels hold `inner` floats each:
+// one with channels first, or all the channels with channels last.
 #include <limits>
 
 #include "compute/broadcast.hpp"
@@ -35,10 +35,14 @@ struct Pooling {
   int64_t input_plane() const { return window.product(&WindowAxis::size) * inner; }
 
   bool is_global() const {
-    return std::ranges::all_of(window.axes, [](const WindowAxis& a) { return a.kernel == a.size && a.steps == 1 && a.head == 0; });
+    return std::ranges::all_of(window.axes, [](const WindowAxis& a) {
+      return a.kernel == a.size && a.steps == 1 && a.head == 0;
+    });
   }
   bool halves() const {
-    const auto is_halved = [](const WindowAxis& a) { return a.kernel == 2 && a.stride == 2 && a.head == 0 && a.size == 2 * a.steps; };
+    const auto is_halved = [](const WindowAxis& a) {
+      return a.kernel == 2 && a.stride == 2 && a.head == 0 && a.size == 2 * a.steps;
+    };
     return window.rank == 2 && inner == 1 && is_halved(window.axes[1]) && is_halved(window.axes[2]);
   }
 
@@ -56,23 +60,28 @@ struct Pooling {
   }
 
   float divisor(int64_t rows, const Span& span) const {
-    return static_cast<float>(std::max<int64_t>(counts_padding ? window.product(&WindowAxis::kernel) : rows * span.size(), 1));
+    return static_cast<float>(std::max<int64_t>(
+        counts_padding ? window.product(&WindowAxis::kernel) : rows * span.size(), 1));
   }
 };
 
 class PoolSettings {
  public:
   static void declare(Definition& definition) {
-    definition.with(WindowSettings::declare).attribute("global_pooling", 0, "The window is the whole image.");
+    definition.with(WindowSettings::declare)
+        .attribute("global_pooling", 0, "The window is the whole image.");
   }
-  PoolSettings(const Node& node, int rank) : window_(node, rank - 2), counts_padding_(node.has("count_include_pad") && node.flag("count_include_pad")) {}
+  PoolSettings(const Node& node, int rank)
+      : window_(node, rank - 2),
+        counts_padding_(node.has("count_include_pad") && node.flag("count_include_pad")) {}
 
   Pooling over(const Shape& x) const {
     const ImageShape image = ImageShape::of(x, window_.order());
     const Window window = window_.over(image.extent);
     require(window.product(&WindowAxis::dilation) == 1, "pooling takes no dilation");
     const bool is_nhwc = window_.order() == Order::nhwc;
-    return {window, is_nhwc ? image.batch : dim_product(image.batch, image.channels), is_nhwc ? image.channels : 1, counts_padding_};
+    return {window, is_nhwc ? image.batch : dim_product(image.batch, image.channels),
+            is_nhwc ? image.channels : 1, counts_padding_};
   }
 
   static Shape output_shape(const InferContext& c) {
@@ -100,7 +109,9 @@ class Pool {
     if (p.is_global()) {
       const int64_t area = p.window.product(&WindowAxis::size);
       reduce(c, R, x, {p.planes, area, p.inner}, y, {p.planes, 1, p.inner});
-      if (!kIsMax) parallel_map(c, loops_.divide.scalar_right, {static_cast<float>(area)}, {y}, {y}, p.planes * p.inner);
+      if (!kIsMax)
+        parallel_map(c, loops_.divide.scalar_right, {static_cast<float>(area)}, {y}, {y},
+                     p.planes * p.inner);
     } else if (kIsMax && p.halves()) {
       const int64_t width = p.across().steps;
       c.parallel_for(rows, rows_per_piece(2 * width), [&](int64_t begin, int64_t end) {
@@ -109,9 +120,11 @@ class Pool {
     } else {
       const int64_t stride = round_up(p.input_row(), 16);
       auto* merged = c.scratch<float>(stride * c.thread_count());
-      c.parallel_for(rows, rows_per_piece(4 * p.input_row()), [&](int64_t begin, int64_t end, int worker) {
-        for (int64_t row = begin; row < end; ++row) pool_row(p, x, row, merged + worker * stride, y + row * p.output_row());
-      });
+      c.parallel_for(rows, rows_per_piece(4 * p.input_row()),
+                     [&](int64_t begin, int64_t end, int worker) {
+                       for (int64_t row = begin; row < end; ++row)
+                         pool_row(p, x, row, merged + worker * stride, y + row * p.output_row());
+                     });
     }
   }
 
@@ -134,12 +147,14 @@ class Pool {
       } else if (p.inner == 1) {
         float result = so_far[span.begin];
         for (int64_t w = span.begin + 1; w < span.end; ++w) {
-          result = kIsMax ? (std::isnan(so_far[w]) ? so_far[w] : std::max(result, so_far[w])) : result + so_far[w];
+          result = kIsMax ? (std::isnan(so_far[w]) ? so_far[w] : std::max(result, so_far[w]))
+                          : result + so_far[w];
         }
         *y = kIsMax ? result : result / p.divisor(rows, span);
       } else {
         std::copy_n(so_far + span.begin * p.inner, p.inner, y);
-        for (int64_t w = span.begin + 1; w < span.end; ++w) map(combine, {}, {y, so_far + w * p.inner}, {y}, p.inner);
+        for (int64_t w = span.begin + 1; w < span.end; ++w)
+          map(combine, {}, {y, so_far + w * p.inner}, {y}, p.inner);
         if (!kIsMax) map(loops_.divide.scalar_right, {p.divisor(rows, span)}, {y}, {y}, p.inner);
       }
     }
@@ -161,18 +176,22 @@ class PoolGradient {
     float* dx = c.out<float>(0);
     if (R == Reduction::sum && p.is_global()) {
       const int64_t area = p.window.product(&WindowAxis::size);
-      expand(c, dy, {p.planes, 1, p.inner}, 1 / static_cast<float>(area), dx, {p.planes, area, p.inner});
+      expand(c, dy, {p.planes, 1, p.inner}, 1 / static_cast<float>(area), dx,
+             {p.planes, area, p.inner});
     } else if (R == Reduction::max && p.halves()) {
       const int64_t width = p.across().steps;
-      c.parallel_for(p.planes * p.rows_per_plane(), rows_per_piece(2 * width), [&](int64_t begin, int64_t end) {
-        const int64_t at = begin * width;
-        pooling_loops().halve_gradient(c.in<float>(0) + 4 * at, c.in<float>(1) + at, dy + at, dx + 4 * at, end - begin, width);
-      });
+      c.parallel_for(p.planes * p.rows_per_plane(), rows_per_piece(2 * width),
+                     [&](int64_t begin, int64_t end) {
+                       const int64_t at = begin * width;
+                       pooling_loops().halve_gradient(c.in<float>(0) + 4 * at, c.in<float>(1) + at,
+                                                      dy + at, dx + 4 * at, end - begin, width);
+                     });
     } else {
       // Windows overlap, so a plane stays with one thread.
       for_each_row(c, p.planes, 4 * p.input_plane(), [&](int64_t plane) {
         std::fill_n(dx + plane * p.input_plane(), p.input_plane(), 0.0F);
-        for (int64_t row = 0; row < p.rows_per_plane(); ++row) spread_row(c, p, plane * p.rows_per_plane() + row);
+        for (int64_t row = 0; row < p.rows_per_plane(); ++row)
+          spread_row(c, p, plane * p.rows_per_plane() + row);
       });
     }
   }
@@ -189,9 +208,11 @@ class PoolGradient {
         const Span span(p.across(), step);
         const int64_t out = row * p.output_row() + step * p.inner;
         const float share = R == Reduction::max ? 0 : 1 / p.divisor(rows, span);
-        for (int64_t in = offset + span.begin * p.inner; in < offset + span.end * p.inner; in += p.inner) {
+        for (int64_t in = offset + span.begin * p.inner; in < offset + span.end * p.inner;
+             in += p.inner) {
           for (int64_t i = 0; i < p.inner; ++i) {
-            dx[in + i] += R == Reduction::max ? (x[in + i] == y[out + i] ? dy[out + i] : 0) : share * dy[out + i];
+            dx[in + i] += R == Reduction::max ? (x[in + i] == y[out + i] ? dy[out + i] : 0)
+                                              : share * dy[out + i];
           }
         }
       }
@@ -205,7 +226,8 @@ template <Reduction R>
 void add_pool(Registry& r, const char* name, const char* doc, const char* gradient_doc) {
   const auto declare = [](Definition& definition) {
     definition.with(PoolSettings::declare);
-    if (R == Reduction::sum) definition.attribute("count_include_pad", 0, "Padding counts in the divisor.");
+    if (R == Reduction::sum)
+      definition.attribute("count_include_pad", 0, "Padding counts in the divisor.");
   };
   r.define(name, doc)
       .input("X", "N x C x extent, or channels last.")
@@ -213,7 +235,8 @@ void add_pool(Registry& r, const char* name, const char* doc, const char* gradie
       .with(declare)
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), PoolSettings::output_shape(c)); })
       .gradient([](const GradientContext& g) {
-        g.emit(concat(g.type(), "Gradient").c_str(), {g.input(0), g.output(0), g.output_gradient(0)}, {g.input_gradient(0)});
+        g.emit(concat(g.type(), "Gradient").c_str(),
+               {g.input(0), g.output(0), g.output_gradient(0)}, {g.input_gradient(0)});
       });
   r.kernel<Pool<R>>(name, {kFloat32});
 
@@ -236,8 +259,10 @@ void add_pool(Registry& r, const char* name, const char* doc, const char* gradie
 }  // namespace
 
 void add_pooling(Registry& r) {
-  add_pool<Reduction::max>(r, "MaxPool", "The maximum under a sliding window.", "Gives a window's whole gradient to each of its maxima.");
-  add_pool<Reduction::sum>(r, "AveragePool", "The mean under a sliding window.", "The gradient of AveragePool.");
+  add_pool<Reduction::max>(r, "MaxPool", "The maximum under a sliding window.",
+                           "Gives a window's whole gradient to each of its maxima.");
+  add_pool<Reduction::sum>(r, "AveragePool", "The mean under a sliding window.",
+                           "The gradient of AveragePool.");
 }
 
 }  // namespace opdock::cpu

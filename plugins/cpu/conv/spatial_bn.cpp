@@ -15,12 +15,15 @@ namespace {
 // Per-channel sums and maps over tensors of one layout.
 class Channels : public ChannelLayout {
  public:
-  Channels(const RunContext& c, Order order) : ChannelLayout(of(c.input(0).shape(), order)), c_(c) {}
+  Channels(const RunContext& c, Order order)
+      : ChannelLayout(of(c.input(0).shape(), order)), c_(c) {}
 
   float samples() const { return static_cast<float>(outer * inner); }
   float* vector() const { return c_.scratch<float>(channels); }
 
-  void sum(const float* x, float* sums) const { reduce(c_, Reduction::sum, x, {outer, channels, inner}, sums, {1, channels, 1}); }
+  void sum(const float* x, float* sums) const {
+    reduce(c_, Reduction::sum, x, {outer, channels, inner}, sums, {1, channels, 1});
+  }
 
   // The sums of y (x - mean), or without y of (x - mean)^2.
   void sum_centred(const float* y, const float* x, const float* mean, float* sums) const {
@@ -31,36 +34,44 @@ class Channels : public ChannelLayout {
       for_each_row(c_, blocks, block * channels, [&](int64_t index) {
         float* own = partial + index * channels;
         std::fill_n(own, channels, 0.0F);
-        for (int64_t at = index * block * channels; at < std::min((index + 1) * block, outer) * channels; at += channels) {
-          y == nullptr ? map(loops_.centred_square, {}, {own, x + at, mean}, {own}, channels)
-                       : map(loops_.centred_product, {}, {own, y + at, x + at, mean}, {own}, channels);
+        for (int64_t at = index * block * channels;
+             at < std::min((index + 1) * block, outer) * channels; at += channels) {
+          y == nullptr
+              ? map(loops_.centred_square, {}, {own, x + at, mean}, {own}, channels)
+              : map(loops_.centred_product, {}, {own, y + at, x + at, mean}, {own}, channels);
         }
       });
     } else {
       const auto dot = row_loops().dot;
       for_each_row(c_, outer * channels, inner, [&](int64_t plane) {
         const float centre = mean[plane % channels];
-        partial[plane] = dot(x + plane * inner, centre, (y == nullptr ? x : y) + plane * inner, y == nullptr ? centre : 0, inner);
+        partial[plane] = dot(x + plane * inner, centre, (y == nullptr ? x : y) + plane * inner,
+                             y == nullptr ? centre : 0, inner);
       });
     }
     reduce(c_, Reduction::sum, partial, {blocks, channels}, sums, {1, channels});
   }
 
   // result = (x - mean) scale + shift, and with y also + factor y
-  void normalise(const float* x, const float* mean, const float* scale, const float* shift, float* result,
-                 const float* y = nullptr, const float* factor = nullptr) const {
+  void normalise(const float* x, const float* mean, const float* scale, const float* shift,
+                 float* result, const float* y = nullptr, const float* factor = nullptr) const {
     if (inner == 1) {
       return for_each_row(c_, outer, channels, [&](int64_t row) {
         const int64_t at = row * channels;
-        y == nullptr ? map(loops_.normalise, {}, {x + at, mean, scale, shift}, {result + at}, channels)
-                     : map(loops_.normalise_and_add, {}, {x + at, y + at, mean, scale, shift, factor}, {result + at}, channels);
+        y == nullptr
+            ? map(loops_.normalise, {}, {x + at, mean, scale, shift}, {result + at}, channels)
+            : map(loops_.normalise_and_add, {}, {x + at, y + at, mean, scale, shift, factor},
+                  {result + at}, channels);
       });
     }
     for_each_row(c_, outer * channels, inner, [&](int64_t plane) {
       const int64_t k = plane % channels;
       const int64_t at = plane * inner;
-      y == nullptr ? map(loops_.normalise_by_scalars, {mean[k], scale[k], shift[k]}, {x + at}, {result + at}, inner)
-                   : map(loops_.normalise_and_add_by_scalars, {mean[k], scale[k], shift[k], factor[k]}, {x + at, y + at}, {result + at}, inner);
+      y == nullptr
+          ? map(loops_.normalise_by_scalars, {mean[k], scale[k], shift[k]}, {x + at}, {result + at},
+                inner)
+          : map(loops_.normalise_and_add_by_scalars, {mean[k], scale[k], shift[k], factor[k]},
+                {x + at, y + at}, {result + at}, inner);
     });
   }
 
@@ -83,7 +94,10 @@ struct Settings {
         .with(declare_order);
   }
   explicit Settings(const Node& node)
-      : order(order_of(node)), is_test(node.flag("is_test")), epsilon(node.real("epsilon")), momentum(node.real("momentum")) {
+      : order(order_of(node)),
+        is_test(node.flag("is_test")),
+        epsilon(node.real("epsilon")),
+        momentum(node.real("momentum")) {
     require(node.integer("num_batches") == 1, "num_batches must be 1");
   }
   float inverse_deviation(float variance) const { return 1 / std::sqrt(variance + epsilon); }
@@ -101,7 +115,8 @@ struct SpatialBN : Settings {
   static void infer(const InferContext& c) {
     const Shape vector = expect_channel_vectors(c, {1, 2, 3, 4});
     const int outputs = c.flag("is_test") ? 1 : 5;
-    require(c.output_count() == outputs, "with is_test=", c.integer("is_test"), " it has ", outputs, " output(s)");
+    require(c.output_count() == outputs, "with is_test=", c.integer("is_test"), " it has ", outputs,
+            " output(s)");
     c.output_like(0, 0);
     c.output_like(1, 3);
     c.output_like(2, 4);
@@ -114,9 +129,11 @@ struct SpatialBN : Settings {
     if (!is_test) take_statistics(c, image);
     float* scale = image.vector();
     for (int64_t k = 0; k < image.channels; ++k) {
-      scale[k] = c.in<float>(1)[k] * (is_test ? inverse_deviation(c.in<float>(4)[k]) : c.out<float>(4)[k]);
+      scale[k] =
+          c.in<float>(1)[k] * (is_test ? inverse_deviation(c.in<float>(4)[k]) : c.out<float>(4)[k]);
     }
-    image.normalise(c.in<float>(0), is_test ? c.in<float>(3) : c.out<float>(3), scale, c.in<float>(2), c.out<float>(0));
+    image.normalise(c.in<float>(0), is_test ? c.in<float>(3) : c.out<float>(3), scale,
+                    c.in<float>(2), c.out<float>(0));
   }
 
   void take_statistics(const RunContext& c, const Channels& image) const {
@@ -126,7 +143,9 @@ struct SpatialBN : Settings {
     image.sum(c.in<float>(0), mean);
     for (int64_t k = 0; k < image.channels; ++k) mean[k] /= std::max(n, 1.0F);
     image.sum_centred(nullptr, c.in<float>(0), mean, squares);
-    const auto accumulate = [&](float& running, float batch) { running = momentum * running + (1 - momentum) * batch; };
+    const auto accumulate = [&](float& running, float batch) {
+      running = momentum * running + (1 - momentum) * batch;
+    };
     for (int64_t k = 0; k < image.channels; ++k) {
       // One sample says nothing about the variance.
       if (n > 0) accumulate(c.out<float>(1)[k], mean[k]);
@@ -174,7 +193,8 @@ struct SpatialBNGradient : Settings {
 }  // namespace
 
 void add_spatial_bn(Registry& r) {
-  r.define("SpatialBN", "Batch normalization: each channel is standardised, then scaled and shifted.")
+  r.define("SpatialBN",
+           "Batch normalization: each channel is standardised, then scaled and shifted.")
       .input("X", "N x C x extent, or channels last.")
       .input("scale", "")
       .input("bias", "")
@@ -193,7 +213,8 @@ void add_spatial_bn(Registry& r) {
       .gradient([](const GradientContext& g) {
         const bool has_saved = g.output_count() == 5;
         g.emit("SpatialBNGradient",
-               {g.input(0), g.input(1), g.output_gradient(0), has_saved ? g.output(3) : g.input(3), has_saved ? g.output(4) : g.input(4)},
+               {g.input(0), g.input(1), g.output_gradient(0), has_saved ? g.output(3) : g.input(3),
+                has_saved ? g.output(4) : g.input(4)},
                {g.input_gradient(0), g.input_gradient(1), g.input_gradient(2)});
       });
   r.kernel<SpatialBN>("SpatialBN", {kFloat32});

@@ -16,7 +16,8 @@ template <ActivationLoop Loop>
 MapChoice with_bounds(const Node& node) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   return {activation_loops().*Loop,
-          {node.has("min") ? node.real("min") : -kInfinity, node.has("max") ? node.real("max") : kInfinity}};
+          {node.has("min") ? node.real("min") : -kInfinity,
+           node.has("max") ? node.real("max") : kInfinity}};
 }
 
 MapChoice gelu(const Node& node) {
@@ -25,14 +26,16 @@ MapChoice gelu(const Node& node) {
 
 MapChoice gelu_gradient(const Node& node) {
   const Loops& loops = activation_loops();
-  return {.loop = node.flag("fast_gelu") ? loops.fast_gelu_gradient_of_x : loops.gelu_gradient_of_x, .swaps_inputs = true};
+  return {.loop = node.flag("fast_gelu") ? loops.fast_gelu_gradient_of_x : loops.gelu_gradient_of_x,
+          .swaps_inputs = true};
 }
 
 void declare_slope(Definition& d) { d.attribute("alpha", 0.01, "The slope below zero."); }
 void declare_floor(Definition& d) { d.attribute("alpha", 1.0, "The output tends to -alpha."); }
 void declare_fast(Definition& d) { d.attribute("fast_gelu", 0, "Use the approximation by tanh."); }
 void declare_bounds(Definition& d) {
-  d.optional("min", AttributeType::real, "The lower bound.").optional("max", AttributeType::real, "The upper bound.");
+  d.optional("min", AttributeType::real, "The lower bound.")
+      .optional("max", AttributeType::real, "The upper bound.");
 }
 
 }  // namespace
@@ -44,7 +47,8 @@ void add_activations(Registry& r) {
   define_unary<with_alpha<&Loops::leaky_relu>>(r, "LeakyRelu", "x, or alpha x below zero.")
       .with(declare_slope)
       .gradient(gradient_from_output);
-  define_unary_gradient<with_alpha<&Loops::leaky_relu_gradient>>(r, "LeakyReluGradient").with(declare_slope);
+  define_unary_gradient<with_alpha<&Loops::leaky_relu_gradient>>(r, "LeakyReluGradient")
+      .with(declare_slope);
 
   define_unary<with_alpha<&Loops::elu>>(r, "Elu", "x, or alpha (exp(x) - 1) below zero.")
       .with(declare_floor)
@@ -56,10 +60,12 @@ void add_activations(Registry& r) {
       .gradient(gradient_from_output);
   define_unary_gradient<with_bounds<&Loops::clip_gradient>>(r, "ClipGradient").with(declare_bounds);
 
-  define_unary<plain<&Loops::sigmoid>>(r, "Sigmoid", "1 / (1 + exp(-x)).").gradient(gradient_from_output);
+  define_unary<plain<&Loops::sigmoid>>(r, "Sigmoid", "1 / (1 + exp(-x)).")
+      .gradient(gradient_from_output);
   define_unary_gradient<plain<&Loops::sigmoid_gradient>>(r, "SigmoidGradient");
 
-  define_unary<plain<&Loops::tanh>>(r, "Tanh", "The hyperbolic tangent.").gradient(gradient_from_output);
+  define_unary<plain<&Loops::tanh>>(r, "Tanh", "The hyperbolic tangent.")
+      .gradient(gradient_from_output);
   define_unary_gradient<plain<&Loops::tanh_gradient>>(r, "TanhGradient");
 
   define_unary<gelu>(r, "Gelu", "x times the standard normal distribution function at x.")

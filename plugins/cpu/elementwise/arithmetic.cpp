@@ -12,9 +12,12 @@ enum class Operation { add, subtract, multiply, divide };
 template <Operation Op, class T>
 T apply(T a, T b) {
   using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  if constexpr (Op == Operation::add) return static_cast<T>(static_cast<Wide>(a) + static_cast<Wide>(b));
-  if constexpr (Op == Operation::subtract) return static_cast<T>(static_cast<Wide>(a) - static_cast<Wide>(b));
-  if constexpr (Op == Operation::multiply) return static_cast<T>(static_cast<Wide>(a) * static_cast<Wide>(b));
+  if constexpr (Op == Operation::add)
+    return static_cast<T>(static_cast<Wide>(a) + static_cast<Wide>(b));
+  if constexpr (Op == Operation::subtract)
+    return static_cast<T>(static_cast<Wide>(a) - static_cast<Wide>(b));
+  if constexpr (Op == Operation::multiply)
+    return static_cast<T>(static_cast<Wide>(a) * static_cast<Wide>(b));
   if constexpr (Op == Operation::divide) return b == -1 ? apply<Operation::multiply>(a, b) : a / b;
 }
 
@@ -28,15 +31,18 @@ class BinaryKernel {
     if (c.input(0).dtype() == DType::float32) {
       const ArithmeticLoops& all = arithmetic_loops();
       const BinaryLoops* loops[] = {&all.add, &all.subtract, &all.multiply, &all.divide};
-      return broadcast(c, *loops[static_cast<int>(Op)], shapes, c.in<float>(0), c.in<float>(1), c.out<float>(0));
+      return broadcast(c, *loops[static_cast<int>(Op)], shapes, c.in<float>(0), c.in<float>(1),
+                       c.out<float>(0));
     }
     visit_among<int32_t, int64_t, double>(c.input(0).dtype(), [&]<class T>(T) {
       if constexpr (Op == Operation::divide && std::is_integral_v<T>) {
         const std::span<const T> divisors = c.input(1).elements<T>();
         const auto position = std::ranges::find(divisors, 0) - divisors.begin();
-        require(position == std::ssize(divisors), "integer division by zero, at position ", position, " of the divisor");
+        require(position == std::ssize(divisors), "integer division by zero, at position ",
+                position, " of the divisor");
       }
-      broadcast_each(c, shapes, c.in<T>(0), c.in<T>(1), c.out<T>(0), [](T a, T b) { return apply<Op>(a, b); });
+      broadcast_each(c, shapes, c.in<T>(0), c.in<T>(1), c.out<T>(0),
+                     [](T a, T b) { return apply<Op>(a, b); });
     });
   }
 
@@ -62,10 +68,13 @@ class BinaryGradientKernel {
       if constexpr (Op == Operation::multiply || Op == Operation::divide) {
         float* product = own == full ? gradient : c.scratch<float>(full.count());
         if (Op == Operation::multiply) {
-          broadcast(c, loops.multiply, {full, side == 0 ? shapes.b : shapes.a, full}, terms, c.in<float>(2 - side), product);
+          broadcast(c, loops.multiply, {full, side == 0 ? shapes.b : shapes.a, full}, terms,
+                    c.in<float>(2 - side), product);
         } else {
           broadcast(c, loops.divide, {full, shapes.b, full}, terms, c.in<float>(2), product);
-          if (side == 1) parallel_map(c, loops.multiply.both, {}, {product, c.in<float>(3)}, {product}, full.count());
+          if (side == 1)
+            parallel_map(c, loops.multiply.both, {}, {product, c.in<float>(3)}, {product},
+                         full.count());
         }
         terms = product;
       }
@@ -111,14 +120,15 @@ void add_binary(Registry& r, const char* name, const char* doc) {
   r.kernel<BinaryKernel<Op>>(name, {kFloat32 | DType::float64 | kIndex});
 
   const char* gradient_name = r.keep(concat(name, "Gradient"));
-  Definition& gradient = r.define(gradient_name, "The gradients of both operands, summed where they were broadcast.")
-                             .input("dY", "")
-                             .input("A", "", Op == Operation::multiply ? 0 : kShapeOnly)
-                             .input("B", "", Op == Operation::multiply || Op == Operation::divide ? 0 : kShapeOnly)
-                             .output("dA", "")
-                             .output("dB", "")
-                             .with(BroadcastRule::declare)
-                             .infer(infer_binary_gradient);
+  Definition& gradient =
+      r.define(gradient_name, "The gradients of both operands, summed where they were broadcast.")
+          .input("dY", "")
+          .input("A", "", Op == Operation::multiply ? 0 : kShapeOnly)
+          .input("B", "", Op == Operation::multiply || Op == Operation::divide ? 0 : kShapeOnly)
+          .output("dA", "")
+          .output("dB", "")
+          .with(BroadcastRule::declare)
+          .infer(infer_binary_gradient);
   if (Op == Operation::divide) gradient.input("Y", "");
   r.kernel<BinaryGradientKernel<Op>>(gradient_name, {kFloat32}).skips_unread_outputs();
 }
@@ -146,7 +156,8 @@ void add_arithmetic(Registry& r) {
   add_binary<Operation::add>(r, "Add", "A + B.");
   add_binary<Operation::subtract>(r, "Sub", "A - B.");
   add_binary<Operation::multiply>(r, "Mul", "A times B, element by element.");
-  add_binary<Operation::divide>(r, "Div", "A / B. Integer division truncates, and refuses a zero divisor.");
+  add_binary<Operation::divide>(r, "Div",
+                                "A / B. Integer division truncates, and refuses a zero divisor.");
 
   r.define("SumReduceLike", "Sums A over the axes along which broadcast=1 would repeat B.")
       .input("A", "")

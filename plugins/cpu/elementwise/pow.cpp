@@ -9,11 +9,15 @@ namespace {
 
 class Pow {
  public:
-  explicit Pow(const KernelSetup& setup) : rule_(setup), exponent_(setup.input_count() == 1 ? setup.real("exponent") : 0) {}
+  explicit Pow(const KernelSetup& setup)
+      : rule_(setup), exponent_(setup.input_count() == 1 ? setup.real("exponent") : 0) {}
 
   static void infer(const InferContext& c) {
-    require((c.input_count() == 2) != c.has("exponent"), "give the exponent either as an input or as an attribute");
-    c.output(0, c.dtype(0), c.input_count() == 1 ? c.shape(0) : BroadcastRule(c).apply(c.shape(0), c.shape(1)).result);
+    require((c.input_count() == 2) != c.has("exponent"),
+            "give the exponent either as an input or as an attribute");
+    c.output(
+        0, c.dtype(0),
+        c.input_count() == 1 ? c.shape(0) : BroadcastRule(c).apply(c.shape(0), c.shape(1)).result);
   }
 
   void run(const RunContext& c) const {
@@ -22,9 +26,12 @@ class Pow {
     const Shape shape = c.input(0).shape();
     const auto power = [](float a, float b) { return std::pow(a, b); };
     if (c.input_count() == 2) {
-      return broadcast_each(c, rule_.apply(shape, c.input(1).shape()), base, c.in<float>(1), y, power);
+      return broadcast_each(c, rule_.apply(shape, c.input(1).shape()), base, c.in<float>(1), y,
+                            power);
     }
-    const auto apply = [&](ScalarLoop loop) { parallel_map(c, loop, {1}, {base}, {y}, shape.count()); };
+    const auto apply = [&](ScalarLoop loop) {
+      parallel_map(c, loop, {1}, {base}, {y}, shape.count());
+    };
     if (exponent_ == 1) return parallel_copy(c, base, y, shape.count());
     if (exponent_ == 2) return apply(activation_loops().square);
     if (exponent_ == 0.5F) return apply(activation_loops().sqrt);

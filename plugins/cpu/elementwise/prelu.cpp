@@ -1,7 +1,7 @@
+#include "compute/broadcast.hpp"
 #include "compute/channels.hpp"
 #include "compute/parallel.hpp"
 #include "compute/reduction.hpp"
-#include "compute/broadcast.hpp"
 #include "opdock/plugin.hpp"
 #include "simd/activations.hpp"
 
@@ -10,12 +10,14 @@ namespace {
 
 void expect_slopes(const InferContext& c, int x, int slope) {
   if (agree(c.input(slope).count(), 1)) return;
-  c.expect_count(slope, ChannelLayout::of(c.shape(x), order_of(c)).channels, "one for each channel, or one for all");
+  c.expect_count(slope, ChannelLayout::of(c.shape(x), order_of(c)).channels,
+                 "one for each channel, or one for all");
 }
 
 // X and the slopes as [outer, channels, inner].
 Broadcast shapes_of(const Tensor& x, const Tensor& slope, Order order) {
-  const ChannelLayout layout = slope.count() == 1 ? ChannelLayout{1, 1, x.count()} : ChannelLayout::of(x.shape(), order);
+  const ChannelLayout layout =
+      slope.count() == 1 ? ChannelLayout{1, 1, x.count()} : ChannelLayout::of(x.shape(), order);
   const Shape full{layout.outer, layout.channels, layout.inner};
   return {full, {1, layout.channels, 1}, full};
 }
@@ -26,8 +28,10 @@ class PRelu {
 
   void run(const RunContext& c) const {
     // X has the result's shape, so it never repeats.
-    const BinaryLoops loops{.both = activation_loops().prelu, .scalar_right = activation_loops().leaky_relu};
-    broadcast(c, loops, shapes_of(c.input(0), c.input(1), order_), c.in<float>(0), c.in<float>(1), c.out<float>(0));
+    const BinaryLoops loops{.both = activation_loops().prelu,
+                            .scalar_right = activation_loops().leaky_relu};
+    broadcast(c, loops, shapes_of(c.input(0), c.input(1), order_), c.in<float>(0), c.in<float>(1),
+              c.out<float>(0));
   }
 
  private:
@@ -69,7 +73,8 @@ void add_prelu(Registry& r) {
         c.output_like(0, 0);
       })
       .gradient([](const GradientContext& g) {
-        g.emit("PReluGradient", {g.output(0), g.output_gradient(0), g.input(0), g.input(1)}, g.input_gradients());
+        g.emit("PReluGradient", {g.output(0), g.output_gradient(0), g.input(0), g.input(1)},
+               g.input_gradients());
       });
   r.kernel<PRelu>("PRelu", {kFloat32});
 

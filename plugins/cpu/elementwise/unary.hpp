@@ -38,7 +38,8 @@ Definition& define_unary_gradient(Registry& registry, const char* name, const ch
 
 // Emits OpGradient(Y, dY).
 inline void gradient_from_output(const GradientContext& g) {
-  g.emit(concat(g.type(), "Gradient").c_str(), {g.output(0), g.output_gradient(0)}, {g.input_gradient(0)});
+  g.emit(concat(g.type(), "Gradient").c_str(), {g.output(0), g.output_gradient(0)},
+         {g.input_gradient(0)});
 }
 
 }  // namespace opdock::cpu

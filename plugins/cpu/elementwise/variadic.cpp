@@ -12,7 +12,8 @@ void fold(const RunContext& c, ScalarLoop loop, float final_factor = 1) {
   c.parallel_for(c.output(0).count(), kGrain / 4, [&](int64_t begin, int64_t end) {
     float* y = c.out<float>(0) + begin;
     const float* so_far = c.in<float>(0) + begin;
-    for (int i = 1; i < c.input_count(); ++i, so_far = y) map(loop, {}, {so_far, c.in<float>(i) + begin}, {y}, end - begin);
+    for (int i = 1; i < c.input_count(); ++i, so_far = y)
+      map(loop, {}, {so_far, c.in<float>(i) + begin}, {y}, end - begin);
     if (final_factor != 1 || so_far != y) {
       map(arithmetic_loops().multiply.scalar_right, {final_factor}, {so_far}, {y}, end - begin);
     }
@@ -20,7 +21,9 @@ void fold(const RunContext& c, ScalarLoop loop, float final_factor = 1) {
 }
 
 void sum(const RunContext& c) { fold(c, arithmetic_loops().add.both); }
-void mean(const RunContext& c) { fold(c, arithmetic_loops().add.both, 1 / static_cast<float>(c.input_count())); }
+void mean(const RunContext& c) {
+  fold(c, arithmetic_loops().add.both, 1 / static_cast<float>(c.input_count()));
+}
 void max(const RunContext& c) { fold(c, arithmetic_loops().maximum); }
 void min(const RunContext& c) { fold(c, arithmetic_loops().minimum); }
 
@@ -36,20 +39,22 @@ void sum_of_integers(const RunContext& c) {
 
 void scale_into(const RunContext& c, int input, float factor, int output) {
   if (!c.wants(output)) return;
-  parallel_map(c, arithmetic_loops().multiply.scalar_right, {factor}, {c.in<float>(input)}, {c.out<float>(output)},
-               c.input(input).count());
+  parallel_map(c, arithmetic_loops().multiply.scalar_right, {factor}, {c.in<float>(input)},
+               {c.out<float>(output)}, c.input(input).count());
 }
 
 void mean_gradient(const RunContext& c) {
-  for (int i = 0; i < c.output_count(); ++i) scale_into(c, 0, 1 / static_cast<float>(c.output_count()), i);
+  for (int i = 0; i < c.output_count(); ++i)
+    scale_into(c, 0, 1 / static_cast<float>(c.output_count()), i);
 }
 
 // Y, dY, X...: every input that equals the result gets the whole gradient.
 void selection_gradient(const RunContext& c) {
   for (int i = 0; i < c.output_count(); ++i) {
     if (!c.wants(i)) continue;
-    parallel_map(c, arithmetic_loops().where_equal, {}, {c.in<float>(0), c.in<float>(2 + i), c.in<float>(1)},
-                 {c.out<float>(i)}, c.input(0).count());
+    parallel_map(c, arithmetic_loops().where_equal, {},
+                 {c.in<float>(0), c.in<float>(2 + i), c.in<float>(1)}, {c.out<float>(i)},
+                 c.input(0).count());
   }
 }
 
@@ -68,8 +73,8 @@ void weighted_sum(const RunContext& c) {
   c.parallel_for(c.output(0).count(), kGrain / 4, [&](int64_t begin, int64_t end) {
     float* y = c.out<float>(0) + begin;
     for (int i = 2; i < c.input_count(); i += 2) {
-      map(loop, {i == 2 ? *c.in<float>(1) : 1, *c.in<float>(i + 1)}, {i == 2 ? c.in<float>(0) + begin : y, c.in<float>(i) + begin},
-          {y}, end - begin);
+      map(loop, {i == 2 ? *c.in<float>(1) : 1, *c.in<float>(i + 1)},
+          {i == 2 ? c.in<float>(0) + begin : y, c.in<float>(i) + begin}, {y}, end - begin);
     }
   });
 }
@@ -77,7 +82,8 @@ void weighted_sum(const RunContext& c) {
 void infer_weighted_sum_gradient(const InferContext& c) {
   expect_weighted_terms(c, 1);
   const int step = c.flag("grad_on_w") ? 1 : 2;
-  require(c.output_count() * step == c.input_count() - 1, "it should have ", (c.input_count() - 1) / step, " outputs");
+  require(c.output_count() * step == c.input_count() - 1, "it should have ",
+          (c.input_count() - 1) / step, " outputs");
   for (int i = 0; i < c.output_count(); ++i) c.output_like(i, 1 + i * step);
 }
 
@@ -87,16 +93,22 @@ void weighted_sum_gradient(const RunContext& c) {
   for (int term = 0; term < terms; ++term) {
     scale_into(c, 0, *c.in<float>(2 + 2 * term), has_weights ? 2 * term : term);
     if (!has_weights || !c.wants(2 * term + 1)) continue;
-    *c.out<float>(2 * term + 1) = static_cast<float>(parallel_sum(c, c.input(0).count(), kGrain, [&](int64_t begin, int64_t end) {
-      return row_loops().dot(c.in<float>(0) + begin, 0, c.in<float>(1 + 2 * term) + begin, 0, end - begin);
-    }));
+    *c.out<float>(2 * term + 1) = static_cast<float>(
+        parallel_sum(c, c.input(0).count(), kGrain, [&](int64_t begin, int64_t end) {
+          return row_loops().dot(c.in<float>(0) + begin, 0, c.in<float>(1 + 2 * term) + begin, 0,
+                                 end - begin);
+        }));
   }
 }
 
 template <void (*Run)(const RunContext&)>
 Definition& define_fold(Registry& r, const char* name, const char* doc) {
   r.kernel<Run>(name, {kFloat32});
-  return r.define(name, doc).input("X", "All of one shape.", kVariadic).output("Y", "").may_run_in_place(0, 0).infer(infer_alike);
+  return r.define(name, doc)
+      .input("X", "All of one shape.", kVariadic)
+      .output("Y", "")
+      .may_run_in_place(0, 0)
+      .infer(infer_alike);
 }
 
 void emit_selection_gradient(const GradientContext& g) {
@@ -106,7 +118,9 @@ void emit_selection_gradient(const GradientContext& g) {
 }
 
 void add_weighted_sum(Registry& r) {
-  const auto declare = [](Definition& d) { d.attribute("grad_on_w", 0, "Give the weights gradients too."); };
+  const auto declare = [](Definition& d) {
+    d.attribute("grad_on_w", 0, "Give the weights gradients too.");
+  };
   r.define("WeightedSum", "X0 w0 + X1 w1 + ..., where each weight is one number.")
       .input("X_and_w", "Terms of one shape, each followed by its weight.", kVariadic)
       .output("Y", "")
@@ -120,7 +134,8 @@ void add_weighted_sum(Registry& r) {
         Names inputs = g.inputs();
         inputs.insert(inputs.begin(), g.output_gradient(0));
         Names outputs;
-        for (int i = 0; i < g.input_count(); i += g.flag("grad_on_w") ? 1 : 2) outputs.push_back(g.input_gradient(i));
+        for (int i = 0; i < g.input_count(); i += g.flag("grad_on_w") ? 1 : 2)
+          outputs.push_back(g.input_gradient(i));
         g.emit("WeightedSumGradient", inputs, outputs);
       });
   r.kernel<weighted_sum>("WeightedSum", {kFloat32});
@@ -137,19 +152,26 @@ void add_weighted_sum(Registry& r) {
 }  // namespace
 
 void add_variadic(Registry& r) {
-  define_fold<sum>(r, "Sum", "The sum of its inputs.").role(OPD_ROLE_ACCUMULATE).gradient([](const GradientContext& g) {
-    for (int i = 0; i < g.input_count(); ++i) g.pass_gradient(i, g.output_gradient(0));
-  });
+  define_fold<sum>(r, "Sum", "The sum of its inputs.")
+      .role(OPD_ROLE_ACCUMULATE)
+      .gradient([](const GradientContext& g) {
+        for (int i = 0; i < g.input_count(); ++i) g.pass_gradient(i, g.output_gradient(0));
+      });
   r.kernel<sum_of_integers>("Sum", {kIndex});
 
   define_fold<mean>(r, "Mean", "The mean of its inputs.").gradient([](const GradientContext& g) {
     g.emit("MeanGradient", {g.output_gradient(0)}, g.input_gradients());
   });
-  r.define("MeanGradient", "The gradient of Mean.").input("dY", "").output("dX", "", kVariadic).infer(infer_alike);
+  r.define("MeanGradient", "The gradient of Mean.")
+      .input("dY", "")
+      .output("dX", "", kVariadic)
+      .infer(infer_alike);
   r.kernel<mean_gradient>("MeanGradient", {kFloat32}).skips_unread_outputs();
 
-  define_fold<max>(r, "Max", "The largest of its inputs, element by element.").gradient(emit_selection_gradient);
-  define_fold<min>(r, "Min", "The smallest of its inputs, element by element.").gradient(emit_selection_gradient);
+  define_fold<max>(r, "Max", "The largest of its inputs, element by element.")
+      .gradient(emit_selection_gradient);
+  define_fold<min>(r, "Min", "The smallest of its inputs, element by element.")
+      .gradient(emit_selection_gradient);
   for (const char* name : {"MaxGradient", "MinGradient"}) {
     r.define(name, "Gives the whole gradient to every input that equals the result.")
         .input("Y", "")

@@ -13,14 +13,16 @@ void declare(Definition& definition) {
 Shape output_shape(const InferContext& c) {
   const Rows x = Rows::from(c.integer("axis"), c.shape(0));
   const Rows w = Rows::from(c.integer("axis_w"), c.shape(1));
-  require(agree(x.width, w.width), "the rows of '", c.input_name(0), "' ", c.shape(0), " have ", x.width,
-          " elements, but those of '", c.input_name(1), "' ", c.shape(1), " have ", w.width);
+  require(agree(x.width, w.width), "the rows of '", c.input_name(0), "' ", c.shape(0), " have ",
+          x.width, " elements, but those of '", c.input_name(1), "' ", c.shape(1), " have ",
+          w.width);
   return c.shape(0).slice(0, canonical_axis(c.integer("axis"), c.input(0).rank())).append(w.count);
 }
 
 class Factors {
  public:
-  explicit Factors(const KernelSetup& setup) : axis_(setup.integer("axis")), axis_w_(setup.integer("axis_w")) {}
+  explicit Factors(const KernelSetup& setup)
+      : axis_(setup.integer("axis")), axis_w_(setup.integer("axis_w")) {}
 
  protected:
   Matrix inputs(const Tensor& x) const { return as_matrix(x, axis_); }
@@ -39,11 +41,13 @@ class Factors {
 class FullyConnected : Factors {
  public:
   explicit FullyConnected(const KernelSetup& setup) : Factors(setup) {
-    if (setup.input(1).is_constant()) packed_ = pack_constant(setup, 1, weights(setup.input(1)).transposed());
+    if (setup.input(1).is_constant())
+      packed_ = pack_constant(setup, 1, weights(setup.input(1)).transposed());
   }
 
   void run(const RunContext& c) const {
-    gemm(c, {inputs(c.input(0)), weights(c.input(1)).transposed(), c.out<float>(0), c.in<float>(2), packed_});
+    gemm(c, {inputs(c.input(0)), weights(c.input(1)).transposed(), c.out<float>(0), c.in<float>(2),
+             packed_});
   }
 
  private:
@@ -59,7 +63,8 @@ class FullyConnectedGradient : Factors {
     const Matrix w = weights(c.input(1));
     const Matrix dy = Matrix::row_major(c.in<float>(2), x.rows, w.rows);
     if (c.wants(2)) gemm(c, {dy, w, c.out<float>(2)});
-    if (c.wants(1)) reduce(c, Reduction::sum, dy.data, {dy.rows, dy.columns}, c.out<float>(1), {1, dy.columns});
+    if (c.wants(1))
+      reduce(c, Reduction::sum, dy.data, {dy.rows, dy.columns}, c.out<float>(1), {1, dy.columns});
     if (c.wants(0)) gemm(c, {dy.transposed(), x, c.out<float>(0)});
   }
 };

@@ -10,8 +10,8 @@ void declare_transposes(Definition& definition) {
 }
 
 void expect_inner_sizes(const InferContext& c, const Matrix& a, const Matrix& b) {
-  require(agree(a.columns, b.rows), "the inner dimensions of '", c.input_name(0), "' ", c.shape(0), " and '",
-          c.input_name(1), "' ", c.shape(1), " differ: ", a.columns, " and ", b.rows);
+  require(agree(a.columns, b.rows), "the inner dimensions of '", c.input_name(0), "' ", c.shape(0),
+          " and '", c.input_name(1), "' ", c.shape(1), " differ: ", a.columns, " and ", b.rows);
 }
 
 // How MatMul sees one of its inputs.
@@ -24,7 +24,8 @@ struct Factor {
 
   Matrix of(const Shape& shape, const float* data = nullptr) const {
     const int split = axis == shape.rank() ? shape.rank() : canonical_axis(axis, shape.rank());
-    return Matrix::row_major(data, shape.count(0, split), shape.count(split)).transposed(is_transposed);
+    return Matrix::row_major(data, shape.count(0, split), shape.count(split))
+        .transposed(is_transposed);
   }
   Matrix of(const Tensor& tensor) const { return of(tensor.shape(), tensor.data<float>()); }
   Factor flipped() const { return {axis, !is_transposed}; }
@@ -48,18 +49,26 @@ class MatMul {
   static void gradient(const GradientContext& g) {
     const auto emit = [&](int input, const char* left, Factor l, const char* right, Factor r) {
       g.emit("MatMul", {left, right, g.input(input)}, {g.input_gradient(input)},
-             {{"axis_a", l.axis}, {"trans_a", l.is_transposed}, {"axis_b", r.axis}, {"trans_b", r.is_transposed}});
+             {{"axis_a", l.axis},
+              {"trans_a", l.is_transposed},
+              {"axis_b", r.axis},
+              {"trans_b", r.is_transposed}});
     };
     const Factor a = Factor::a(g);
     const Factor b = Factor::b(g);
     const Factor y{1, false};
     const char* dy = g.output_gradient(0);
-    a.is_transposed ? emit(0, g.input(1), b, dy, y.flipped()) : emit(0, dy, y, g.input(1), b.flipped());
-    b.is_transposed ? emit(1, dy, y.flipped(), g.input(0), a) : emit(1, g.input(0), a.flipped(), dy, y);
+    a.is_transposed ? emit(0, g.input(1), b, dy, y.flipped())
+                    : emit(0, dy, y, g.input(1), b.flipped());
+    b.is_transposed ? emit(1, dy, y.flipped(), g.input(0), a)
+                    : emit(1, g.input(0), a.flipped(), dy, y);
   }
 
   void run(const RunContext& c) const {
-    gemm(c, {.a = a_.of(c.input(0)), .b = b_.of(c.input(1)), .c = c.out<float>(0), .packed_b = packed_});
+    gemm(c, {.a = a_.of(c.input(0)),
+             .b = b_.of(c.input(1)),
+             .c = c.out<float>(0),
+             .packed_b = packed_});
   }
 
  private:
@@ -71,12 +80,14 @@ class MatMul {
 Shape batch_of(const Shape& shape) { return shape.slice(0, shape.rank() - 2); }
 
 Matrix last_axes(const Shape& shape, bool is_transposed, const float* data = nullptr) {
-  return Matrix::row_major(data, shape[shape.rank() - 2], shape[shape.rank() - 1]).transposed(is_transposed);
+  return Matrix::row_major(data, shape[shape.rank() - 2], shape[shape.rank() - 1])
+      .transposed(is_transposed);
 }
 
 class BatchMatMul {
  public:
-  explicit BatchMatMul(const KernelSetup& setup) : trans_a_(setup.flag("trans_a")), trans_b_(setup.flag("trans_b")) {}
+  explicit BatchMatMul(const KernelSetup& setup)
+      : trans_a_(setup.flag("trans_a")), trans_b_(setup.flag("trans_b")) {}
 
   static void infer(const InferContext& c) {
     c.expect_least_rank(0, 2);
@@ -84,17 +95,21 @@ class BatchMatMul {
     const Matrix a = last_axes(c.shape(0), c.flag("trans_a"));
     const Matrix b = last_axes(c.shape(1), c.flag("trans_b"));
     expect_inner_sizes(c, a, b);
-    require(c.flag("broadcast") || agree(batch_of(c.shape(0)), batch_of(c.shape(1))), "the batch axes of ", c.shape(0),
-            " and ", c.shape(1), " differ, and broadcast is not set");
+    require(c.flag("broadcast") || agree(batch_of(c.shape(0)), batch_of(c.shape(1))),
+            "the batch axes of ", c.shape(0), " and ", c.shape(1),
+            " differ, and broadcast is not set");
     Shape y = BroadcastRule::as_numpy(batch_of(c.shape(0)), batch_of(c.shape(1))).result;
     c.output(0, c.dtype(0), y.append(a.rows).append(b.columns));
   }
 
   static void gradient(const GradientContext& g) {
-    const auto emit = [&](int input, const char* left, bool trans_left, const char* right, bool trans_right) {
+    const auto emit = [&](int input, const char* left, bool trans_left, const char* right,
+                          bool trans_right) {
       const char* product = g.flag("broadcast") ? g.temporary() : g.input_gradient(input);
-      g.emit("BatchMatMul", {left, right}, {product}, {{"trans_a", trans_left}, {"trans_b", trans_right}});
-      if (g.flag("broadcast")) g.emit_plain("SumReduceLike", {product, g.input(input)}, {g.input_gradient(input)});
+      g.emit("BatchMatMul", {left, right}, {product},
+             {{"trans_a", trans_left}, {"trans_b", trans_right}});
+      if (g.flag("broadcast"))
+        g.emit_plain("SumReduceLike", {product, g.input(input)}, {g.input_gradient(input)});
     };
     const bool trans_a = g.flag("trans_a");
     const bool trans_b = g.flag("trans_b");
@@ -108,7 +123,8 @@ class BatchMatMul {
     const Shape b = c.input(1).shape();
     const Broadcast shapes = BroadcastRule::as_numpy(batch_of(a), batch_of(b));
     const Batch batch{BroadcastLoops(shapes),
-                      {last_axes(a, trans_a_, c.in<float>(0)), last_axes(b, trans_b_, c.in<float>(1)), c.out<float>(0)}};
+                      {last_axes(a, trans_a_, c.in<float>(0)),
+                       last_axes(b, trans_b_, c.in<float>(1)), c.out<float>(0)}};
     gemm(c, GemmBatch{shapes.result.count(), Batch::locate, &batch});
   }
 
@@ -121,7 +137,8 @@ class BatchMatMul {
       const auto& batch = *static_cast<const Batch*>(user);
       const auto position = [&](const Shape& strides) {
         const int last = batch.loops.innermost();
-        return batch.loops.offset(index / batch.loops.sizes[last], strides) + index % batch.loops.sizes[last] * strides[last];
+        return batch.loops.offset(index / batch.loops.sizes[last], strides) +
+               index % batch.loops.sizes[last] * strides[last];
       };
       Gemm g = batch.first;
       g.a.data += position(batch.loops.a_strides) * g.a.rows * g.a.columns;

@@ -15,21 +15,23 @@ class Accuracy {
     const int64_t rows = c.input(0).dim(0);
     const int64_t width = c.input(0).dim(1);
     const IndexList labels = checked_indices(c.input(1), width, "label");
-    const double right = parallel_sum(c, rows, rows_per_piece(width), [&](int64_t begin, int64_t end) {
-      double count = 0;
-      for (int64_t row = begin; row < end; ++row) {
-        if (is_among_best(c.in<float>(0) + row * width, width, labels[row])) ++count;
-      }
-      return count;
-    });
+    const double right =
+        parallel_sum(c, rows, rows_per_piece(width), [&](int64_t begin, int64_t end) {
+          double count = 0;
+          for (int64_t row = begin; row < end; ++row) {
+            if (is_among_best(c.in<float>(0) + row * width, width, labels[row])) ++count;
+          }
+          return count;
+        });
     *c.out<float>(0) = rows == 0 ? 0 : static_cast<float>(right / static_cast<double>(rows));
   }
 
  private:
   bool is_among_best(const float* scores, int64_t width, int64_t label) const {
     const float own = scores[label];
-    const auto ahead = std::count_if(scores, scores + label, [own](float score) { return score >= own; }) +
-                       std::count_if(scores + label, scores + width, [own](float score) { return score > own; });
+    const auto ahead =
+        std::count_if(scores, scores + label, [own](float score) { return score >= own; }) +
+        std::count_if(scores + label, scores + width, [own](float score) { return score > own; });
     return ahead < top_k_ && !std::isnan(own);
   }
 
@@ -39,7 +41,9 @@ class Accuracy {
 }  // namespace
 
 void add_accuracy(Registry& r) {
-  r.define("Accuracy", "The share of rows whose label is among the best scores. Of equal scores, the lower index wins.")
+  r.define("Accuracy",
+           "The share of rows whose label is among the best scores. Of equal scores, the lower "
+           "index wins.")
       .input("X", "Scores, N x D.")
       .input("label", "A class for each row.")
       .output("accuracy", "A scalar; 0 for an empty batch.")

@@ -43,14 +43,18 @@ void label_cross_entropy_gradient(const RunContext& c) {
 }
 
 // The loss is a mean over the last axis.
-Shape without_last_axis(const Shape& shape) { return shape.slice(0, std::max(shape.rank() - 1, 0)); }
+Shape without_last_axis(const Shape& shape) {
+  return shape.slice(0, std::max(shape.rank() - 1, 0));
+}
 
 void declare_variants(Definition& definition) {
-  definition.attribute("log_D_trick", 0, "Not supported.").attribute("unjoined_lr_loss", 0, "Not supported.");
+  definition.attribute("log_D_trick", 0, "Not supported.")
+      .attribute("unjoined_lr_loss", 0, "Not supported.");
 }
 
 void refuse_variants(const Node& node) {
-  require(!node.flag("log_D_trick") && !node.flag("unjoined_lr_loss"), "log_D_trick and unjoined_lr_loss are not supported");
+  require(!node.flag("log_D_trick") && !node.flag("unjoined_lr_loss"),
+          "log_D_trick and unjoined_lr_loss are not supported");
 }
 
 void sigmoid_cross_entropy(const RunContext& c) {
@@ -59,9 +63,11 @@ void sigmoid_cross_entropy(const RunContext& c) {
   const int64_t width = count / rows;
   auto* losses = c.scratch<float>(count);
   float* y = c.out<float>(0);
-  parallel_map(c, activation_loops().logistic_loss, {}, {c.in<float>(0), c.in<float>(1)}, {losses}, count);
+  parallel_map(c, activation_loops().logistic_loss, {}, {c.in<float>(0), c.in<float>(1)}, {losses},
+               count);
   reduce(c, Reduction::sum, losses, {rows, width}, y, {rows, 1});
-  parallel_map(c, arithmetic_loops().divide.scalar_right, {static_cast<float>(std::max<int64_t>(width, 1))}, {y}, {y}, rows);
+  parallel_map(c, arithmetic_loops().divide.scalar_right,
+               {static_cast<float>(std::max<int64_t>(width, 1))}, {y}, {y}, rows);
 }
 
 void sigmoid_cross_entropy_gradient(const RunContext& c) {
@@ -69,7 +75,8 @@ void sigmoid_cross_entropy_gradient(const RunContext& c) {
   const int64_t width = c.input(1).count() / rows;
   const ScalarLoop loop = activation_loops().logistic_loss_gradient;
   for_each_row(c, rows, width, [&](int64_t row) {
-    map(loop, {c.in<float>(0)[row] / static_cast<float>(width)}, {c.in<float>(1) + row * width, c.in<float>(2) + row * width},
+    map(loop, {c.in<float>(0)[row] / static_cast<float>(width)},
+        {c.in<float>(1) + row * width, c.in<float>(2) + row * width},
         {c.out<float>(0) + row * width}, width);
   });
 }
@@ -83,7 +90,8 @@ void add_cross_entropy(Registry& r) {
       .output("Y", "N losses.")
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), {expect_one_label_per_row(c)}); })
       .gradient([](const GradientContext& g) {
-        g.emit("LabelCrossEntropyGradient", {g.input(0), g.input(1), g.output_gradient(0)}, {g.input_gradient(0)});
+        g.emit("LabelCrossEntropyGradient", {g.input(0), g.input(1), g.output_gradient(0)},
+               {g.input_gradient(0)});
       });
   r.kernel<label_cross_entropy>("LabelCrossEntropy", {kFloat32, kIndex});
 
@@ -98,7 +106,8 @@ void add_cross_entropy(Registry& r) {
       });
   r.kernel<label_cross_entropy_gradient>("LabelCrossEntropyGradient", {kFloat32, kIndex, kFloat32});
 
-  r.define("SigmoidCrossEntropyWithLogits", "The binary cross entropy of sigmoid(logits), averaged over the last axis.")
+  r.define("SigmoidCrossEntropyWithLogits",
+           "The binary cross entropy of sigmoid(logits), averaged over the last axis.")
       .input("logits", "")
       .input("targets", "Probabilities, in the shape of the logits.")
       .output("Y", "That shape without its last axis.")
@@ -109,11 +118,13 @@ void add_cross_entropy(Registry& r) {
         c.output(0, c.dtype(0), without_last_axis(c.shape(0)));
       })
       .gradient([](const GradientContext& g) {
-        g.emit("SigmoidCrossEntropyWithLogitsGradient", {g.output_gradient(0), g.input(0), g.input(1)}, {g.input_gradient(0)});
+        g.emit("SigmoidCrossEntropyWithLogitsGradient",
+               {g.output_gradient(0), g.input(0), g.input(1)}, {g.input_gradient(0)});
       });
   r.kernel<sigmoid_cross_entropy>("SigmoidCrossEntropyWithLogits", {kFloat32});
 
-  r.define("SigmoidCrossEntropyWithLogitsGradient", "The gradient of SigmoidCrossEntropyWithLogits.")
+  r.define("SigmoidCrossEntropyWithLogitsGradient",
+           "The gradient of SigmoidCrossEntropyWithLogits.")
       .input("dY", "")
       .input("logits", "")
       .input("targets", "")

@@ -16,7 +16,9 @@ struct Slopes {
   float other;
 };
 
-float dot(const float* a, const float* b, int64_t width) { return row_loops().dot(a, 0, b, 0, width); }
+float dot(const float* a, const float* b, int64_t width) {
+  return row_loops().dot(a, 0, b, 0, width);
+}
 
 struct DotProduct {
   static float value(const float* a, const float* b, int64_t width) { return dot(a, b, width); }
@@ -24,7 +26,9 @@ struct DotProduct {
 };
 
 struct SquaredL2Distance {
-  static float value(const float* a, const float* b, int64_t width) { return row_loops().squared_distance(a, b, width) / 2; }
+  static float value(const float* a, const float* b, int64_t width) {
+    return row_loops().squared_distance(a, b, width) / 2;
+  }
   static Slopes slopes(const float*, const float*, int64_t) { return {1, 1, -1}; }
 };
 
@@ -49,7 +53,8 @@ template <class Measure>
 void forward(const RunContext& c) {
   const int64_t width = c.input(0).shape().count(1);
   for_each_row(c, row_count(c.input(0)), width, [&](int64_t row) {
-    c.out<float>(0)[row] = Measure::value(c.in<float>(0) + row * width, c.in<float>(1) + row * width, width);
+    c.out<float>(0)[row] =
+        Measure::value(c.in<float>(0) + row * width, c.in<float>(1) + row * width, width);
   });
 }
 
@@ -62,8 +67,10 @@ void backward(const RunContext& c) {
     const float* b = c.in<float>(1) + row * width;
     const float dy = c.in<float>(2)[row];
     const Slopes s = Measure::slopes(a, b, width);
-    if (c.wants(0)) map(combine, {dy * s.own_a, dy * s.other}, {a, b}, {c.out<float>(0) + row * width}, width);
-    if (c.wants(1)) map(combine, {dy * s.own_b, dy * s.other}, {b, a}, {c.out<float>(1) + row * width}, width);
+    if (c.wants(0))
+      map(combine, {dy * s.own_a, dy * s.other}, {a, b}, {c.out<float>(0) + row * width}, width);
+    if (c.wants(1))
+      map(combine, {dy * s.own_b, dy * s.other}, {b, a}, {c.out<float>(1) + row * width}, width);
   });
 }
 
@@ -78,7 +85,8 @@ void add_measure(Registry& r, const char* name, const char* doc) {
         c.output(0, c.dtype(0), {row_count(c.input(0))});
       })
       .gradient([](const GradientContext& g) {
-        g.emit(concat(g.type(), "Gradient").c_str(), {g.input(0), g.input(1), g.output_gradient(0)}, g.input_gradients());
+        g.emit(concat(g.type(), "Gradient").c_str(), {g.input(0), g.input(1), g.output_gradient(0)},
+               g.input_gradients());
       });
   r.kernel<forward<Measure>>(name, {kFloat32});
 
@@ -102,8 +110,10 @@ void add_measure(Registry& r, const char* name, const char* doc) {
 
 void add_distances(Registry& r) {
   add_measure<DotProduct>(r, "DotProduct", "The dot product of each pair of rows.");
-  add_measure<SquaredL2Distance>(r, "SquaredL2Distance", "Half the squared distance of each pair of rows.");
-  add_measure<CosineSimilarity>(r, "CosineSimilarity", "The cosine of the angle between each pair of rows.");
+  add_measure<SquaredL2Distance>(r, "SquaredL2Distance",
+                                 "Half the squared distance of each pair of rows.");
+  add_measure<CosineSimilarity>(r, "CosineSimilarity",
+                                "The cosine of the angle between each pair of rows.");
 }
 
 }  // namespace opdock::cpu

@@ -22,7 +22,8 @@ class Softmax {
     float* y = c.out<float>(0);
     const auto softmax = row_loops().softmax;
     for_each_row(c, rows.count, rows.width, [&](int64_t row) {
-      softmax(x + row * rows.width, y + row * rows.width, rows.width, x + std::min(row + 1, rows.count - 1) * rows.width);
+      softmax(x + row * rows.width, y + row * rows.width, rows.width,
+              x + std::min(row + 1, rows.count - 1) * rows.width);
     });
   }
 

@@ -14,7 +14,8 @@ void declare(Definition& definition) {
   definition.with(Rows::declare_axis)
       .with(declare_scale)
       .attribute("label_prob", 0, "Labels are rows of probabilities, not class numbers.")
-      .attribute("average_by_batch_size", 0, "Divide by the number of rows, not by the sum of the weights.");
+      .attribute("average_by_batch_size", 0,
+                 "Divide by the number of rows, not by the sum of the weights.");
 }
 
 void expect_labels(const InferContext& c, bool has_weights) {
@@ -45,7 +46,9 @@ struct Targets {
 class LossKernel {
  public:
   explicit LossKernel(const KernelSetup& setup)
-      : axis_(setup.integer("axis")), scale_(setup.real("scale")), divides_by_rows_(setup.flag("average_by_batch_size")) {}
+      : axis_(setup.integer("axis")),
+        scale_(setup.real("scale")),
+        divides_by_rows_(setup.flag("average_by_batch_size")) {}
 
  protected:
   Targets read_targets(const RunContext& c, bool has_weights) const {
@@ -71,15 +74,18 @@ class LossKernel {
   bool divides_by_rows_;
 };
 
-double soft_label_loss(const float* x, const float* label, int64_t width, SoftmaxNorm norm, int64_t row) {
+double soft_label_loss(const float* x, const float* label, int64_t width, SoftmaxNorm norm,
+                       int64_t row) {
   double total = 0;
   double loss = 0;
   for (int64_t i = 0; i < width; ++i) {
-    require(label[i] >= 0, "the label probability ", label[i], " in row ", row, " is not in [0, 1]");
+    require(label[i] >= 0, "the label probability ", label[i], " in row ", row,
+            " is not in [0, 1]");
     total += label[i];
     if (label[i] > 0) loss += label[i] * static_cast<double>(norm.peak - x[i]);
   }
-  require(std::abs(total - 1) < 1e-4, "the label probabilities of row ", row, " add up to ", total, ", not to 1");
+  require(std::abs(total - 1) < 1e-4, "the label probabilities of row ", row, " add up to ", total,
+          ", not to 1");
   return loss + total * std::log(norm.sum);
 }
 
@@ -93,18 +99,22 @@ class SoftmaxWithLoss : public LossKernel {
     const auto softmax = row_loops().softmax;
     const float* logits = c.in<float>(0);
     float* p = c.out<float>(0);
-    const double sum = parallel_sum(c, t.rows.count, rows_per_piece(width), [&](int64_t begin, int64_t end) {
-      double piece = 0;
-      for (int64_t row = begin; row < end; ++row) {
-        const float* x = logits + row * width;
-        const SoftmaxNorm norm = softmax(x, p + row * width, width, row + 1 < t.rows.count ? x + width : x);
-        const double loss = t.probabilities != nullptr ? soft_label_loss(x, t.probabilities + row * width, width, norm, row)
-                                                       : std::log(norm.sum) + (norm.peak - x[t.labels[row]]);
-        // A row of weight 0 is left out, not multiplied: its loss may be NaN.
-        if (t.weight(row) != 0) piece += t.weight(row) * loss;
-      }
-      return piece;
-    });
+    const double sum =
+        parallel_sum(c, t.rows.count, rows_per_piece(width), [&](int64_t begin, int64_t end) {
+          double piece = 0;
+          for (int64_t row = begin; row < end; ++row) {
+            const float* x = logits + row * width;
+            const SoftmaxNorm norm =
+                softmax(x, p + row * width, width, row + 1 < t.rows.count ? x + width : x);
+            const double loss =
+                t.probabilities != nullptr
+                    ? soft_label_loss(x, t.probabilities + row * width, width, norm, row)
+                    : std::log(norm.sum) + (norm.peak - x[t.labels[row]]);
+            // A row of weight 0 is left out, not multiplied: its loss may be NaN.
+            if (t.weight(row) != 0) piece += t.weight(row) * loss;
+          }
+          return piece;
+        });
     *c.out<float>(1) = static_cast<float>(t.factor == 0 ? 0 : sum * t.factor);
   }
 };
@@ -138,7 +148,9 @@ class SoftmaxWithLossGradient : public LossKernel {
 }  // namespace
 
 void add_softmax_with_loss(Registry& r) {
-  r.define("SoftmaxWithLoss", "Softmax, and the weighted mean of the rows' cross entropy. With no weight at all, the loss is 0.")
+  r.define("SoftmaxWithLoss",
+           "Softmax, and the weighted mean of the rows' cross entropy. With no weight at all, the "
+           "loss is 0.")
       .input("X", "Logits.")
       .input("label", "A class for each row, or with label_prob the shape of X.")
       .input("weights", "One for each row.", kOptional)
@@ -157,7 +169,8 @@ void add_softmax_with_loss(Registry& r) {
     expect_labels(c, c.input_count() == 5);
     infer_loss_gradient(c);
   });
-  r.kernel<SoftmaxWithLossGradient>("SoftmaxWithLossGradient", {kFloat32, kIndex | kFloat32, kFloat32});
+  r.kernel<SoftmaxWithLossGradient>("SoftmaxWithLossGradient",
+                                    {kFloat32, kIndex | kFloat32, kFloat32});
 }
 
 }  // namespace opdock::cpu

@@ -31,8 +31,11 @@ struct Targets {
   double factor;
 
   Targets(const RunContext& c, bool has_weights, float scale)
-      : classes(c.input(0).dim(1)), area(c.input(0).shape().count(2)), blocks_per_image(ceil_div(area, kBlock)),
-        blocks(c.input(0).dim(0) * blocks_per_image), labels(checked_indices(c.input(1), classes, "label", kIgnored)),
+      : classes(c.input(0).dim(1)),
+        area(c.input(0).shape().count(2)),
+        blocks_per_image(ceil_div(area, kBlock)),
+        blocks(c.input(0).dim(0) * blocks_per_image),
+        labels(checked_indices(c.input(1), classes, "label", kIgnored)),
         weights(has_weights ? c.in<float>(2) : nullptr) {
     double divisor = 0;
     for (int64_t pixel = 0; pixel < labels.count; ++pixel) divisor += weight(pixel);
@@ -75,19 +78,22 @@ class SpatialSoftmaxWithLoss {
     float peaks[kBlock];
     float sums[kBlock] = {};
     std::copy_n(x, block.size, peaks);
-    for (int64_t k = 1; k < t.classes; ++k) map(loops.maximum, {}, {peaks, x + k * t.area}, {peaks}, block.size);
+    for (int64_t k = 1; k < t.classes; ++k)
+      map(loops.maximum, {}, {peaks, x + k * t.area}, {peaks}, block.size);
     for (int64_t k = 0; k < t.classes; ++k) {
       float* plane = p + k * t.area;
       map(loops.subtract.both, {}, {x + k * t.area, peaks}, {plane}, block.size);
       map(activation_loops().exp, {}, {plane}, {plane}, block.size);
       map(loops.add.both, {}, {sums, plane}, {sums}, block.size);
     }
-    for (int64_t k = 0; k < t.classes; ++k) map(loops.divide.both, {}, {p + k * t.area, sums}, {p + k * t.area}, block.size);
+    for (int64_t k = 0; k < t.classes; ++k)
+      map(loops.divide.both, {}, {p + k * t.area, sums}, {p + k * t.area}, block.size);
     map(activation_loops().log, {}, {sums}, {sums}, block.size);
     double loss = 0;
     for (int64_t i = 0; i < block.size; ++i) {
       const double weight = t.weight(block.pixel + i);
-      if (weight != 0) loss += weight * (sums[i] + (peaks[i] - x[t.labels[block.pixel + i] * t.area + i]));
+      if (weight != 0)
+        loss += weight * (sums[i] + (peaks[i] - x[t.labels[block.pixel + i] * t.area + i]));
     }
     return loss;
   }
@@ -107,9 +113,11 @@ class SpatialSoftmaxWithLossGradient {
       const float* p = c.in<float>(c.input_count() - 2) + block.offset;
       float* dx = c.out<float>(0) + block.offset;
       float factors[kBlock];
-      for (int64_t i = 0; i < block.size; ++i) factors[i] = static_cast<float>(common * t.weight(block.pixel + i));
+      for (int64_t i = 0; i < block.size; ++i)
+        factors[i] = static_cast<float>(common * t.weight(block.pixel + i));
       for (int64_t k = 0; k < t.classes; ++k) {
-        map(arithmetic_loops().multiply.both, {}, {p + k * t.area, factors}, {dx + k * t.area}, block.size);
+        map(arithmetic_loops().multiply.both, {}, {p + k * t.area, factors}, {dx + k * t.area},
+            block.size);
       }
       for (int64_t i = 0; i < block.size; ++i) {
         if (factors[i] != 0) {
@@ -128,7 +136,9 @@ class SpatialSoftmaxWithLossGradient {
 }  // namespace
 
 void add_spatial_softmax_with_loss(Registry& r) {
-  r.define("SpatialSoftmaxWithLoss", "Softmax over the channels of each pixel, and the weighted mean of the pixels' cross entropy.")
+  r.define("SpatialSoftmaxWithLoss",
+           "Softmax over the channels of each pixel, and the weighted mean of the pixels' cross "
+           "entropy.")
       .input("X", "Logits, N x C x H x W.")
       .input("label", "N x H x W. A pixel labelled -1 is left out.")
       .input("weights", "One for each pixel.", kOptional)
@@ -143,11 +153,14 @@ void add_spatial_softmax_with_loss(Registry& r) {
       .gradient(emit_loss_gradient);
   r.kernel<SpatialSoftmaxWithLoss>("SpatialSoftmaxWithLoss", {kFloat32, kIndex, kFloat32});
 
-  define_loss_gradient(r, "SpatialSoftmaxWithLossGradient").with(declare_scale).infer([](const InferContext& c) {
-    expect_labels(c, c.input_count() == 5);
-    infer_loss_gradient(c);
-  });
-  r.kernel<SpatialSoftmaxWithLossGradient>("SpatialSoftmaxWithLossGradient", {kFloat32, kIndex, kFloat32});
+  define_loss_gradient(r, "SpatialSoftmaxWithLossGradient")
+      .with(declare_scale)
+      .infer([](const InferContext& c) {
+        expect_labels(c, c.input_count() == 5);
+        infer_loss_gradient(c);
+      });
+  r.kernel<SpatialSoftmaxWithLossGradient>("SpatialSoftmaxWithLossGradient",
+                                           {kFloat32, kIndex, kFloat32});
 }
 
 }  // namespace opdock::cpu

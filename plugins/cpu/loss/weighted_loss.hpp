@@ -5,11 +5,14 @@
 
 namespace opdock::cpu {
 
-inline void declare_scale(Definition& definition) { definition.attribute("scale", 1.0, "A factor on the loss."); }
+inline void declare_scale(Definition& definition) {
+  definition.attribute("scale", 1.0, "A factor on the loss.");
+}
 
 // Emits OpGradient(X, label, [weights], P, dloss).
 inline void emit_loss_gradient(const GradientContext& g) {
-  require(!g.has_gradient(0), "only its loss has a gradient, not its probabilities: take those from a Softmax");
+  require(!g.has_gradient(0),
+          "only its loss has a gradient, not its probabilities: take those from a Softmax");
   Names inputs = g.inputs();
   inputs.insert(inputs.end(), {g.output(0), g.output_gradient(1)});
   g.emit(concat(g.type(), "Gradient").c_str(), inputs, {g.input_gradient(0)});
@@ -34,6 +37,8 @@ inline void infer_loss_gradient(const InferContext& c) {
 }
 
 // scale / divisor, and 0 if there is nothing to divide by.
-inline double loss_factor(double scale, double divisor) { return divisor == 0 ? 0 : scale / divisor; }
+inline double loss_factor(double scale, double divisor) {
+  return divisor == 0 ? 0 : scale / divisor;
+}
 
 }  // namespace opdock::cpu

@@ -14,29 +14,38 @@ class LearningRate {
     } else if (policy == "step") {
       steps_ = positive(setup, "stepsize");
       gamma_ = setup.real("gamma");
-      factor_ = [](const LearningRate& s, double t) { return std::pow(s.gamma_, std::floor(t / s.steps_)); };
+      factor_ = [](const LearningRate& s, double t) {
+        return std::pow(s.gamma_, std::floor(t / s.steps_));
+      };
     } else if (policy == "exp") {
       gamma_ = setup.real("gamma");
       factor_ = [](const LearningRate& s, double t) { return std::pow(s.gamma_, t); };
     } else if (policy == "inv") {
       gamma_ = setup.real("gamma");
       power_ = setup.real("power");
-      factor_ = [](const LearningRate& s, double t) { return std::pow(1 + s.gamma_ * t, -s.power_); };
+      factor_ = [](const LearningRate& s, double t) {
+        return std::pow(1 + s.gamma_ * t, -s.power_);
+      };
     } else if (policy == "poly") {
       steps_ = positive(setup, "max_iter");
       power_ = setup.real("power");
-      factor_ = [](const LearningRate& s, double t) { return std::pow(std::max(1 - t / s.steps_, 0.0), s.power_); };
+      factor_ = [](const LearningRate& s, double t) {
+        return std::pow(std::max(1 - t / s.steps_, 0.0), s.power_);
+      };
     } else if (policy == "linearWarmup") {
       steps_ = positive(setup, "num_iter");
       gamma_ = setup.real("start_multiplier");
-      factor_ = [](const LearningRate& s, double t) { return std::lerp(s.gamma_, 1.0, std::min(t / s.steps_, 1.0)); };
+      factor_ = [](const LearningRate& s, double t) {
+        return std::lerp(s.gamma_, 1.0, std::min(t / s.steps_, 1.0));
+      };
     } else {
       fail("the policy '", policy, "' is unknown: use fixed, step, exp, inv, poly or linearWarmup");
     }
   }
 
   void run(const RunContext& c) const {
-    *c.out<float>(0) = static_cast<float>(base_ * factor_(*this, static_cast<double>(*c.in<int64_t>(0))));
+    *c.out<float>(0) =
+        static_cast<float>(base_ * factor_(*this, static_cast<double>(*c.in<int64_t>(0))));
   }
 
  private:
@@ -59,9 +68,10 @@ void add_learning_rate(Registry& r) {
       .input("iter", "An int64 counter.")
       .output("lr", "A scalar.")
       .required("base_lr", AttributeType::real, "")
-      .required("policy", AttributeType::text,
-                "fixed: 1. step: gamma^floor(t / stepsize). exp: gamma^t. inv: (1 + gamma t)^-power. "
-                "poly: (1 - t / max_iter)^power. linearWarmup: from start_multiplier to 1 in num_iter.")
+      .required(
+          "policy", AttributeType::text,
+          "fixed: 1. step: gamma^floor(t / stepsize). exp: gamma^t. inv: (1 + gamma t)^-power. "
+          "poly: (1 - t / max_iter)^power. linearWarmup: from start_multiplier to 1 in num_iter.")
       .optional("gamma", AttributeType::real, "")
       .optional("power", AttributeType::real, "")
       .optional("stepsize", AttributeType::integer, "")

@@ -11,7 +11,8 @@ enum class Kind { sum, mean, max };
 class Axes {
  public:
   static void declare(Definition& definition) {
-    definition.optional("axes", AttributeType::integers, "All by default.").attribute("keepdims", 1, "Keep them, with size 1.");
+    definition.optional("axes", AttributeType::integers, "All by default.")
+        .attribute("keepdims", 1, "Keep them, with size 1.");
   }
   Axes(const Node& node, int rank) : bits_(node.integers("axes").empty() ? ~0U : 0U) {
     for (const int64_t axis : node.integers("axes")) bits_ |= 1U << canonical_axis(axis, rank);
@@ -31,7 +32,10 @@ class Axes {
 };
 
 // 1 over the number of terms in each mean; a mean of nothing is 0.
-float mean_factor(int64_t terms, int64_t results) { return terms == 0 ? 0 : static_cast<float>(static_cast<double>(results) / static_cast<double>(terms)); }
+float mean_factor(int64_t terms, int64_t results) {
+  return terms == 0 ? 0
+                    : static_cast<float>(static_cast<double>(results) / static_cast<double>(terms));
+}
 
 template <Kind K>
 class Reduce {
@@ -44,7 +48,8 @@ class Reduce {
     float* y = c.out<float>(0);
     reduce(c, K == Kind::max ? Reduction::max : Reduction::sum, c.in<float>(0), from, y, to);
     if (K != Kind::mean) return;
-    parallel_map(c, arithmetic_loops().multiply.scalar_right, {mean_factor(from.count(), to.count())}, {y}, {y}, to.count());
+    parallel_map(c, arithmetic_loops().multiply.scalar_right,
+                 {mean_factor(from.count(), to.count())}, {y}, {y}, to.count());
   }
 
  private:
@@ -61,11 +66,13 @@ class ReduceGradient {
     const Shape full = c.input(1).shape();
     const Shape small = axes_.reduced(full);
     float* dx = c.out<float>(0);
-    expand(c, c.in<float>(0), small, K == Kind::mean ? mean_factor(full.count(), small.count()) : 1, dx, full);
+    expand(c, c.in<float>(0), small, K == Kind::mean ? mean_factor(full.count(), small.count()) : 1,
+           dx, full);
     if (K != Kind::max) return;
     auto* peaks = c.scratch<float>(full.count());
     expand(c, c.in<float>(2), small, 1, peaks, full);
-    parallel_map(c, arithmetic_loops().where_equal, {}, {c.in<float>(1), peaks, dx}, {dx}, full.count());
+    parallel_map(c, arithmetic_loops().where_equal, {}, {c.in<float>(1), peaks, dx}, {dx},
+                 full.count());
   }
 
  private:
@@ -82,13 +89,15 @@ void add_reduction(Registry& r, const char* name, const char* doc) {
         c.output(0, c.dtype(0), Axes(c, c.input(0).rank()).reduced(c.shape(0), c.flag("keepdims")));
       })
       .gradient([](const GradientContext& g) {
-        g.emit(concat(g.type(), "Gradient").c_str(), {g.output_gradient(0), g.input(0), g.output(0)}, {g.input_gradient(0)});
+        g.emit(concat(g.type(), "Gradient").c_str(),
+               {g.output_gradient(0), g.input(0), g.output(0)}, {g.input_gradient(0)});
       });
   r.kernel<Reduce<K>>(name, {kFloat32});
 
   const char* gradient = r.keep(concat(name, "Gradient"));
   const uint32_t use = K == Kind::max ? 0 : kShapeOnly;
-  r.define(gradient, K == Kind::max ? "Gives the whole gradient to every maximum." : "Spreads the gradient over the reduced axes.")
+  r.define(gradient, K == Kind::max ? "Gives the whole gradient to every maximum."
+                                    : "Spreads the gradient over the reduced axes.")
       .input("dY", "")
       .input("X", "", use)
       .input("Y", "", use)
@@ -117,7 +126,8 @@ class Total {
       const float* x = c.in<float>(0) + begin;
       return Squares ? row_loops().dot(x, 0, x, 0, end - begin) : row_loops().sum(x, end - begin);
     });
-    *c.out<float>(0) = static_cast<float>(averages_ && count > 0 ? sum / static_cast<double>(count) : sum);
+    *c.out<float>(0) =
+        static_cast<float>(averages_ && count > 0 ? sum / static_cast<double>(count) : sum);
   }
 
  private:
@@ -130,23 +140,30 @@ class TotalGradient {
 
   void run(const RunContext& c) const {
     const int64_t count = c.output(0).count();
-    parallel_fill(c, c.out<float>(0), count, *c.in<float>(1) * (averages_ ? mean_factor(count, 1) : 1));
+    parallel_fill(c, c.out<float>(0), count,
+                  *c.in<float>(1) * (averages_ ? mean_factor(count, 1) : 1));
   }
 
  private:
   bool averages_;
 };
 
-void declare_average(Definition& definition) { definition.attribute("average", 0, "Divide by the number of elements."); }
+void declare_average(Definition& definition) {
+  definition.attribute("average", 0, "Divide by the number of elements.");
+}
 
 void emit_total_gradient(const GradientContext& g) {
-  g.emit(concat(g.type(), "Gradient").c_str(), {g.input(0), g.output_gradient(0)}, {g.input_gradient(0)});
+  g.emit(concat(g.type(), "Gradient").c_str(), {g.input(0), g.output_gradient(0)},
+         {g.input_gradient(0)});
 }
 
 template <bool Squares>
 Definition& define_total(Registry& r, const char* name, const char* doc) {
   r.kernel<Total<Squares>>(name, {kFloat32});
-  return r.define(name, doc).input("X", "").output("Y", "A scalar.").infer([](const InferContext& c) { c.output(0, c.dtype(0), {}); });
+  return r.define(name, doc)
+      .input("X", "")
+      .output("Y", "A scalar.")
+      .infer([](const InferContext& c) { c.output(0, c.dtype(0), {}); });
 }
 
 Definition& define_total_gradient(Registry& r, const char* name) {
@@ -168,9 +185,12 @@ void add_reductions(Registry& r) {
   add_reduction<Kind::mean>(r, "ReduceMean", "The mean along some axes.");
   add_reduction<Kind::max>(r, "ReduceMax", "The maximum along some axes.");
 
-  define_total<false>(r, "AveragedLoss", "The mean of all elements; 0 if there are none.").gradient(emit_total_gradient);
+  define_total<false>(r, "AveragedLoss", "The mean of all elements; 0 if there are none.")
+      .gradient(emit_total_gradient);
   define_total_gradient(r, "AveragedLossGradient");
-  define_total<false>(r, "SumElements", "The sum of all elements.").with(declare_average).gradient(emit_total_gradient);
+  define_total<false>(r, "SumElements", "The sum of all elements.")
+      .with(declare_average)
+      .gradient(emit_total_gradient);
   define_total_gradient(r, "SumElementsGradient").with(declare_average);
   define_total<true>(r, "SumSqrElements", "The sum of all elements' squares.")
       .with(declare_average)

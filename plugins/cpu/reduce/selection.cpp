@@ -16,14 +16,18 @@ struct Lines {
   int64_t length;
   int64_t stride;
 
-  Lines(const Shape& shape, int axis) : count(shape.without(axis).count()), length(shape[axis]), stride(shape.count(axis + 1)) {}
+  Lines(const Shape& shape, int axis)
+      : count(shape.without(axis).count()), length(shape[axis]), stride(shape.count(axis + 1)) {}
   // In a tensor whose lines have `size` elements.
-  int64_t start(int64_t line, int64_t size) const { return line / stride * size * stride + line % stride; }
+  int64_t start(int64_t line, int64_t size) const {
+    return line / stride * size * stride + line % stride;
+  }
 };
 
 class AlongAxis {
  public:
-  explicit AlongAxis(const KernelSetup& setup) : axis_(canonical_axis(setup.integer("axis"), setup.input(0).rank())) {}
+  explicit AlongAxis(const KernelSetup& setup)
+      : axis_(canonical_axis(setup.integer("axis"), setup.input(0).rank())) {}
 
  protected:
   Lines lines_of(const Tensor& tensor) const { return {tensor.shape(), axis_}; }
@@ -38,7 +42,8 @@ struct ArgMax : AlongAxis {
   static void infer(const InferContext& c) {
     const Shape shape = c.shape(0);
     const int axis = canonical_axis(c.integer("axis"), shape.rank());
-    require(shape[axis] != 0 || agree(shape.without(axis).count(), 0), "axis ", axis, " of ", shape, " is empty");
+    require(shape[axis] != 0 || agree(shape.without(axis).count(), 0), "axis ", axis, " of ", shape,
+            " is empty");
     c.output(0, DType::int64, c.flag("keepdims") ? shape.with(axis, 1) : shape.without(axis));
   }
 
@@ -60,7 +65,8 @@ struct TopK : AlongAxis {
 
   static void infer(const InferContext& c) {
     require(c.integer("k") >= 0, "k is negative: ", c.integer("k"));
-    const Shape shape = c.shape(0).with(canonical_axis(c.integer("axis"), c.input(0).rank()), c.integer("k"));
+    const Shape shape =
+        c.shape(0).with(canonical_axis(c.integer("axis"), c.input(0).rank()), c.integer("k"));
     c.output(0, c.dtype(0), shape);
     c.output(1, DType::int64, shape);
     c.output(2, DType::int64, {shape.count()});
@@ -70,24 +76,27 @@ struct TopK : AlongAxis {
     const Lines lines = lines_of(c.input(0));
     const int64_t k = lines_of(c.output(0)).length;
     auto* orders = c.scratch<int64_t>(lines.length * c.thread_count());
-    c.parallel_for(lines.count, rows_per_piece(lines.length), [&](int64_t begin, int64_t end, int worker) {
-      int64_t* order = orders + worker * lines.length;
-      for (int64_t line = begin; line < end; ++line) {
-        const int64_t start = lines.start(line, lines.length);
-        const float* x = c.in<float>(0) + start;
-        for (int64_t i = 0; i < lines.length; ++i) order[i] = i;
-        std::partial_sort(order, order + std::min(k, lines.length), order + lines.length, [&](int64_t a, int64_t b) {
-          return a < b ? !is_larger(x[b * lines.stride], x[a * lines.stride]) : is_larger(x[a * lines.stride], x[b * lines.stride]);
+    c.parallel_for(
+        lines.count, rows_per_piece(lines.length), [&](int64_t begin, int64_t end, int worker) {
+          int64_t* order = orders + worker * lines.length;
+          for (int64_t line = begin; line < end; ++line) {
+            const int64_t start = lines.start(line, lines.length);
+            const float* x = c.in<float>(0) + start;
+            for (int64_t i = 0; i < lines.length; ++i) order[i] = i;
+            std::partial_sort(order, order + std::min(k, lines.length), order + lines.length,
+                              [&](int64_t a, int64_t b) {
+                                return a < b ? !is_larger(x[b * lines.stride], x[a * lines.stride])
+                                             : is_larger(x[a * lines.stride], x[b * lines.stride]);
+                              });
+            for (int64_t i = 0; i < k; ++i) {
+              const int64_t at = lines.start(line, k) + i * lines.stride;
+              const bool exists = i < lines.length;
+              c.out<float>(0)[at] = exists ? x[order[i] * lines.stride] : 0;
+              c.out<int64_t>(1)[at] = exists ? order[i] : -1;
+              if (c.wants(2)) c.out<int64_t>(2)[at] = exists ? start + order[i] * lines.stride : -1;
+            }
+          }
         });
-        for (int64_t i = 0; i < k; ++i) {
-          const int64_t at = lines.start(line, k) + i * lines.stride;
-          const bool exists = i < lines.length;
-          c.out<float>(0)[at] = exists ? x[order[i] * lines.stride] : 0;
-          c.out<int64_t>(1)[at] = exists ? order[i] : -1;
-          if (c.wants(2)) c.out<int64_t>(2)[at] = exists ? start + order[i] * lines.stride : -1;
-        }
-      }
-    });
   }
 };
 
@@ -96,7 +105,8 @@ struct TopKGradient : AlongAxis {
 
   static void infer(const InferContext& c) {
     c.expect_shape(1, c.shape(0));
-    c.expect_shape(0, c.shape(2).with(canonical_axis(c.integer("axis"), c.input(2).rank()), kUnknown));
+    c.expect_shape(0,
+                   c.shape(2).with(canonical_axis(c.integer("axis"), c.input(2).rank()), kUnknown));
     c.output_like(0, 2);
   }
 
@@ -115,7 +125,9 @@ struct TopKGradient : AlongAxis {
   }
 };
 
-void declare_axis(Definition& definition) { definition.attribute("axis", -1, "The axis to search along."); }
+void declare_axis(Definition& definition) {
+  definition.attribute("axis", -1, "The axis to search along.");
+}
 
 }  // namespace
 
@@ -129,7 +141,9 @@ void add_selection(Registry& r) {
       .no_gradient();
   r.kernel<ArgMax>("ArgMax", {kFloat32});
 
-  r.define("TopK", "The k largest values along an axis, falling. A shorter axis is filled up with 0 at index -1.")
+  r.define("TopK",
+           "The k largest values along an axis, falling. A shorter axis is filled up with 0 at "
+           "index -1.")
       .input("X", "")
       .output("values", "")
       .output("indices", "int64.")
@@ -138,7 +152,8 @@ void add_selection(Registry& r) {
       .with(declare_axis)
       .infer(TopK::infer)
       .gradient([](const GradientContext& g) {
-        g.emit("TopKGradient", {g.output_gradient(0), g.output(1), g.input(0)}, {g.input_gradient(0)});
+        g.emit("TopKGradient", {g.output_gradient(0), g.output(1), g.input(0)},
+               {g.input_gradient(0)});
       });
   r.kernel<TopK>("TopK", {kFloat32});
 

@@ -13,7 +13,8 @@ const float* inverse_sizes(const RunContext& c, const IndexList& ids, int64_t se
   auto* inverses = c.scratch<float>(segments);
   std::fill_n(sizes, segments, 0);
   for (int64_t row = 0; row < ids.count; ++row) ++sizes[ids[row]];
-  for (int64_t id = 0; id < segments; ++id) inverses[id] = 1 / static_cast<float>(std::max<int64_t>(sizes[id], 1));
+  for (int64_t id = 0; id < segments; ++id)
+    inverses[id] = 1 / static_cast<float>(std::max<int64_t>(sizes[id], 1));
   return inverses;
 }
 
@@ -34,10 +35,12 @@ void sum_segments(const RunContext& c, const Scatter& all) {
       own.sums = others + (part - 1) * size;
     }
     std::fill(own.sums + own.first_id * all.width, own.sums + own.end_id * all.width, 0.0F);
-    segment_loops().scatter_add(own, shares_rows ? rows * part / parts : 0, shares_rows ? rows * (part + 1) / parts : rows);
+    segment_loops().scatter_add(own, shares_rows ? rows * part / parts : 0,
+                                shares_rows ? rows * (part + 1) / parts : rows);
   });
   for (int64_t part = 1; shares_rows && part < parts; ++part) {
-    parallel_map(c, arithmetic_loops().add.both, {}, {all.sums, others + (part - 1) * size}, {all.sums}, size);
+    parallel_map(c, arithmetic_loops().add.both, {}, {all.sums, others + (part - 1) * size},
+                 {all.sums}, size);
   }
 }
 
@@ -45,7 +48,8 @@ template <bool IsMean>
 void unsorted_segments(const RunContext& c) {
   const Tensor data = c.input(0);
   int64_t segments = c.output(0).dim(0);
-  if (segments == kUnknown) segments = std::clamp<int64_t>(range_of(index_list(c.input(1))).most, -1, INT64_MAX - 1) + 1;
+  if (segments == kUnknown)
+    segments = std::clamp<int64_t>(range_of(index_list(c.input(1))).most, -1, INT64_MAX - 1) + 1;
   const IndexList ids = checked_indices(c.input(1), segments, "segment id");
   const MutableTensor y = c.allocate(0, data.shape().with(0, segments));
   if (y.count() == 0) return;
@@ -55,7 +59,9 @@ void unsorted_segments(const RunContext& c) {
   if (!IsMean) return;
   const float* inverses = inverse_sizes(c, ids, segments);
   const ScalarLoop scale = arithmetic_loops().multiply.scalar_right;
-  for_each_row(c, segments, width, [&](int64_t id) { map(scale, {inverses[id]}, {sums + id * width}, {sums + id * width}, width); });
+  for_each_row(c, segments, width, [&](int64_t id) {
+    map(scale, {inverses[id]}, {sums + id * width}, {sums + id * width}, width);
+  });
 }
 
 template <bool IsMean>
@@ -68,7 +74,8 @@ void segments_gradient(const RunContext& c) {
   const float* dy = c.in<float>(0);
   float* dx = c.out<float>(0);
   for_each_row(c, ids.count, width, [&](int64_t row) {
-    map(scale, {IsMean ? inverses[ids[row]] : 1}, {dy + ids[row] * width}, {dx + row * width}, width);
+    map(scale, {IsMean ? inverses[ids[row]] : 1}, {dy + ids[row] * width}, {dx + row * width},
+        width);
   });
 }
 
@@ -82,10 +89,13 @@ void add_unsorted(Registry& r, const char* name, const char* doc) {
       .infer([](const InferContext& c) {
         c.expect_least_rank(0, 1);
         c.expect_shape(1, {c.shape(0)[0]});
-        c.output(0, c.dtype(0), c.shape(0).with(0, c.integer("num_segments") < 0 ? kUnknown : c.integer("num_segments")));
+        c.output(0, c.dtype(0),
+                 c.shape(0).with(
+                     0, c.integer("num_segments") < 0 ? kUnknown : c.integer("num_segments")));
       })
       .gradient([](const GradientContext& g) {
-        g.emit(concat(g.type(), "Gradient").c_str(), {g.output_gradient(0), g.input(1)}, {g.input_gradient(0)});
+        g.emit(concat(g.type(), "Gradient").c_str(), {g.output_gradient(0), g.input(1)},
+               {g.input_gradient(0)});
       });
   r.kernel<unsorted_segments<IsMean>>(name, {kFloat32, kIndex});
 

@@ -25,8 +25,8 @@ void infer_concat(const InferContext& c) {
   for (int i = 0; i < c.input_count(); ++i) {
     c.expect_dtype(i, c.dtype(0));
     c.expect_rank(i, c.input(0).rank());
-    require(agree(part(i).without(axis), whole.without(axis)), "'", c.input_name(i), "' ", c.shape(i), " and '",
-            c.input_name(0), "' ", c.shape(0), " differ beside axis ", axis);
+    require(agree(part(i).without(axis), whole.without(axis)), "'", c.input_name(i), "' ",
+            c.shape(i), " and '", c.input_name(0), "' ", c.shape(0), " differ beside axis ", axis);
     whole[axis] = dim_sum(whole[axis], part(i)[axis]);
   }
   c.output(0, c.dtype(0), whole);
@@ -34,7 +34,8 @@ void infer_concat(const InferContext& c) {
   if (whole[axis] == kUnknown) return;
   int32_t* sizes = c.contents<int32_t>(1);
   for (int i = 0; i < c.input_count(); ++i) {
-    require(part(i)[axis] <= INT32_MAX, "the size of '", c.input_name(i), "' does not fit the int32 split_info");
+    require(part(i)[axis] <= INT32_MAX, "the size of '", c.input_name(i),
+            "' does not fit the int32 split_info");
     sizes[i] = static_cast<int32_t>(part(i)[axis]);
   }
 }
@@ -48,9 +49,11 @@ void infer_split(const InferContext& c) {
     c.expect_integers(1);
     c.expect_count(1, parts, "one size for each output");
   } else if (listed.empty()) {
-    require(whole[axis] == kUnknown || whole[axis] % parts == 0, "axis ", axis, " of ", whole, " cannot be split into ", parts, " equal parts");
+    require(whole[axis] == kUnknown || whole[axis] % parts == 0, "axis ", axis, " of ", whole,
+            " cannot be split into ", parts, " equal parts");
   } else {
-    require(std::ssize(listed) == parts, "'split' has ", listed.size(), " sizes for ", parts, " outputs");
+    require(std::ssize(listed) == parts, "'split' has ", listed.size(), " sizes for ", parts,
+            " outputs");
   }
   int64_t total = 0;
   for (int i = 0; i < parts; ++i) {
@@ -60,10 +63,12 @@ void infer_split(const InferContext& c) {
       require(size >= 0, "the size ", size, " of part ", i, " is negative");
     }
     total = dim_sum(total, size);
-    require(!c.flag("add_axis") || agree(size, 1), "with add_axis every part has the size 1, not ", size);
+    require(!c.flag("add_axis") || agree(size, 1), "with add_axis every part has the size 1, not ",
+            size);
     c.output(i, c.dtype(0), c.flag("add_axis") ? whole.without(axis) : whole.with(axis, size));
   }
-  require(agree(total, whole[axis]), "the parts add up to ", total, ", but axis ", axis, " of ", whole, " is ", whole[axis]);
+  require(agree(total, whole[axis]), "the parts add up to ", total, ", but axis ", axis, " of ",
+          whole, " is ", whole[axis]);
 }
 
 class Concat {
@@ -114,7 +119,9 @@ void add_concat_and_split(Registry& r) {
       .output("split_info", "The parts' sizes, as int32.", kInferred)
       .with(declare)
       .infer(infer_concat)
-      .gradient([](const GradientContext& g) { g.emit("Split", {g.output_gradient(0), g.output(1)}, g.input_gradients()); });
+      .gradient([](const GradientContext& g) {
+        g.emit("Split", {g.output_gradient(0), g.output(1)}, g.input_gradients());
+      });
   r.kernel<Concat>("Concat", {kAnyDType});
 
   r.define("Split", "Cuts a tensor along an axis, into equal parts unless sizes are given.")

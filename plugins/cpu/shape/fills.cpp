@@ -9,7 +9,8 @@ namespace {
 
 Definition& define_fill(Registry& r, const char* name, const char* doc) {
   return r.define(name, doc)
-      .input("like", "Y takes its shape, or with input_as_shape the shape that it lists.", kOptional | kReadByInference)
+      .input("like", "Y takes its shape, or with input_as_shape the shape that it lists.",
+             kOptional | kReadByInference)
       .output("Y", "")
       .optional("shape", AttributeType::integers, "Without an input; a scalar by default.")
       .optional("extra_shape", AttributeType::integers, "More axes, after the input's.")
@@ -19,7 +20,8 @@ Definition& define_fill(Registry& r, const char* name, const char* doc) {
 
 Shape fill_shape(const InferContext& c) {
   if (c.input_count() == 0) {
-    require(c.integers("extra_shape").empty() && !c.flag("input_as_shape"), "extra_shape and input_as_shape need an input");
+    require(c.integers("extra_shape").empty() && !c.flag("input_as_shape"),
+            "extra_shape and input_as_shape need an input");
     return given_shape(c.integers("shape"));
   }
   require(c.integers("shape").empty(), "both an input and the attribute 'shape' are given");
@@ -27,8 +29,10 @@ Shape fill_shape(const InferContext& c) {
   Shape shape = like.shape();
   if (c.flag("input_as_shape")) {
     c.expect_integers(0);
-    require(like.count() != kUnknown, "the length of '", c.input_name(0), "' must be known at planning");
-    shape = like.has_contents() ? given_shape(integers_in(like)) : Shape::filled(like.count(), kUnknown);
+    require(like.count() != kUnknown, "the length of '", c.input_name(0),
+            "' must be known at planning");
+    shape = like.has_contents() ? given_shape(integers_in(like))
+                                : Shape::filled(like.count(), kUnknown);
   }
   return shape.append(given_shape(c.integers("extra_shape")));
 }
@@ -38,7 +42,8 @@ const opd_attribute* numbers(const Node& node, const char* name) {
   const opd_attribute* attribute = node.find(name);
   if (attribute == nullptr) return nullptr;
   const opd_attribute_type type = attribute->type;
-  require(type == OPD_ATTRIBUTE_INT || type == OPD_ATTRIBUTE_INTS || type == OPD_ATTRIBUTE_FLOAT || type == OPD_ATTRIBUTE_FLOATS,
+  require(type == OPD_ATTRIBUTE_INT || type == OPD_ATTRIBUTE_INTS || type == OPD_ATTRIBUTE_FLOAT ||
+              type == OPD_ATTRIBUTE_FLOATS,
           "the attribute '", name, "' should hold numbers");
   return attribute;
 }
@@ -49,7 +54,8 @@ bool holds_integers(const opd_attribute& attribute) {
 
 template <class T>
 T number_at(const opd_attribute& attribute, int64_t position) {
-  return holds_integers(attribute) ? cast_element<T>(attribute.ints[position]) : cast_element<T>(attribute.floats[position]);
+  return holds_integers(attribute) ? cast_element<T>(attribute.ints[position])
+                                   : cast_element<T>(attribute.floats[position]);
 }
 
 class ConstantFill {
@@ -59,13 +65,16 @@ class ConstantFill {
   static void infer(const InferContext& c) {
     const opd_attribute* value = numbers(c, "value");
     require(value == nullptr || value->count == 1, "the attribute 'value' should be one number");
-    const DType implied = value != nullptr && holds_integers(*value) ? DType::int64 : DType::float32;
+    const DType implied =
+        value != nullptr && holds_integers(*value) ? DType::int64 : DType::float32;
     c.output(0, c.has("dtype") ? dtype_attribute(c, "dtype") : implied, fill_shape(c));
   }
 
   void run(const RunContext& c) const {
     if (value_ == nullptr) return zero(c, c.output(0));
-    visit(c.output(0).dtype(), [&]<class T>(T) { parallel_fill(c, c.out<T>(0), c.output(0).count(), number_at<T>(*value_, 0)); });
+    visit(c.output(0).dtype(), [&]<class T>(T) {
+      parallel_fill(c, c.out<T>(0), c.output(0).count(), number_at<T>(*value_, 0));
+    });
   }
 
  private:
@@ -113,11 +122,15 @@ void fill_randomly(const RunContext& c, const Draw& draw) {
 }
 
 void fill_uniformly(const RunContext& c, float low, float high) {
-  fill_randomly<float>(c, [=](const RandomStream& stream, int64_t i) { return low + (high - low) * stream.uniform(i); });
+  fill_randomly<float>(c, [=](const RandomStream& stream, int64_t i) {
+    return low + (high - low) * stream.uniform(i);
+  });
 }
 
 void fill_normally(const RunContext& c, float mean, float deviation) {
-  fill_randomly<float>(c, [=](const RandomStream& stream, int64_t i) { return mean + deviation * stream.normal(i); });
+  fill_randomly<float>(c, [=](const RandomStream& stream, int64_t i) {
+    return mean + deviation * stream.normal(i);
+  });
 }
 
 struct UniformFill {
@@ -133,7 +146,8 @@ struct UniformIntFill {
   int64_t low;
   int64_t high;
   explicit UniformIntFill(const Node& node) : low(node.integer("min")), high(node.integer("max")) {
-    require(low <= high && low >= INT32_MIN && high <= INT32_MAX, "[", low, ", ", high, "] is no range of int32");
+    require(low <= high && low >= INT32_MIN && high <= INT32_MAX, "[", low, ", ", high,
+            "] is no range of int32");
   }
   void run(const RunContext& c) const {
     fill_randomly<int32_t>(c, [this](const RandomStream& stream, int64_t i) {
@@ -151,9 +165,13 @@ struct GaussianFill {
   void run(const RunContext& c) const { fill_normally(c, mean, deviation); }
 };
 
-float fan(const RunContext& c, int axis_left_out) { return static_cast<float>(c.output(0).shape().without(axis_left_out).count()); }
+float fan(const RunContext& c, int axis_left_out) {
+  return static_cast<float>(c.output(0).shape().without(axis_left_out).count());
+}
 
-void xavier_fill(const RunContext& c) { fill_uniformly(c, -std::sqrt(3 / fan(c, 0)), std::sqrt(3 / fan(c, 0))); }
+void xavier_fill(const RunContext& c) {
+  fill_uniformly(c, -std::sqrt(3 / fan(c, 0)), std::sqrt(3 / fan(c, 0)));
+}
 void msra_fill(const RunContext& c) { fill_normally(c, 0, std::sqrt(2 / fan(c, 1))); }
 
 template <DType Type, int LeastRank = 0>
@@ -200,12 +218,14 @@ void add_fills(Registry& r) {
       .infer(infer_random<DType::float32>);
   r.kernel<GaussianFill>("GaussianFill", {kAnyDType});
 
-  define_fill(r, "XavierFill", "Uniform within sqrt(3 / fan_in), where fan_in is the size over axis 0.")
+  define_fill(r, "XavierFill",
+              "Uniform within sqrt(3 / fan_in), where fan_in is the size over axis 0.")
       .random()
       .infer(infer_random<DType::float32, 1>);
   r.kernel<xavier_fill>("XavierFill", {kAnyDType});
 
-  define_fill(r, "MSRAFill", "Normal with the deviation sqrt(2 / fan_out), where fan_out is the size over axis 1.")
+  define_fill(r, "MSRAFill",
+              "Normal with the deviation sqrt(2 / fan_out), where fan_out is the size over axis 1.")
       .random()
       .infer(infer_random<DType::float32, 2>);
   r.kernel<msra_fill>("MSRAFill", {kAnyDType});

@@ -14,15 +14,18 @@ struct Box {
   Shape sizes;
 
   // A negative bound is size + 1 + bound. Axes past the bounds given are taken whole.
-  Box(const Shape& shape, const Shape& first, const Shape& last) : whole(shape), starts(Shape::filled(shape.rank(), 0)), sizes(shape) {
-    require(first.rank() == last.rank() && first.rank() <= shape.rank(), "there are ", first.rank(), " starts and ",
-            last.rank(), " ends for the shape ", shape);
+  Box(const Shape& shape, const Shape& first, const Shape& last)
+      : whole(shape), starts(Shape::filled(shape.rank(), 0)), sizes(shape) {
+    require(first.rank() == last.rank() && first.rank() <= shape.rank(), "there are ", first.rank(),
+            " starts and ", last.rank(), " ends for the shape ", shape);
     for (int axis = 0; axis < first.rank(); ++axis) {
       if (shape[axis] == kUnknown || shape[axis] == 0) continue;
-      const auto resolve = [&](int64_t bound) { return std::min(bound < 0 ? shape[axis] + 1 + bound : bound, shape[axis]); };
+      const auto resolve = [&](int64_t bound) {
+        return std::min(bound < 0 ? shape[axis] + 1 + bound : bound, shape[axis]);
+      };
       starts[axis] = resolve(first[axis]);
-      require(starts[axis] >= 0 && resolve(last[axis]) >= starts[axis], "the bounds ", first[axis], " and ", last[axis],
-              " select no range on axis ", axis, " of ", shape);
+      require(starts[axis] >= 0 && resolve(last[axis]) >= starts[axis], "the bounds ", first[axis],
+              " and ", last[axis], " select no range on axis ", axis, " of ", shape);
       sizes[axis] = resolve(last[axis]) - starts[axis];
     }
   }
@@ -50,16 +53,19 @@ struct Box {
 
 void declare(Definition& definition) {
   definition.optional("starts", AttributeType::integers, "The first index on each axis.")
-      .optional("ends", AttributeType::integers, "One past the last; -1 is the end, and -2 drops one.");
+      .optional("ends", AttributeType::integers,
+                "One past the last; -1 is the end, and -2 drops one.");
 }
 
 // Empty if the bounds are inputs whose contents are not known yet.
 std::optional<Box> infer_box(const InferContext& c, int inputs_without_bounds) {
   if (c.input_count() == inputs_without_bounds) {
-    require(c.has("starts") && c.has("ends"), "give 'starts' and 'ends', as attributes or as inputs");
+    require(c.has("starts") && c.has("ends"),
+            "give 'starts' and 'ends', as attributes or as inputs");
     return Box(c.shape(0), Shape(c.integers("starts")), Shape(c.integers("ends")));
   }
-  require(c.input_count() == inputs_without_bounds + 2, "'starts' and 'ends' must be inputs both, or neither");
+  require(c.input_count() == inputs_without_bounds + 2,
+          "'starts' and 'ends' must be inputs both, or neither");
   c.expect_integers(1);
   c.expect_integers(2);
   if (!c.input(1).has_contents() || !c.input(2).has_contents()) return std::nullopt;
@@ -69,17 +75,21 @@ std::optional<Box> infer_box(const InferContext& c, int inputs_without_bounds) {
 template <bool IsGradient>
 class Slice {
  public:
-  explicit Slice(const KernelSetup& setup) : starts_(setup.integers("starts")), ends_(setup.integers("ends")) {}
+  explicit Slice(const KernelSetup& setup)
+      : starts_(setup.integers("starts")), ends_(setup.integers("ends")) {}
 
   void run(const RunContext& c) const {
     const bool has_bounds = c.input_count() > 2;
-    const Box box(c.input(0).shape(), has_bounds ? integers_in(c.input(1)) : starts_, has_bounds ? integers_in(c.input(2)) : ends_);
+    const Box box(c.input(0).shape(), has_bounds ? integers_in(c.input(1)) : starts_,
+                  has_bounds ? integers_in(c.input(2)) : ends_);
     const std::byte* source = c.input(IsGradient ? c.input_count() - 1 : 0).bytes();
     std::byte* target = c.output(0).bytes();
     if (IsGradient) zero(c, c.output(0));
-    box.for_each_run(c, size_of(c.input(0).dtype()), [&](int64_t in_whole, int64_t in_part, int64_t length) {
-      std::memcpy(target + (IsGradient ? in_whole : in_part), source + (IsGradient ? in_part : in_whole), length);
-    });
+    box.for_each_run(c, size_of(c.input(0).dtype()),
+                     [&](int64_t in_whole, int64_t in_part, int64_t length) {
+                       std::memcpy(target + (IsGradient ? in_whole : in_part),
+                                   source + (IsGradient ? in_part : in_whole), length);
+                     });
   }
 
  private:
@@ -115,7 +125,8 @@ void add_slice(Registry& r) {
       .output("dX", "")
       .with(declare)
       .infer([](const InferContext& c) {
-        if (const std::optional<Box> box = infer_box(c, 2)) c.expect_shape(c.input_count() - 1, box->sizes);
+        if (const std::optional<Box> box = infer_box(c, 2))
+          c.expect_shape(c.input_count() - 1, box->sizes);
         c.expect_dtype(c.input_count() - 1, c.dtype(0));
         c.output_like(0, 0);
       });

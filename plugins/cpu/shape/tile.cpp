@@ -20,15 +20,18 @@ void infer(const InferContext& c) {
   for (int i = 1; i < c.input_count(); ++i) {
     c.expect_integers(i);
     c.expect_count(i, 1, "a single number");
-    if (!c.input(i).has_contents()) return c.output(0, c.dtype(0), Shape::filled(shape.rank(), kUnknown));
+    if (!c.input(i).has_contents())
+      return c.output(0, c.dtype(0), Shape::filled(shape.rank(), kUnknown));
   }
   const int64_t tiles = c.input_count() > 1 ? c.input(1).integer(0) : c.integer("tiles");
-  const int axis = canonical_axis(c.input_count() > 2 ? c.input(2).integer(0) : c.integer("axis"), shape.rank());
+  const int axis =
+      canonical_axis(c.input_count() > 2 ? c.input(2).integer(0) : c.integer("axis"), shape.rank());
   require(tiles >= (IsGradient ? 1 : 0), "cannot make ", tiles, " tiles");
   if (!IsGradient) {
     shape[axis] = dim_product(shape[axis], tiles);
   } else if (shape[axis] != kUnknown) {
-    require(shape[axis] % tiles == 0, "axis ", axis, " of ", shape, " does not hold ", tiles, " tiles");
+    require(shape[axis] % tiles == 0, "axis ", axis, " of ", shape, " does not hold ", tiles,
+            " tiles");
     shape[axis] /= tiles;
   }
   c.output(0, c.dtype(0), shape);
@@ -36,16 +39,19 @@ void infer(const InferContext& c) {
 
 // The tiled tensor as [outer, tiles, inner], told from the two shapes.
 Shape tiled_layout(const Shape& one, const Shape& all) {
-  const auto axis = static_cast<int>(std::mismatch(one.begin(), one.end(), all.begin()).first - one.begin());
+  const auto axis =
+      static_cast<int>(std::mismatch(one.begin(), one.end(), all.begin()).first - one.begin());
   return {one.count(0, axis), all.count() / one.count(), one.count(axis)};
 }
 
 void tile(const RunContext& c) {
   const Shape layout = tiled_layout(c.input(0).shape(), c.output(0).shape());
-  if (layout[1] == 1) return parallel_copy(c, c.input(0).bytes(), c.output(0).bytes(), c.input(0).byte_size());
+  if (layout[1] == 1)
+    return parallel_copy(c, c.input(0).bytes(), c.output(0).bytes(), c.input(0).byte_size());
   const int64_t size = layout[2] * size_of(c.input(0).dtype());
   for_each_row(c, layout[0] * layout[1], layout[2], [&](int64_t row) {
-    std::memcpy(c.output(0).bytes() + row * size, c.input(0).bytes() + row / layout[1] * size, size);
+    std::memcpy(c.output(0).bytes() + row * size, c.input(0).bytes() + row / layout[1] * size,
+                size);
   });
 }
 
@@ -69,7 +75,11 @@ void add_tile(Registry& r) {
       });
   r.kernel<tile>("Tile", {kAnyDType});
 
-  r.define("TileGradient", "The gradient of Tile.").input("dY", "").output("dX", "").with(declare).infer(infer<true>);
+  r.define("TileGradient", "The gradient of Tile.")
+      .input("dY", "")
+      .output("dX", "")
+      .with(declare)
+      .infer(infer<true>);
   r.kernel<tile_gradient>("TileGradient", {kFloat32, kIndex});
 }
 

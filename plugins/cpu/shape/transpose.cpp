@@ -14,7 +14,8 @@ Shape permutation(const Node& node, int rank) {
     while (axes.rank() < rank) axes.append(rank - 1 - axes.rank());
   }
   for (int axis = 0; axis < std::max(rank, axes.rank()); ++axis) {
-    require(axes.rank() == rank && std::ranges::count(axes, axis) == 1, "'axes' is no permutation of the ", rank, " axes of the input");
+    require(axes.rank() == rank && std::ranges::count(axes, axis) == 1,
+            "'axes' is no permutation of the ", rank, " axes of the input");
   }
   return axes;
 }
@@ -42,7 +43,8 @@ struct Walk {
   // Where the input holds element `index` of the first `rank` axes.
   int64_t offset(int64_t index, int rank) const {
     int64_t offset = 0;
-    for (int axis = rank - 1; axis >= 0; index /= sizes[axis--]) offset += index % sizes[axis] * strides[axis];
+    for (int axis = rank - 1; axis >= 0; index /= sizes[axis--])
+      offset += index % sizes[axis] * strides[axis];
     return offset;
   }
 };
@@ -67,12 +69,15 @@ class Transpose {
     const int64_t height = walk.sizes[rank - 2];
     const int64_t width = walk.sizes[rank - 1];
     const int64_t strips = ceil_div(height, kStrip);
-    for_each_row(c, walk.sizes.count(0, rank - 2) * strips, std::min(height, kStrip) * width, [&](int64_t item) {
-      const int64_t matrix = item / strips;
-      const int64_t row = item % strips * kStrip;
-      product_loops().transpose(c.in<float>(0) + walk.offset(matrix, rank - 2) + row, walk.strides[rank - 1], width,
-                                std::min(kStrip, height - row), c.out<float>(0) + (matrix * height + row) * width, width);
-    });
+    for_each_row(c, walk.sizes.count(0, rank - 2) * strips, std::min(height, kStrip) * width,
+                 [&](int64_t item) {
+                   const int64_t matrix = item / strips;
+                   const int64_t row = item % strips * kStrip;
+                   product_loops().transpose(
+                       c.in<float>(0) + walk.offset(matrix, rank - 2) + row, walk.strides[rank - 1],
+                       width, std::min(kStrip, height - row),
+                       c.out<float>(0) + (matrix * height + row) * width, width);
+                 });
   }
 
   template <int64_t Size>
@@ -86,7 +91,8 @@ class Transpose {
       if (stride == 1) {
         std::memcpy(target, source, width * Size);
       } else {
-        for (int64_t i = 0; i < width; ++i) std::memcpy(target + i * Size, source + i * stride * Size, Size);
+        for (int64_t i = 0; i < width; ++i)
+          std::memcpy(target + i * Size, source + i * stride * Size, Size);
       }
     });
   }
@@ -100,17 +106,20 @@ void add_transpose(Registry& r) {
   r.define("Transpose", "Reorders the axes.")
       .input("X", "")
       .output("Y", "")
-      .optional("axes", AttributeType::integers, "For each axis of Y, that of X. By default they are reversed.")
+      .optional("axes", AttributeType::integers,
+                "For each axis of Y, that of X. By default they are reversed.")
       .infer([](const InferContext& c) {
         Shape shape;
-        for (const int64_t axis : permutation(c, c.input(0).rank())) shape.append(c.input(0).dim(static_cast<int>(axis)));
+        for (const int64_t axis : permutation(c, c.input(0).rank()))
+          shape.append(c.input(0).dim(static_cast<int>(axis)));
         c.output(0, c.dtype(0), shape);
       })
       .gradient([](const GradientContext& g) {
         const Shape axes = permutation(g, Shape(g.integers("axes")).rank());
         Shape inverse = axes;
         for (int axis = 0; axis < axes.rank(); ++axis) inverse[static_cast<int>(axes[axis])] = axis;
-        g.emit("Transpose", {g.output_gradient(0)}, {g.input_gradient(0)}, {{"axes", std::span<const int64_t>(inverse)}});
+        g.emit("Transpose", {g.output_gradient(0)}, {g.input_gradient(0)},
+               {{"axes", std::span<const int64_t>(inverse)}});
       });
   r.kernel<Transpose>("Transpose", {kAnyDType});
 }

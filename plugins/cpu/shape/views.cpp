@@ -1,4 +1,6 @@
 // Operators that touch no element. Inference does all their work, so they have no kernels.
+#include <utility>
+
 #include "opdock/plugin.hpp"
 
 namespace opdock::cpu {
@@ -38,7 +40,8 @@ Shape resolve_shape(const Shape& wanted, const Shape& old) {
     if (wanted[axis] == 0 && old.count() == kUnknown) {
       shape[axis] = kUnknown;
     } else if (wanted[axis] == 0 && old.count() != 0) {
-      require(axis < old.rank(), "the 0 at position ", axis, " has no dimension of ", old, " to copy");
+      require(axis < old.rank(), "the 0 at position ", axis, " has no dimension of ", old,
+              " to copy");
       shape[axis] = old[axis];
     } else if (wanted[axis] == -1) {
       require(open < 0, "more than one dimension is -1");
@@ -51,28 +54,43 @@ Shape resolve_shape(const Shape& wanted, const Shape& old) {
     const Shape others = shape.without(open);
     shape[open] = (others.count() == 0 ? nonzero_count(old) : old.count()) / nonzero_count(others);
   }
-  require(shape.count() == old.count(), "the ", old.count(), " elements of ", old, " do not fit the shape ", asked);
+  require(shape.count() == old.count(), "the ", old.count(), " elements of ", old,
+          " do not fit the shape ", asked);
   return shape;
 }
 
 void infer_reshape(const InferContext& c) {
-  require((c.input_count() == 2) != c.has("shape"), "give the shape either as an input or as an attribute");
+  require((c.input_count() == 2) != c.has("shape"),
+          "give the shape either as an input or as an attribute");
   const Shape old = c.shape(0);
   if (c.input_count() == 1) {
     c.output(0, c.dtype(0), resolve_shape(Shape(c.integers("shape")), old));
   } else {
     const Tensor wanted = c.input(1);
     c.expect_integers(1);
-    require(wanted.count() != kUnknown, "the length of '", c.input_name(1), "' must be known at planning");
-    c.output(0, c.dtype(0), wanted.has_contents() ? resolve_shape(integers_in(wanted), old) : Shape::filled(wanted.count(), kUnknown));
+    require(wanted.count() != kUnknown, "the length of '", c.input_name(1),
+            "' must be known at planning");
+    c.output(0, c.dtype(0),
+             wanted.has_contents() ? resolve_shape(integers_in(wanted), old)
+                                   : Shape::filled(wanted.count(), kUnknown));
   }
-  c.output(1, DType::int64, {old.rank()});
-  if (old.is_known() && c.output_count() == 2) std::ranges::copy(old, c.contents<int64_t>(1));
+  const DType dtype = c.input_count() == 2 ? c.dtype(1) : DType::int64;
+  c.output(1, dtype, {old.rank()});
+  if (!old.is_known() || c.output_count() < 2) return;
+  visit_among<int32_t, int64_t>(dtype, [&]<class T>(T) {
+    T* dims = c.contents<T>(1);
+    for (const int64_t dim : old) {
+      require(std::in_range<T>(dim), "the old shape ", old, " does not fit ", dtype);
+      *dims++ = static_cast<T>(dim);
+    }
+  });
 }
 
 void infer_flatten(const InferContext& c) {
   const Shape shape = c.shape(0);
-  const int axis = c.integer("axis") == shape.rank() ? shape.rank() : canonical_axis(c.integer("axis"), shape.rank());
+  const int axis = c.integer("axis") == shape.rank()
+                       ? shape.rank()
+                       : canonical_axis(c.integer("axis"), shape.rank());
   c.output(0, c.dtype(0), {shape.count(0, axis), shape.count(axis)});
 }
 
@@ -111,7 +129,8 @@ void infer_expand_dims(const InferContext& c) {
 
 void infer_shape(const InferContext& c) {
   Shape dims = c.integers("axes").empty() ? c.shape(0) : Shape();
-  for (const int64_t axis : c.integers("axes")) dims.append(c.shape(0)[canonical_axis(axis, c.input(0).rank())]);
+  for (const int64_t axis : c.integers("axes"))
+    dims.append(c.shape(0)[canonical_axis(axis, c.input(0).rank())]);
   c.output(0, DType::int64, {dims.rank()});
   if (dims.is_known()) std::ranges::copy(dims, c.contents<int64_t>(0));
 }
@@ -125,7 +144,8 @@ void infer_size(const InferContext& c) {
 }  // namespace
 
 void add_views(Registry& r) {
-  define_view(r, "Copy", "X under another name. Nothing is copied until one of the two is overwritten.")
+  define_view(r, "Copy",
+              "X under another name. Nothing is copied until one of the two is overwritten.")
       .role(OPD_ROLE_IDENTITY)
       .infer(infer_same)
       .storage(keep_storage)
@@ -134,12 +154,19 @@ void add_views(Registry& r) {
       .infer(infer_same)
       .storage(keep_storage)
       .gradient(pass_through);
-  define_view(r, "CopyOnDeviceLike", "The same as Copy.").input("like", "", kShapeOnly).infer(infer_same).gradient(pass_through);
-  define_view(r, "StopGradient", "X, through which no gradient flows.").infer(infer_same).storage(keep_storage).no_gradient();
+  define_view(r, "CopyOnDeviceLike", "The same as Copy.")
+      .input("like", "", kShapeOnly)
+      .infer(infer_same)
+      .gradient(pass_through);
+  define_view(r, "StopGradient", "X, through which no gradient flows.")
+      .infer(infer_same)
+      .storage(keep_storage)
+      .no_gradient();
 
-  define_view(r, "Reshape", "Another shape. A 0 copies the input's dimension, and one -1 takes what is left.")
+  define_view(r, "Reshape",
+              "Another shape. A 0 copies the input's dimension, and one -1 takes what is left.")
       .input("shape", "In place of the attribute.", kOptional | kReadByInference)
-      .output("old_shape", "int64.", kOptional | kInferred)
+      .output("old_shape", "int64, or the dtype of the shape input.", kOptional | kInferred)
       .optional("shape", AttributeType::integers, "The new shape.")
       .infer(infer_reshape)
       .gradient(restore_shape);

@@ -16,19 +16,29 @@ HWY_INLINE V relu(S, V x) { return hn::IfThenZeroElse(x < zeros(), x); }
 HWY_INLINE V relu_gradient(S, V y, V dy) { return hn::IfThenElseZero(y > zeros(), dy); }
 
 HWY_INLINE V prelu(S, V x, V slope) { return hn::IfThenElse(x < zeros(), slope * x, x); }
-HWY_INLINE V prelu_gradient(S, V x, V dy, V slope) { return hn::IfThenElse(x > zeros(), dy, slope * dy); }
+HWY_INLINE V prelu_gradient(S, V x, V dy, V slope) {
+  return hn::IfThenElse(x > zeros(), dy, slope * dy);
+}
 HWY_INLINE V prelu_slope_terms(S, V x, V dy) { return hn::IfThenZeroElse(x > zeros(), x * dy); }
 
 HWY_INLINE V leaky_relu(S s, V x) { return prelu(s, x, splat(s.a)); }
-HWY_INLINE V leaky_relu_gradient(S s, V y, V dy) { return hn::IfThenElse(y < zeros(), splat(s.a) * dy, dy); }
+HWY_INLINE V leaky_relu_gradient(S s, V y, V dy) {
+  return hn::IfThenElse(y < zeros(), splat(s.a) * dy, dy);
+}
 
-HWY_INLINE V elu(S s, V x) { return hn::IfThenElse(x < zeros(), splat(s.a) * expm1_of_nonpositive(x), x); }
-HWY_INLINE V elu_gradient(S s, V y, V dy) { return hn::IfThenElse(y > zeros(), dy, dy * (y + splat(s.a))); }
+HWY_INLINE V elu(S s, V x) {
+  return hn::IfThenElse(x < zeros(), splat(s.a) * expm1_of_nonpositive(x), x);
+}
+HWY_INLINE V elu_gradient(S s, V y, V dy) {
+  return hn::IfThenElse(y > zeros(), dy, dy * (y + splat(s.a)));
+}
 
 HWY_INLINE V clip(S s, V x) {
   return hn::IfThenElse(x < splat(s.a), splat(s.a), hn::IfThenElse(x > splat(s.b), splat(s.b), x));
 }
-HWY_INLINE V clip_gradient(S s, V y, V dy) { return hn::IfThenElseZero(hn::And(y > splat(s.a), y < splat(s.b)), dy); }
+HWY_INLINE V clip_gradient(S s, V y, V dy) {
+  return hn::IfThenElseZero(hn::And(y > splat(s.a), y < splat(s.b)), dy);
+}
 
 HWY_INLINE V sigmoid_of(S, V x) { return sigmoid(x); }
 HWY_INLINE V sigmoid_gradient(S, V y, V dy) { return dy * y * (splat(1) - y); }
@@ -47,7 +57,9 @@ HWY_INLINE V gelu_gradient(S, V x, V dy) {
 constexpr float kGeluLinear = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
 constexpr float kGeluCubic = 0.044715F * kGeluLinear;
 
-HWY_INLINE V gelu_gate(V x) { return sigmoid(x * hn::MulAdd(splat(kGeluCubic) * x, x, splat(kGeluLinear))); }
+HWY_INLINE V gelu_gate(V x) {
+  return sigmoid(x * hn::MulAdd(splat(kGeluCubic) * x, x, splat(kGeluLinear)));
+}
 HWY_INLINE V fast_gelu(S, V x) { return x * gelu_gate(x); }
 HWY_INLINE V fast_gelu_gradient(S, V x, V dy) {
   const V gate = gelu_gate(x);
@@ -70,7 +82,9 @@ HWY_INLINE V negative(S, V x) { return hn::Neg(x); }
 HWY_INLINE V logistic_loss(S s, V x, V target) {
   return hn::NegMulAdd(x, target, relu(s, x)) + log1p_of_fraction(exp(hn::Neg(hn::Abs(x))));
 }
-HWY_INLINE V logistic_loss_gradient(S s, V x, V target) { return splat(s.a) * (sigmoid(x) - target); }
+HWY_INLINE V logistic_loss_gradient(S s, V x, V target) {
+  return splat(s.a) * (sigmoid(x) - target);
+}
 
 const ActivationLoops& table() {
   static constexpr ActivationLoops kLoops{

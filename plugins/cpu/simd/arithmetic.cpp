@@ -21,7 +21,9 @@ template <V (*Operation)(S, V, V)>
 struct Binary {
   static HWY_INLINE V scalar_right(S s, V x) { return Operation(s, x, splat(s.a)); }
   static HWY_INLINE V scalar_left(S s, V x) { return Operation(s, splat(s.a), x); }
-  static constexpr BinaryLoops loops() { return {kMap<Operation>, kMap<scalar_right>, kMap<scalar_left>}; }
+  static constexpr BinaryLoops loops() {
+    return {kMap<Operation>, kMap<scalar_right>, kMap<scalar_left>};
+  }
 };
 
 HWY_INLINE V maximum(S, V x, V y) { return larger(x, y); }
@@ -31,12 +33,18 @@ HWY_INLINE V where_equal(S, V x, V y, V z) { return hn::IfThenElseZero(x == y, z
 HWY_INLINE V centred_product(S, V x, V y, V z, V w) { return hn::MulAdd(y, z - w, x); }
 HWY_INLINE V centred_square(S, V x, V y, V z) { return hn::MulAdd(y - z, y - z, x); }
 
-HWY_INLINE V normalise(S, V x, V mean, V scale, V shift) { return hn::MulAdd(x - mean, scale, shift); }
-HWY_INLINE V normalise_by_scalars(S s, V x) { return normalise(s, x, splat(s.a), splat(s.b), splat(s.c)); }
+HWY_INLINE V normalise(S, V x, V mean, V scale, V shift) {
+  return hn::MulAdd(x - mean, scale, shift);
+}
+HWY_INLINE V normalise_by_scalars(S s, V x) {
+  return normalise(s, x, splat(s.a), splat(s.b), splat(s.c));
+}
 HWY_INLINE V normalise_and_add(S s, V x, V y, V mean, V scale, V shift, V factor) {
   return hn::MulAdd(factor, y, normalise(s, x, mean, scale, shift));
 }
-HWY_INLINE V normalise_and_add_by_scalars(S s, V x, V y) { return hn::MulAdd(splat(s.d), y, normalise_by_scalars(s, x)); }
+HWY_INLINE V normalise_and_add_by_scalars(S s, V x, V y) {
+  return hn::MulAdd(splat(s.d), y, normalise_by_scalars(s, x));
+}
 
 const ArithmeticLoops& table() {
   static constexpr ArithmeticLoops kLoops{

@@ -38,7 +38,8 @@ HWY_INLINE V exp_of_nonpositive(V x) {
   p = hn::MulAdd(p, r, splat(0.499991447F));
   p = hn::MulAdd(p, r, splat(0.999999702F));
   p = hn::MulAdd(p, r, splat(1));
-  const V power = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
+  const V power =
+      hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
   return hn::IfThenZeroElse(x < splat(-87.3F), p * power);
 }
 
@@ -63,7 +64,8 @@ HWY_INLINE V sigmoid(V x) {
 
 // The standard normal distribution function, by Abramowitz and Stegun's formula 7.1.26 for erfc.
 HWY_INLINE V normal_cdf(V x) {
-  const V t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F / std::numbers::sqrt2_v<float>), splat(1));
+  const V t =
+      splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F / std::numbers::sqrt2_v<float>), splat(1));
   V p = hn::MulAdd(splat(1.061405429F), t, splat(-1.453152027F));
   p = hn::MulAdd(p, t, splat(1.421413741F));
   p = hn::MulAdd(p, t, splat(-0.284496736F));

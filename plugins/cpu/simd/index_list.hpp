@@ -11,7 +11,8 @@ struct IndexList {
   int64_t count = 0;
 
   int64_t operator[](int64_t position) const {
-    return is_wide ? static_cast<const int64_t*>(data)[position] : static_cast<const int32_t*>(data)[position];
+    return is_wide ? static_cast<const int64_t*>(data)[position]
+                   : static_cast<const int32_t*>(data)[position];
   }
 };
 

@@ -8,8 +8,8 @@ namespace opdock::cpu {
 // Computes `count` elements of each output from those of the inputs. An output may be an input, and
 // a null one is left out.
 template <class Settings>
-using MapLoop = void (*)(const Settings& settings, const float* const* inputs, float* const* outputs,
-                         int64_t count);
+using MapLoop = void (*)(const Settings& settings, const float* const* inputs,
+                         float* const* outputs, int64_t count);
 
 // The settings of loops that need up to four numbers.
 struct Scalars {

@@ -43,7 +43,9 @@ HWY_INLINE V doubled(V value) {
 #endif
 }
 
-int64_t rows_clear_of_end(int64_t rows, int64_t width) { return HWY_MAX(rows - 1 - kLanes / width, 0); }
+int64_t rows_clear_of_end(int64_t rows, int64_t width) {
+  return HWY_MAX(rows - 1 - kLanes / width, 0);
+}
 
 template <bool IsNearEnd>
 HWY_INLINE void halve_rows(const float* x, float* y, int64_t first, int64_t last, int64_t width) {
@@ -52,8 +54,10 @@ HWY_INLINE void halve_rows(const float* x, float* y, int64_t first, int64_t last
     for (int64_t at = 0; at < width; at += kLanes) {
       const float* top = x + 4 * row * width + 2 * at;
       const float* bottom = top + 2 * width;
-      const V low = larger(load_before<IsNearEnd>(top, x_end), load_before<IsNearEnd>(bottom, x_end));
-      const V high = larger(load_before<IsNearEnd>(top + kLanes, x_end), load_before<IsNearEnd>(bottom + kLanes, x_end));
+      const V low =
+          larger(load_before<IsNearEnd>(top, x_end), load_before<IsNearEnd>(bottom, x_end));
+      const V high = larger(load_before<IsNearEnd>(top + kLanes, x_end),
+                            load_before<IsNearEnd>(bottom + kLanes, x_end));
       store_before<IsNearEnd>(larger_of_pairs(low, high), y + row * width + at, y + last * width);
     }
   }
@@ -66,8 +70,8 @@ void halve(const float* x, float* y, int64_t rows, int64_t width) {
 }
 
 template <bool IsNearEnd>
-HWY_INLINE void spread_rows(const float* x, const float* y, const float* dy, float* dx, int64_t first, int64_t last,
-                            int64_t width) {
+HWY_INLINE void spread_rows(const float* x, const float* y, const float* dy, float* dx,
+                            int64_t first, int64_t last, int64_t width) {
   const int64_t end = last * width;
   for (int64_t line = 2 * first; line < 2 * last; ++line) {
     for (int64_t at = 0; at < width; at += kLanes) {
@@ -75,15 +79,19 @@ HWY_INLINE void spread_rows(const float* x, const float* y, const float* dy, flo
       const V gradient = load_before<IsNearEnd>(dy + line / 2 * width + at, dy + end);
       const int64_t low = 2 * (line * width + at);
       const auto is_low_peak = load_before<IsNearEnd>(x + low, x + 4 * end) == doubled<0>(peak);
-      store_before<IsNearEnd>(hn::IfThenElseZero(is_low_peak, doubled<0>(gradient)), dx + low, dx + 4 * end);
+      store_before<IsNearEnd>(hn::IfThenElseZero(is_low_peak, doubled<0>(gradient)), dx + low,
+                              dx + 4 * end);
       if (2 * at + kLanes >= 2 * width) break;
-      const auto is_high_peak = load_before<IsNearEnd>(x + low + kLanes, x + 4 * end) == doubled<1>(peak);
-      store_before<IsNearEnd>(hn::IfThenElseZero(is_high_peak, doubled<1>(gradient)), dx + low + kLanes, dx + 4 * end);
+      const auto is_high_peak =
+          load_before<IsNearEnd>(x + low + kLanes, x + 4 * end) == doubled<1>(peak);
+      store_before<IsNearEnd>(hn::IfThenElseZero(is_high_peak, doubled<1>(gradient)),
+                              dx + low + kLanes, dx + 4 * end);
     }
   }
 }
 
-void halve_gradient(const float* x, const float* y, const float* dy, float* dx, int64_t rows, int64_t width) {
+void halve_gradient(const float* x, const float* y, const float* dy, float* dx, int64_t rows,
+                    int64_t width) {
   const int64_t clear = rows_clear_of_end(rows, width);
   spread_rows<false>(x, y, dy, dx, 0, clear, width);
   spread_rows<true>(x, y, dy, dx, clear, rows, width);

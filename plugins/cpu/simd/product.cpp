@@ -127,15 +127,16 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const float* source, int64_t stride) {
     return hn::LoadU(d, source);
   } else {
     const hn::Half<D> half;
-    return hn::Combine(d, load_blocks(half, source + kBlocks / 2 * stride, stride), load_blocks(half, source, stride));
+    return hn::Combine(d, load_blocks(half, source + kBlocks / 2 * stride, stride),
+                       load_blocks(half, source, stride));
   }
 }
 
 // Transposes one vector's worth of rows, four columns at a time. A last step that would not fit
 // overlaps the one before it.
 template <class D>
-HWY_INLINE void transpose_strip(D d, const float* source, int64_t stride, int64_t columns, float* target,
-                                int64_t target_stride) {
+HWY_INLINE void transpose_strip(D d, const float* source, int64_t stride, int64_t columns,
+                                float* target, int64_t target_stride) {
   const hn::Repartition<uint64_t, D> pairs;
   for (int64_t next = 0; next < columns; next += 4) {
     const int64_t column = HWY_MIN(next, columns - 4);
@@ -150,14 +151,16 @@ HWY_INLINE void transpose_strip(D d, const float* source, int64_t stride, int64_
     float* out = target + column * target_stride;
     hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, out);
     hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, out + target_stride);
-    hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, out + 2 * target_stride);
-    hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, out + 3 * target_stride);
+    hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d,
+               out + 2 * target_stride);
+    hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d,
+               out + 3 * target_stride);
   }
 }
 
 template <class D>
-HWY_INLINE bool transpose_with(D d, const float* source, int64_t stride, int64_t rows, int64_t columns,
-                               float* target, int64_t target_stride) {
+HWY_INLINE bool transpose_with(D d, const float* source, int64_t stride, int64_t rows,
+                               int64_t columns, float* target, int64_t target_stride) {
   constexpr auto kStrip = static_cast<int64_t>(hn::MaxLanes(D()));
   if (rows < kStrip || columns < 4) return false;
   // Few enough columns at a time that the target's lines stay cached from strip to strip.
@@ -166,7 +169,8 @@ HWY_INLINE bool transpose_with(D d, const float* source, int64_t stride, int64_t
     const int64_t width = columns - column < kColumnBlock + 4 ? columns - column : kColumnBlock;
     for (int64_t next = 0; next < rows; next += kStrip) {
       const int64_t row = HWY_MIN(next, rows - kStrip);
-      transpose_strip(d, source + row * stride + column, stride, width, target + column * target_stride + row, target_stride);
+      transpose_strip(d, source + row * stride + column, stride, width,
+                      target + column * target_stride + row, target_stride);
     }
     column += width;
   }
@@ -178,7 +182,9 @@ void transpose(const float* source, int64_t stride, int64_t rows, int64_t column
                int64_t target_stride) {
 #if HWY_TARGET != HWY_SCALAR
   if (transpose_with(kTag, source, stride, rows, columns, target, target_stride)) return;
-  if (transpose_with(hn::FixedTag<float, 4>(), source, stride, rows, columns, target, target_stride)) return;
+  if (transpose_with(hn::FixedTag<float, 4>(), source, stride, rows, columns, target,
+                     target_stride))
+    return;
 #endif
   for (int64_t r = 0; r < rows; ++r) {
     for (int64_t c = 0; c < columns; ++c) target[c * target_stride + r] = source[r * stride + c];

@@ -10,8 +10,8 @@ namespace opdock::cpu {
 // Element (r, k) of A is a[row_offsets[r] + depth_offsets[k]], so a convolution reads its image
 // where it lies. Without those tables, A is row-major.
 //
-// B is packed in panels of `panel_width` columns, each holding `packed_depth` rows one after another.
-// The last panel is as many whole vectors wide as it needs.
+// B is packed in panels of `panel_width` columns, each holding `packed_depth` rows one after
+// another. The last panel is as many whole vectors wide as it needs.
 struct Product {
   int64_t rows = 0;
   int64_t columns = 0;
@@ -34,10 +34,10 @@ struct ProductLoops {
   int64_t panel_width;
   void (*multiply)(const Product& product);
   // Copies a matrix to rows that are `target_stride` apart. The first fills them up with zeros.
-  void (*copy_padded)(const float* source, int64_t stride, int64_t rows, int64_t columns, float* target,
-                      int64_t target_stride);
-  void (*transpose)(const float* source, int64_t stride, int64_t rows, int64_t columns, float* target,
-                    int64_t target_stride);
+  void (*copy_padded)(const float* source, int64_t stride, int64_t rows, int64_t columns,
+                      float* target, int64_t target_stride);
+  void (*transpose)(const float* source, int64_t stride, int64_t rows, int64_t columns,
+                    float* target, int64_t target_stride);
 };
 
 const ProductLoops& product_loops();

@@ -17,11 +17,13 @@ HWY_INLINE float sum_terms(const float* x, const float* y, int64_t count, const 
   int64_t at = 0;
   for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < 4; ++i) sums[i] = sums[i] + term(load(x + at + i * kLanes), load(y + at + i * kLanes));
+    for (int64_t i = 0; i < 4; ++i)
+      sums[i] = sums[i] + term(load(x + at + i * kLanes), load(y + at + i * kLanes));
   }
   for (; at + kLanes <= count; at += kLanes) sums[0] = sums[0] + term(load(x + at), load(y + at));
   if (const int64_t rest = count - at; rest > 0) {
-    sums[1] = sums[1] + hn::IfThenElseZero(first_lanes(rest), term(load_first(x + at, rest), load_first(y + at, rest)));
+    sums[1] = sums[1] + hn::IfThenElseZero(first_lanes(rest), term(load_first(x + at, rest),
+                                                                   load_first(y + at, rest)));
   }
   return total((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }

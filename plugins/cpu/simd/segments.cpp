@@ -14,7 +14,8 @@ namespace {
 constexpr int64_t kLookahead = 1024;
 
 HWY_INLINE void prefetch_row(const float* row, int64_t width) {
-  for (int64_t at = 0; at < HWY_MIN(width, kLookahead); at += kFloatsPerLine) __builtin_prefetch(row + at);
+  for (int64_t at = 0; at < HWY_MIN(width, kLookahead); at += kFloatsPerLine)
+    __builtin_prefetch(row + at);
 }
 
 template <class T>
@@ -37,7 +38,8 @@ void find_range_of(const T* values, int64_t count, int64_t* least, int64_t* most
 }
 
 void find_range(const IndexList& indices, int64_t* least, int64_t* most) {
-  if (indices.is_wide) return find_range_of(static_cast<const int64_t*>(indices.data), indices.count, least, most);
+  if (indices.is_wide)
+    return find_range_of(static_cast<const int64_t*>(indices.data), indices.count, least, most);
   find_range_of(static_cast<const int32_t*>(indices.data), indices.count, least, most);
 }
 
@@ -57,7 +59,8 @@ void scatter_add(const Scatter& shared, int64_t begin, int64_t end) {
     const float* source = s.rows + row * s.width;
     float* sum = s.sums + id * s.width;
     int64_t at = 0;
-    for (; at + kLanes <= s.width; at += kLanes) store(load(sum + at) + load(source + at), sum + at);
+    for (; at + kLanes <= s.width; at += kLanes)
+      store(load(sum + at) + load(source + at), sum + at);
     for (; at < s.width; ++at) sum[at] += source[at];
   }
 }

@@ -5,6 +5,14 @@
 #include <cstdlib>
 
 namespace opdock::cpu {
+namespace {
+
+// Which of its two fallbacks Highway builds depends on the compiler.
+const char* name_of(int64_t target) {
+  return target == HWY_SCALAR || target == HWY_EMU128 ? "PORTABLE" : hwy::TargetName(target);
+}
+
+}  // namespace
 
 void choose_vector_target(Registry& registry) {
   // Best first. Read once, as the choice below narrows what Highway reports.
@@ -14,12 +22,13 @@ void choose_vector_target(Registry& registry) {
   int64_t chosen = is_forced ? 0 : targets.front();
   std::string names;
   for (const int64_t target : targets) {
-    names += concat(names.empty() ? "" : " ", hwy::TargetName(target));
-    if (is_forced && std::string_view(wanted) == hwy::TargetName(target)) chosen = target;
+    names += concat(names.empty() ? "" : " ", name_of(target));
+    if (is_forced && std::string_view(wanted) == name_of(target)) chosen = target;
   }
-  if (chosen == 0) fail("OPDOCK_CPU_TARGET is '", wanted, "', but this machine's targets are ", names);
+  if (chosen == 0)
+    fail("OPDOCK_CPU_TARGET is '", wanted, "', but this machine's targets are ", names);
   if (is_forced) hwy::DisableTargets(~chosen);
-  registry.property("vector_target", hwy::TargetName(chosen));
+  registry.property("vector_target", name_of(chosen));
   registry.property("vector_targets", names);
 }
 

@@ -11,11 +11,15 @@ namespace opdock::cpu::HWY_NAMESPACE {
 namespace {
 
 // decay * old + (1 - decay) * next
-HWY_INLINE V moving_average(float decay, V old, V next) { return hn::MulAdd(splat(decay), old, splat(1 - decay) * next); }
+HWY_INLINE V moving_average(float decay, V old, V next) {
+  return hn::MulAdd(splat(decay), old, splat(1 - decay) * next);
+}
 
 HWY_INLINE Vectors<2> momentum_step(const MomentumSettings& s, V grad, V moment) {
   const V next = hn::MulAdd(splat(s.momentum), moment, splat(s.rate) * grad);
-  return {s.nesterov ? hn::NegMulAdd(splat(s.momentum), moment, splat(1 + s.momentum) * next) : next, next};
+  return {
+      s.nesterov ? hn::NegMulAdd(splat(s.momentum), moment, splat(1 + s.momentum) * next) : next,
+      next};
 }
 
 HWY_INLINE Vectors<3> momentum_update(const MomentumSettings& s, V grad, V moment, V param) {
@@ -41,14 +45,16 @@ HWY_INLINE Vectors<4> adam(const AdamSettings& s, V param, V m, V v, V grad) {
 
 HWY_INLINE Vectors<3> rms_prop(const RmsPropSettings& s, V grad, V squares, V moment) {
   squares = moving_average(s.decay, squares, grad * grad);
-  moment = hn::MulAdd(splat(s.momentum), moment, splat(s.rate) * grad / hn::Sqrt(squares + splat(s.epsilon)));
+  moment = hn::MulAdd(splat(s.momentum), moment,
+                      splat(s.rate) * grad / hn::Sqrt(squares + splat(s.epsilon)));
   return {moment, squares, moment};
 }
 
 HWY_INLINE Vectors<3> adadelta(const AdadeltaSettings& s, V param, V squares, V deltas, V grad) {
   squares = moving_average(s.decay, squares, grad * grad);
   const V delta = hn::Sqrt((deltas + splat(s.epsilon)) / (squares + splat(s.epsilon))) * grad;
-  return {hn::MulAdd(splat(s.rate), delta, param), squares, moving_average(s.decay, deltas, delta * delta)};
+  return {hn::MulAdd(splat(s.rate), delta, param), squares,
+          moving_average(s.decay, deltas, delta * delta)};
 }
 
 HWY_INLINE Vectors<3> ftrl_rule(const FtrlSettings& s, V param, V n, V z, V grad) {

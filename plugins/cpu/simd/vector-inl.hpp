@@ -88,7 +88,8 @@ struct Mapping<Rule> {
   static constexpr size_t kInputs = sizeof...(Inputs);
   static constexpr size_t kOutputs = sizeof(Result) / sizeof(V);
 
-  static void loop(const Settings& shared, const float* const* inputs, float* const* outputs, int64_t count) {
+  static void loop(const Settings& shared, const float* const* inputs, float* const* outputs,
+                   int64_t count) {
     // Local copies, which the stores below cannot alias.
     const Settings settings = shared;
     const float* in[kInputs];
@@ -99,14 +100,16 @@ struct Mapping<Rule> {
     for (; at + kLanes <= count; at += kLanes) {
       step<false>(settings, in, out, at, kLanes, std::make_index_sequence<kInputs>());
     }
-    if (at < count) step<true>(settings, in, out, at, count - at, std::make_index_sequence<kInputs>());
+    if (at < count)
+      step<true>(settings, in, out, at, count - at, std::make_index_sequence<kInputs>());
   }
 
  private:
   template <bool IsTail, size_t... I>
   static HWY_INLINE void step(const Settings& settings, const float* const* in, float* const* out,
                               int64_t at, int64_t count, std::index_sequence<I...>) {
-    const Vectors<kOutputs> result{Rule(settings, (IsTail ? load_first(in[I] + at, count) : load(in[I] + at))...)};
+    const Vectors<kOutputs> result{
+        Rule(settings, (IsTail ? load_first(in[I] + at, count) : load(in[I] + at))...)};
 #pragma GCC unroll 8
     for (size_t o = 0; o < kOutputs; ++o) {
       if (kOutputs > 1 && out[o] == nullptr) continue;

@@ -16,14 +16,16 @@ struct Broadcast {
 class BroadcastRule {
  public:
   static void declare(Definition& definition) {
-    definition.attribute("broadcast", 0, "Line B up with A from `axis` on, instead of as NumPy does.")
+    definition
+        .attribute("broadcast", 0, "Line B up with A from `axis` on, instead of as NumPy does.")
         .attribute("axis", -1, "With `broadcast`: where B starts; -1 aligns the ends.")
         .optional("axis_str", AttributeType::text, "`axis` as a letter of `order`.")
         .attribute("order", "NCHW", "The letters for `axis_str`.");
   }
 
   explicit BroadcastRule(const Node& node) : BroadcastRule(node, node.flag("broadcast")) {}
-  BroadcastRule(const Node& node, bool is_legacy) : is_legacy_(is_legacy), axis_(node.integer("axis")) {
+  BroadcastRule(const Node& node, bool is_legacy)
+      : is_legacy_(is_legacy), axis_(node.integer("axis")) {
     if (!node.has("axis_str") || node.text("axis_str").empty()) return;
     const size_t found = node.text("order").find(node.text("axis_str"));
     require(found != std::string_view::npos, "axis_str '", node.text("axis_str"),

@@ -99,7 +99,7 @@ class Definition {
   Definition& side_effect() { return definition_.flags |= OPD_OPERATOR_SIDE_EFFECT, *this; }
   Definition& collective() { return definition_.flags |= OPD_OPERATOR_COLLECTIVE, *this; }
 
-  Definition& infer(void (*infer)(const InferContext&)) { return infer_ = infer, *this; }
+  Definition& infer(void (*rule)(const InferContext&)) { return infer_ = rule, *this; }
   Definition& storage(Dispatch (*rule)(const StorageContext&)) { return storage_ = rule, *this; }
   Definition& gradient(void (*maker)(const GradientContext&)) {
     definition_.gradient = OPD_GRADIENT_MAKER;

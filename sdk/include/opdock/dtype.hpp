@@ -33,9 +33,9 @@ struct DTypeFacts {
 };
 
 inline constexpr DTypeFacts kDTypes[] = {
-    {DType::float32, "float32", 1}, {DType::int32, "int32", 2},   {DType::boolean, "bool", 5},
-    {DType::uint8, "uint8", 6},     {DType::int8, "int8", 7},     {DType::uint16, "uint16", 8},
-    {DType::int16, "int16", 9},     {DType::int64, "int64", 10},  {DType::float16, "float16", 12},
+    {DType::float32, "float32", 1}, {DType::int32, "int32", 2},  {DType::boolean, "bool", 5},
+    {DType::uint8, "uint8", 6},     {DType::int8, "int8", 7},    {DType::uint16, "uint16", 8},
+    {DType::int16, "int16", 9},     {DType::int64, "int64", 10}, {DType::float16, "float16", 12},
     {DType::float64, "float64", 13}};
 
 constexpr int64_t size_of(DType dtype) { return static_cast<int64_t>(dtype) / 256 / 8; }
@@ -67,16 +67,26 @@ inline void append_to(std::string& text, DType dtype) { text += name_of(dtype); 
 
 template <class T>
 inline constexpr DType kDTypeOf = DType::none;
-template <> inline constexpr DType kDTypeOf<int8_t> = DType::int8;
-template <> inline constexpr DType kDTypeOf<int16_t> = DType::int16;
-template <> inline constexpr DType kDTypeOf<int32_t> = DType::int32;
-template <> inline constexpr DType kDTypeOf<int64_t> = DType::int64;
-template <> inline constexpr DType kDTypeOf<uint8_t> = DType::uint8;
-template <> inline constexpr DType kDTypeOf<uint16_t> = DType::uint16;
-template <> inline constexpr DType kDTypeOf<Half> = DType::float16;
-template <> inline constexpr DType kDTypeOf<float> = DType::float32;
-template <> inline constexpr DType kDTypeOf<double> = DType::float64;
-template <> inline constexpr DType kDTypeOf<bool> = DType::boolean;
+template <>
+inline constexpr DType kDTypeOf<int8_t> = DType::int8;
+template <>
+inline constexpr DType kDTypeOf<int16_t> = DType::int16;
+template <>
+inline constexpr DType kDTypeOf<int32_t> = DType::int32;
+template <>
+inline constexpr DType kDTypeOf<int64_t> = DType::int64;
+template <>
+inline constexpr DType kDTypeOf<uint8_t> = DType::uint8;
+template <>
+inline constexpr DType kDTypeOf<uint16_t> = DType::uint16;
+template <>
+inline constexpr DType kDTypeOf<Half> = DType::float16;
+template <>
+inline constexpr DType kDTypeOf<float> = DType::float32;
+template <>
+inline constexpr DType kDTypeOf<double> = DType::float64;
+template <>
+inline constexpr DType kDTypeOf<bool> = DType::boolean;
 
 // Calls `visitor` with a zero of the C++ type, among Types, that `dtype` stands for.
 template <class... Types, class Visitor>

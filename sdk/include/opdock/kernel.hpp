@@ -98,8 +98,9 @@ class RunContext {
     const opd_range_fn trampoline = [](void* user, int64_t begin, int64_t end, int32_t worker) {
       return (*static_cast<decltype(piece)*>(user))(begin, end, worker);
     };
-    check(count <= grain ? trampoline(&piece, 0, count, 0)
-                         : context_->parallel_for(context_->host, count, grain, trampoline, &piece));
+    check(count <= grain
+              ? trampoline(&piece, 0, count, 0)
+              : context_->parallel_for(context_->host, count, grain, trampoline, &piece));
   }
 
  private:

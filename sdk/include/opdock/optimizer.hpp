@@ -33,7 +33,9 @@ struct AdagradSettings {
         .attribute("weight_decay", 0.0, "This times the parameter is added to the gradient.");
   }
   explicit AdagradSettings(const Node& node)
-      : epsilon(node.real("epsilon")), decay(node.real("decay")), weight_decay(node.real("weight_decay")) {}
+      : epsilon(node.real("epsilon")),
+        decay(node.real("decay")),
+        weight_decay(node.real("weight_decay")) {}
 };
 
 struct AdamSettings {
@@ -83,7 +85,8 @@ struct AdadeltaSettings {
     definition.attribute("decay", 0.95, "The decay of both mean squares.")
         .attribute("epsilon", 1e-5, "Added inside the roots.");
   }
-  explicit AdadeltaSettings(const Node& node) : decay(node.real("decay")), epsilon(node.real("epsilon")) {}
+  explicit AdadeltaSettings(const Node& node)
+      : decay(node.real("decay")), epsilon(node.real("epsilon")) {}
 };
 
 struct FtrlSettings {
@@ -99,7 +102,10 @@ struct FtrlSettings {
         .attribute("lambda2", 0.001, "The strength of L2 regularisation.");
   }
   explicit FtrlSettings(const Node& node)
-      : rate(node.real("alpha")), beta(node.real("beta")), lambda1(node.real("lambda1")), lambda2(node.real("lambda2")) {}
+      : rate(node.real("alpha")),
+        beta(node.real("beta")),
+        lambda1(node.real("lambda1")),
+        lambda2(node.real("lambda2")) {}
 };
 
 }  // namespace opdock

@@ -116,8 +116,8 @@ const opd_plugin* plugin_entry(const opd_host*) {
 }  // namespace opdock
 
 // Exports the entry point. `fill` is a function void(opdock::Registry&).
-#define OPDOCK_PLUGIN(name, version, fill)                                                  \
-  OPD_EXPORT const opd_plugin* opdock_plugin_entry(const opd_host*) {                       \
-    static const opd_plugin plugin = ::opdock::Registry::describe<(fill)>(name, version);   \
-    return &plugin;                                                                         \
+#define OPDOCK_PLUGIN(name, version, fill)                                                \
+  OPD_EXPORT const opd_plugin* opdock_plugin_entry(const opd_host*) {                     \
+    static const opd_plugin plugin = ::opdock::Registry::describe<(fill)>(name, version); \
+    return &plugin;                                                                       \
   }

@@ -44,8 +44,9 @@ class RewriteContext {
   bool replace(std::span<const int64_t> positions, std::span<const opd_node> nodes) const {
     std::vector<const opd_node*> pointers;
     for (const opd_node& node : nodes) pointers.push_back(&node);
-    const opd_status status = context_->replace(
-        context_->host, positions.data(), std::ssize(positions), pointers.data(), std::ssize(nodes));
+    const opd_status status =
+        context_->replace(context_->host, positions.data(), std::ssize(positions), pointers.data(),
+                          std::ssize(nodes));
     if (status == OPD_UNSUPPORTED) return false;
     check(status);
     return true;

@@ -28,7 +28,8 @@ class Tensor {
 
   template <class T>
   const T* data() const {
-    if (dtype() != kDTypeOf<T>) [[unlikely]] fail("expected ", kDTypeOf<T>, ", got ", dtype());
+    if (dtype() != kDTypeOf<T>) [[unlikely]]
+      fail("expected ", kDTypeOf<T>, ", got ", dtype());
     return static_cast<const T*>(value_->data);
   }
   template <class T>

@@ -83,13 +83,16 @@ class WindowSettings {
       definition.optional(side, AttributeType::integer, "One side; counts if all four are given.");
     }
     definition
-        .attribute("legacy_pad", 0, "1: none. 2: ceil(size / stride) outputs. 3: round up as Caffe.")
+        .attribute("legacy_pad", 0,
+                   "1: none. 2: ceil(size / stride) outputs. 3: round up as Caffe.")
         .with(declare_order);
   }
 
   // `rank` is the number of spatial axes.
   WindowSettings(const Node& node, int rank)
-      : order_(order_of(node)), legacy_pad_(node.integer("legacy_pad")), is_global_(node.has("global_pooling") && node.flag("global_pooling")) {
+      : order_(order_of(node)),
+        legacy_pad_(node.integer("legacy_pad")),
+        is_global_(node.has("global_pooling") && node.flag("global_pooling")) {
     require(rank >= 1 && rank <= kMaxWindowRank, "the input should have 1 to ", kMaxWindowRank,
             " spatial axes beside batch and channels, but its rank is ", rank + 2);
     require(legacy_pad_ >= 0 && legacy_pad_ <= kCaffe, "legacy_pad ", legacy_pad_, " is unknown");
@@ -99,7 +102,8 @@ class WindowSettings {
     pads_ = Shape::filled(int64_t{2} * rank, node.has("pad") ? node.integer("pad") : 0);
     if (!node.integers("pads").empty()) {
       pads_ = Shape(node.integers("pads"));
-    } else if (std::all_of(kSides.begin(), kSides.end(), [&](auto side) { return node.has(side); })) {
+    } else if (std::all_of(kSides.begin(), kSides.end(),
+                           [&](auto side) { return node.has(side); })) {
       pads_ = {};
       for (const char* side : kSides) pads_.append(node.integer(side));
     }
@@ -139,7 +143,8 @@ class WindowSettings {
     const char* width;
     const char* doc;
   };
-  static constexpr Spelling kKernel{"kernel", "kernels", "kernel_h", "kernel_w", "The window's size."};
+  static constexpr Spelling kKernel{"kernel", "kernels", "kernel_h", "kernel_w",
+                                    "The window's size."};
   static constexpr Spelling kStride{"stride", "strides", "stride_h", "stride_w",
                                     "The window's step; 1 by default."};
   static constexpr Spelling kDilation{"dilation", "dilations", "dilation_h", "dilation_w",
@@ -151,7 +156,8 @@ class WindowSettings {
   static constexpr int64_t kLargest = int64_t{1} << 30;  // keeps all the arithmetic in 64 bits
 
   static void check_list(const char* name, const Shape& list, int count, int64_t least) {
-    require(list.rank() == count, "'", name, "' should have ", count, " values, but has ", list.rank());
+    require(list.rank() == count, "'", name, "' should have ", count, " values, but has ",
+            list.rank());
     for (const int64_t value : list) {
       require(value >= least && value <= kLargest, "'", name, "' should be from ", least, " to ",
               kLargest, ", but is ", value);

@@ -16,7 +16,8 @@ enum {
   OPD_DEVICE_HOST_ADDRESSABLE = 2 /* and the CPU can read it */
 };
 
-/* The caller sets struct_size; the plugin fills what fits. Text lives until the plugin shuts down. */
+/* The caller sets struct_size; the plugin fills what fits. Text lives until the plugin shuts down.
+ */
 typedef struct opd_device_properties {
   uint64_t struct_size;
   const char* description;
@@ -26,7 +27,8 @@ typedef struct opd_device_properties {
   uint32_t flags;
 } opd_device_properties;
 
-#define OPD_HOST_MEMORY (-1) /* in place of an index: the handle is a pointer to the CPU's memory */
+#define OPD_HOST_MEMORY (-1) /* in place of an index: the handle is a pointer to the CPU's memory \
+                              */
 
 typedef struct opd_copy {
   uint64_t struct_size;

@@ -37,7 +37,8 @@ typedef struct opd_nested_nets {
                     const opd_value** fetches);
 } opd_nested_nets;
 
-/* Offered to running kernels only if the program that embeds the host allows nets to touch files. */
+/* Offered to running kernels only if the program that embeds the host allows nets to touch files.
+ */
 #define OPD_FILES "opdock.files"
 typedef struct opd_files {
   uint64_t struct_size;

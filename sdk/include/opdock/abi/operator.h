@@ -72,9 +72,9 @@ typedef struct opd_gradient_context {
 enum {
   OPD_SLOT_OPTIONAL = 1, /* optional slots are filled in order, as far as the node's count allows */
   OPD_SLOT_VARIADIC = 2, /* takes all the blobs that are left over; one such slot at most */
-  OPD_SLOT_SHAPE_ONLY = 4,         /* input: its elements are never read, and may be gone */
-  OPD_SLOT_READ_BY_INFERENCE = 8,  /* input: inference reads `data`, which is NULL until known */
-  OPD_SLOT_INFERRED = 16,          /* output: inference gives its contents; no kernel writes it */
+  OPD_SLOT_SHAPE_ONLY = 4,        /* input: its elements are never read, and may be gone */
+  OPD_SLOT_READ_BY_INFERENCE = 8, /* input: inference reads `data`, which is NULL until known */
+  OPD_SLOT_INFERRED = 16,         /* output: inference gives its contents; no kernel writes it */
   OPD_SLOT_VIEW = 32 /* output: input 0's elements in another shape; no kernel writes it */
 };
 

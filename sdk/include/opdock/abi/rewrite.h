@@ -23,8 +23,8 @@ typedef struct opd_rewrite_context {
   /* Whether the caller sees the blob after the run, so that it must keep its value and layout. */
   int32_t (*is_observed)(void* host, const char* blob);
   const char* (*temporary)(void* host);
-  /* Puts `nodes` where the last of the ascending `positions` stood, and removes those. The new nodes
-   * must write each of the old ones' outputs that is observed or read elsewhere. Returns
+  /* Puts `nodes` where the last of the ascending `positions` stood, and removes those. The new
+   * nodes must write each of the old ones' outputs that is observed or read elsewhere. Returns
    * OPD_UNSUPPORTED, and changes nothing, if that would break the order of the net or a node has
    * been replaced already. */
   opd_status (*replace)(void* host, const int64_t* positions, int64_t position_count,
