@@ -49,7 +49,9 @@ def time_planning(opdock: str, folder: Path) -> None:
             start = time.perf_counter()
             command = [opdock, "run", "--net", str(net), "--net-type", kind, "--threads", "2"]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            print(f"read, plan and run {size} operators, {kind}: {time.perf_counter() - start:.2f} s")
+            print(
+                f"read, plan and run {size} operators, {kind}: {time.perf_counter() - start:.2f} s"
+            )
 
 
 def time_wide_net(opdock: str, folder: Path) -> None:

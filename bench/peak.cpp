@@ -81,9 +81,10 @@ static void measure(int threads, int64_t bytes) {
   std::fill_n(data, share * threads, 1.0F);
 
   const auto flops = static_cast<double>(HWY_DYNAMIC_DISPATCH(multiply_add)(data) * threads);
-  const double arithmetic =
-      best_seconds(host, [&](int64_t i) { HWY_DYNAMIC_DISPATCH(multiply_add)
-                                          (data + i * share); });
+  const double arithmetic = best_seconds(host, [&](int64_t i) {
+    HWY_DYNAMIC_DISPATCH(multiply_add)
+    (data + i * share);
+  });
   const auto rate = [&](bool writes) {
     const double seconds = best_seconds(host, [&](int64_t i) {
       HWY_DYNAMIC_DISPATCH(walk)(data + i * share, share, writes);

@@ -85,7 +85,9 @@ void print_slowest(const host::Plan& plan, const std::vector<double>& times) {
 int bench_net(const Arguments& arguments) {
   const LoadedModel model(arguments);
   host::Session& session = *model.session;
+  const int64_t loaded_bytes = model.host->allocator().statistics().in_use;
   const std::vector<double> samples = time_runs(session, arguments.seconds);
+  const int64_t extra_bytes = model.host->allocator().statistics().in_use - loaded_bytes;
 
   // Operators are timed in runs of their own, as reading the clock takes longer than the smallest.
   const host::Plan& plan = session.plan();
@@ -119,6 +121,7 @@ int bench_net(const Arguments& arguments) {
                              {"min_ms", fastest},
                              {"runs", samples.size()},
                              {"threads", threads},
+                             {"extra_bytes", extra_bytes},
                              {"operators", std::move(operators)}}));
     return 0;
   }

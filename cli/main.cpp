@@ -120,7 +120,7 @@ class CommandLine {
     app->add_option("--net", a_.net, "The net: binary or text NetDef, or JSON")
         ->type_name("FILE")
         ->required();
-    app->add_option("--input", a_.inputs, "Feed a .npy file; may be repeated")
+    app->add_option("--input", a_.inputs, "Feed a .npy or sparse .npz file; may be repeated")
         ->type_name("BLOB=FILE")
         ->check(is_binding);
     app->add_option("--output", a_.outputs, "Fetch any blob; by default the net's outputs")

@@ -7,7 +7,7 @@
 #include "cli/setup.hpp"
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
-#include "host/files/npy.hpp"
+#include "host/files/npz.hpp"
 #include "host/net/net_file.hpp"
 
 namespace opdock::cli {
@@ -24,6 +24,7 @@ std::string file_stem(const std::string& blob) {
 }
 
 std::string first_elements(const host::Value& value) {
+  if (value.type().storage != Storage::dense) return concat(value.stored(), " stored");
   if (!value.type().is_dense()) return "";
   const Tensor tensor = value.tensor();
   const int64_t shown = std::min<int64_t>(tensor.count(), is_floating(tensor.dtype()) ? 6 : 16);
@@ -58,11 +59,11 @@ int run_net(const Arguments& arguments) {
     Json output =
         Json::object({{"name", blob},
                       {"dtype", name_of(value.type().dtype)},
+                      {"storage", name_of(value.type().storage)},
                       {"shape", Json::Array(value.shape().begin(), value.shape().end())}});
     if (!arguments.output_dir.empty()) {
-      const std::string file = concat(arguments.output_dir, "/", file_stem(blob), ".npy");
-      host::write_npy(value, file);
-      output.set("file", file);
+      output.set("file", host::write_tensor_file(
+                             value, concat(arguments.output_dir, "/", file_stem(blob))));
     }
     outputs.push_back(std::move(output));
     table.push_back({blob, concat(value.type()), first_elements(value)});

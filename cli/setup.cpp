@@ -4,7 +4,7 @@
 
 #include "cli/output.hpp"
 #include "host/core/text.hpp"
-#include "host/files/npy.hpp"
+#include "host/files/npz.hpp"
 #include "host/net/net_file.hpp"
 #include "host/passes/passes.hpp"
 
@@ -33,7 +33,7 @@ void feed(const Arguments& arguments, const host::Net& net, host::Host& host,
   for (const std::string& binding : arguments.inputs) {
     const std::string blob = binding.substr(0, binding.find('='));
     require(fed.insert(blob).second, "the input '", blob, "' is given twice");
-    workspace.set(blob, host::read_npy(host.allocator(), binding.substr(blob.size() + 1)));
+    workspace.set(blob, host::read_tensor_file(host.allocator(), binding.substr(blob.size() + 1)));
     if (!read.contains(blob))
       print_warning(concat("the net does not read '", blob, "'",
                            host::suggestion(blob, {read.begin(), read.end()})));

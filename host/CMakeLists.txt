@@ -1,6 +1,7 @@
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(Threads REQUIRED)
+find_library(OPDOCK_MINIZIP minizip REQUIRED)
 
 set(cold_sources
   core/machine.cpp
@@ -8,6 +9,7 @@ set(cold_sources
   files/file.cpp
   files/json.cpp
   files/json_text.cpp
+  files/npz.cpp
   host.cpp
   net/net.cpp
   net/net_file.cpp
@@ -55,7 +57,8 @@ target_precompile_headers(opdock_host PRIVATE ${OPDOCK_STANDARD_HEADERS})
 target_link_options(opdock_host PRIVATE LINKER:-Bsymbolic-functions)
 target_link_libraries(opdock_host
   PUBLIC opdock::sdk
-  PRIVATE opdock_schemas Boost::headers nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE opdock_schemas Boost::headers nlohmann_json::nlohmann_json Threads::Threads
+    ${OPDOCK_MINIZIP} ${CMAKE_DL_LIBS})
 
 if(OPDOCK_TBB)
   find_package(TBB REQUIRED)

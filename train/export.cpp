@@ -16,7 +16,11 @@ void export_model(const Model& model, host::Workspace& workspace, const std::str
     visit(dtype, [&]<class T>(T) {
       Attribute values = std::is_integral_v<T> ? Attribute::integers("values", {})
                                                : Attribute::reals("values", {});
-      for (const T element : value.elements<T>()) {
+      // A row_sparse weight stores every row.
+      const Tensor stored = value.type().is_dense() ? value.tensor() : value.tensor().values();
+      std::is_integral_v<T> ? values.ints.reserve(stored.count())
+                            : values.floats.reserve(stored.count());
+      for (const T element : stored.elements<T>()) {
         std::is_integral_v<T> ? values.ints.push_back(convert<int64_t>(element))
                               : values.floats.push_back(convert<float>(element));
       }

@@ -16,6 +16,7 @@ namespace {
 using host::JsonPath;
 
 constexpr int64_t kLargestFile = 1 << 24;
+constexpr const char* kEmbeddingBag = "EmbeddingBag";
 constexpr int64_t kMostLayers = 10'000;
 
 // The members that are attributes of the operator. Any other must be among `keys`.
@@ -75,15 +76,28 @@ ParameterSpec read_parameter(const JsonPath& json, const host::Registry& registr
   return parameter;
 }
 
+LayerSpec read_embedding_bag(const JsonPath& json) {
+  json.allow_only({"type", "name", "size", "init", "mode", "storage"});
+  const bool is_sum = json.has("mode") && json["mode"].choice({"mean", "sum"}) == 1;
+  const bool is_sparse =
+      json.has("storage") && json["storage"].choice({"dense", "row_sparse"}) == 1;
+  return {.name = json.text_or("name", ""),
+          .op = {is_sum ? "SparseLengthsSum" : "SparseLengthsMean"},
+          .is_embedding = true,
+          .storage = is_sparse ? Storage::row_sparse : Storage::dense};
+}
+
 LayerSpec read_layer(const JsonPath& json, const host::Registry& registry) {
+  const std::string& type = json["type"].text();
+  const bool is_sized = type == kEmbeddingBag || has_sized_weights(type);
   std::vector<std::string> keys{"name", "inputs", "parameters"};
-  if (has_sized_weights(json["type"].text())) keys.insert(keys.end(), {"size", "init"});
-  LayerSpec layer{json.text_or("name", ""), read_operator(json, registry, keys),
-                  json.texts_or_none("inputs")};
-  if (has_sized_weights(layer.op.type)) {
-    if (json.has("size")) layer.size = json["size"].integer(1);
-    if (json.has("init")) layer.fill = read_operator(json["init"], registry);
-  }
+  if (is_sized) keys.insert(keys.end(), {"size", "init"});
+  LayerSpec layer = type == kEmbeddingBag
+                        ? read_embedding_bag(json)
+                        : LayerSpec{json.text_or("name", ""), read_operator(json, registry, keys),
+                                    json.texts_or_none("inputs")};
+  if (is_sized && json.has("size")) layer.size = json["size"].integer(1);
+  if (is_sized && json.has("init")) layer.fill = read_operator(json["init"], registry);
   if (json.has("parameters")) {
     for (const JsonPath& parameter : json["parameters"].items())
       layer.parameters.push_back(read_parameter(parameter, registry));
@@ -103,6 +117,8 @@ OptimizerSpec read_optimizer(const JsonPath& json, const host::Registry& registr
   OptimizerSpec optimizer{names[json["type"].choice(names)]};
   optimizer.attributes = read_attributes(json, registry.at(optimizer_operator(optimizer.type)),
                                          {"type", "weight_decay"});
+  if (json.has("lr") || json.has("alpha")) json.refuse("takes its rate from the schedule");
+  if (json.has("wd")) json.refuse("takes 'weight_decay', not 'wd'");
   if (json.has("weight_decay")) optimizer.weight_decay = read_amount(json["weight_decay"]);
   return optimizer;
 }

@@ -29,6 +29,8 @@ struct LayerSpec {
   std::optional<int64_t> size;         // by default the number of classes
   std::optional<host::Operator> fill;  // for the weights
   std::vector<ParameterSpec> parameters;
+  bool is_embedding = false;
+  Storage storage = Storage::dense;  // of its table
 };
 
 struct OptimizerSpec {

@@ -14,8 +14,8 @@ using host::Operator;
 class ModelBuilder {
  public:
   ModelBuilder(const Job& job, const host::Registry& registry, host::Workspace& batch,
-               int64_t classes)
-      : registry_(registry), classes_(classes) {
+               DataSizes sizes)
+      : registry_(registry), sizes_(sizes) {
     model_.init.name = job.name + "_init";
     model_.forward.name = job.name + "_train";
     model_.predict.name = job.name;
@@ -24,7 +24,7 @@ class ModelBuilder {
       if (name != kLabelBlob) model_.predict.inputs.push_back(name);
     }
     // Raw pixels are converted inside the net, so that the exported model takes them as they are.
-    if (type_of(kDataBlob).dtype != DType::float32) {
+    if (sizes.ids == 0 && type_of(kDataBlob).dtype != DType::float32) {
       last_ = concat(kDataBlob, "_float");
       add_to_both({"Cast",
                    {kDataBlob},
@@ -35,15 +35,29 @@ class ModelBuilder {
   }
 
   void add_layer(const LayerSpec& layer) {
-    const std::string name = layer.name.empty() ? default_name(layer.op.type) : layer.name;
+    const std::string name = layer.name.empty()
+                                 ? default_name(layer.is_embedding ? "embedding" : layer.op.type)
+                                 : layer.name;
     require(!layers_.contains(name), "the name '", name, "' is taken");
     Operator op = layer.op;
     for (const std::string& input : layer.inputs) op.inputs.push_back(blob_of(input));
-    if (op.inputs.empty()) op.inputs.push_back(last_);
-    for (Parameter& parameter : parameters_of(layer, type_of(op.inputs.front()).shape, classes_)) {
+    if (op.inputs.empty()) op.inputs.push_back(layer.is_embedding ? kDataBlob : last_);
+    const bool reads_ids = sizes_.ids > 0 && op.inputs.front() == kDataBlob;
+    require(reads_ids || !layer.is_embedding,
+            "an EmbeddingBag needs id lists, which the data format 'text' gives");
+    require(!reads_ids || layer.is_embedding,
+            "the data is id lists, which only an EmbeddingBag takes");
+    for (Parameter& parameter : parameters_of(layer, type_of(op.inputs.front()), sizes_)) {
       parameter.name = unused(name + "_" + parameter.name);
       op.inputs.push_back(parameter.name);
       add_parameter(std::move(parameter));
+    }
+    if (layer.is_embedding) op.inputs = {op.inputs.back(), kDataBlob, kLengthsBlob};
+    if (op.type == "FC" && layer.parameters.empty() &&
+        type_of(op.inputs.front()).storage == Storage::csr) {
+      const std::string product = unused(name + "/product");
+      add_to_both({"dot", {op.inputs[0], op.inputs[1]}, {product}});
+      op = {"Add", {product, op.inputs[2]}};
     }
     last_ = layers_[name] = unused(name);
     add(model_.forward, with_outputs(op, last_, true));
@@ -52,8 +66,8 @@ class ModelBuilder {
 
   void add_loss(Operator loss) {
     const Shape scores = type_of(last_).shape;
-    require(scores.rank() >= 2 && scores.count(1) >= classes_, "the last layer gives ",
-            type_of(last_), ", but the data has ", classes_, " classes");
+    require(scores.rank() >= 2 && scores.count(1) >= sizes_.classes, "the last layer gives ",
+            type_of(last_), ", but the data has ", sizes_.classes, " classes");
     loss.inputs = {last_, kLabelBlob};
     loss = with_outputs(loss, unused("objective"), true);
     add(model_.forward, loss);
@@ -136,12 +150,19 @@ class ModelBuilder {
     fill.outputs = {parameter.name};
     fill.set(Attribute::integers("shape", {parameter.shape.begin(), parameter.shape.end()}));
     add(model_.init, fill);
+    if (parameter.storage != Storage::dense) {
+      add(model_.init, {"cast_storage",
+                        {parameter.name},
+                        {parameter.name},
+                        {Attribute::text("stype", std::string(name_of(parameter.storage))),
+                         Attribute::integer("keep_zero_rows", 1)}});
+    }
     model_.predict.inputs.push_back(parameter.name);
     model_.parameters.push_back(std::move(parameter));
   }
 
   const host::Registry& registry_;
-  int64_t classes_;
+  DataSizes sizes_;
   Model model_;
   host::Workspace types_;                      // every blob so far, described but without elements
   std::map<std::string, std::string> layers_;  // their outputs by their names
@@ -152,8 +173,8 @@ class ModelBuilder {
 }  // namespace
 
 Model build_model(const Job& job, const host::Registry& registry, host::Workspace& batch,
-                  int64_t classes) {
-  ModelBuilder builder(job, registry, batch, classes);
+                  DataSizes sizes) {
+  ModelBuilder builder(job, registry, batch, sizes);
   for (size_t i = 0; i < job.layers.size(); ++i) {
     host::located([&] { return concat("layers[", i, "]"); },
                   [&] { builder.add_layer(job.layers[i]); });

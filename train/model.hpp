@@ -23,6 +23,6 @@ struct Model {
 
 // `batch` holds one batch of the data, from which all shapes are inferred.
 Model build_model(const Job& job, const host::Registry& registry, host::Workspace& batch,
-                  int64_t classes);
+                  DataSizes sizes);
 
 }  // namespace opdock::train

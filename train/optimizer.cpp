@@ -12,89 +12,59 @@ using host::Attribute;
 constexpr const char* kIteration = "optimizer/iteration";
 constexpr const char* kRate = "optimizer/rate";
 
-// Emits the update of one parameter.
-struct Update {
-  host::Net& init;
-  host::Net& step;
-  const OptimizerSpec& optimizer;
-  const Parameter& parameter;
-  std::string gradient;
-
-  const std::string& weights() const { return parameter.name; }
-
-  std::string filled(const std::string& name, const Shape& shape, float value) const {
-    init.add("ConstantFill", {}, {name},
-             {Attribute::integers("shape", {shape.begin(), shape.end()}),
-              Attribute::real("value", value)});
-    return name;
-  }
-  std::string state(const char* role) const {
-    return filled(concat("optimizer/", weights(), "/", role), parameter.shape, 0);
-  }
-  std::string constant(const char* role, float value) const {
-    return filled(concat("optimizer/", weights(), "/", role), {1}, value);
-  }
-
-  // The first `updated` inputs are the outputs too.
-  void apply(const std::vector<std::string>& inputs, int updated) const {
-    step.add(optimizer_operator(optimizer.type), inputs, {inputs.begin(), inputs.begin() + updated},
-             optimizer.attributes);
-  }
-  // target += factor * term
-  void add_scaled(const std::string& target, const std::string& term,
-                  const std::string& factor) const {
-    step.add("WeightedSum", {target, constant("one", 1), term, factor}, {target});
-  }
-};
-
 struct Method {
   const char* name;
   const char* type;
   float rate_sign;  // most of Caffe2's operators add rate x step
-  void (*emit)(const Update&);
 };
 
 constexpr Method kMethods[] = {
-    {"sgd", "WeightedSum", -1,
-     [](const Update& u) { u.add_scaled(u.weights(), u.gradient, kRate); }},
-    {"momentum_sgd", "MomentumSGDUpdate", 1,
-     [](const Update& u) {
-       const std::string moment = u.state("moment");
-       u.step.add("MomentumSGDUpdate", {u.gradient, moment, kRate, u.weights()},
-                  {u.gradient, moment, u.weights()}, u.optimizer.attributes);
-     }},
-    {"adagrad", "Adagrad", -1,
-     [](const Update& u) {
-       u.apply({u.weights(), u.state("history"), u.gradient, kRate}, 2);
-     }},
-    {"adam", "Adam", -1,
-     [](const Update& u) {
-       u.apply({u.weights(), u.state("m"), u.state("v"), u.gradient, kRate, kIteration}, 3);
-     }},
-    {"adadelta", "Adadelta", -1,
-     [](const Update& u) {
-       u.apply({u.weights(), u.state("squares"), u.state("deltas"), u.gradient, kRate}, 3);
-     }},
-    {"rmsprop", "RmsProp", 1,
-     [](const Update& u) {
-       u.apply({u.gradient, u.state("squares"), u.state("moment"), kRate}, 3);
-       u.step.add("Sub", {u.weights(), u.gradient}, {u.weights()});
-     }},
-    {"ftrl", "Ftrl", 1,
-     [](const Update& u) {
-       u.apply(
-           {u.weights(),
-            u.filled("optimizer/" + u.weights() + "/n_z", Shape(u.parameter.shape).append(2), 0),
-            u.gradient, kRate},
-           2);
-     }},
-};
+    {"sgd", "sgd_update", 1},     {"momentum_sgd", "MomentumSGDUpdate", 1},
+    {"adagrad", "Adagrad", -1},   {"adam", "Adam", -1},
+    {"adadelta", "Adadelta", -1}, {"rmsprop", "rmsprop_update", 1},
+    {"ftrl", "Ftrl", 1}};
 
 const Method& method_named(std::string_view name) {
   const auto* found = std::ranges::find(
       kMethods, name, [](const Method& method) { return std::string_view(method.name); });
   require(found != std::end(kMethods), "there is no optimizer '", name, "'");
   return *found;
+}
+
+// A lazy update wants its state stored like the weight, and a standard one wants it dense. Sparse
+// state starts empty.
+void add_state(host::Net& init, const std::string& name, const Shape& shape,
+               const Parameter& parameter, const OptimizerSpec& optimizer) {
+  const auto lazy = std::ranges::find(optimizer.attributes, "lazy_update", &Attribute::name);
+  const bool is_lazy = lazy == optimizer.attributes.end() || lazy->ints.at(0) != 0;
+  init.add(is_lazy && parameter.storage == Storage::row_sparse ? "SparseZeros" : "ConstantFill", {},
+           {name}, {Attribute::integers("shape", {shape.begin(), shape.end()})});
+}
+
+// The operator's slots say what it takes: whatever is not named below is state.
+host::Operator update_of(const Parameter& parameter, const std::string& gradient,
+                         const host::OperatorEntry& definition, const OptimizerSpec& optimizer,
+                         host::Net& init) {
+  std::map<std::string, std::string> blobs{{"param", parameter.name}, {"weight", parameter.name},
+                                           {"grad", gradient},        {"lr", kRate},
+                                           {"alpha", kRate},          {"iter", kIteration}};
+  host::Operator op{.type = definition.key.name, .attributes = optimizer.attributes};
+  for (const host::Slot& slot : definition.inputs.all()) {
+    const auto [entry, is_state] =
+        blobs.emplace(slot.name, concat("optimizer/", parameter.name, "/", slot.name));
+    if (is_state)
+      add_state(init, entry->second,
+                slot.name == "n_z" ? Shape(parameter.shape).append(2) : parameter.shape, parameter,
+                optimizer);
+    op.inputs.push_back(entry->second);
+  }
+  for (const host::Slot& slot : definition.outputs.all()) {
+    if (!slot.is(OPD_SLOT_OPTIONAL)) op.outputs.push_back(blobs.at(slot.name));
+  }
+  if (optimizer.weight_decay != 0)
+    op.set(Attribute::real(definition.find_attribute("wd") != nullptr ? "wd" : "weight_decay",
+                           optimizer.weight_decay));
+  return op;
 }
 
 host::Operator learning_rate(const Schedule& schedule, float sign, int64_t steps_per_epoch) {
@@ -140,11 +110,8 @@ host::Net build_training_step(Model& model, const host::Registry& registry,
   step.operators.push_back(learning_rate(schedule, method.rate_sign, steps_per_epoch));
   for (const Parameter& parameter : model.parameters) {
     if (!gradients.contains(parameter.name)) continue;
-    const Update update{model.init, step, optimizer, parameter, gradients[parameter.name]};
-    if (optimizer.weight_decay != 0)
-      update.add_scaled(update.gradient, parameter.name,
-                        update.constant("decay", optimizer.weight_decay));
-    method.emit(update);
+    step.operators.push_back(update_of(parameter, gradients[parameter.name],
+                                       registry.at(method.type), optimizer, model.init));
   }
   step.add("Iter", {kIteration}, {kIteration});
   step.outputs = {kLossBlob};

@@ -1,5 +1,7 @@
 #include "train/parameters.hpp"
 
+#include <cmath>
+
 #include "opdock/window.hpp"
 
 namespace opdock::train {
@@ -9,6 +11,12 @@ using host::Attribute;
 
 host::Operator constant(float value) {
   return {.type = "ConstantFill", .attributes = {Attribute::real("value", value)}};
+}
+
+host::Operator uniform(double bound) {
+  const auto high = static_cast<float>(bound);
+  return {.type = "UniformFill",
+          .attributes = {Attribute::real("min", -high), Attribute::real("max", high)}};
 }
 
 int64_t integer_or(const host::Operator& op, std::string_view name, int64_t fallback) {
@@ -53,12 +61,28 @@ std::vector<Parameter> listed_parameters(const LayerSpec& layer, const Shape& in
 
 bool has_sized_weights(std::string_view type) { return type == "FC" || type == "Conv"; }
 
-std::vector<Parameter> parameters_of(const LayerSpec& layer, const Shape& input, int64_t classes) {
+std::vector<Parameter> parameters_of(const LayerSpec& layer, const host::ValueType& type,
+                                     DataSizes sizes) {
+  const Shape& input = type.shape;
+  const int64_t classes = sizes.classes;
   if (!layer.parameters.empty()) return listed_parameters(layer, input, classes);
   const host::Operator& op = layer.op;
   const int64_t size = layer.size.value_or(classes);
   const host::Operator fill = layer.fill.value_or(host::Operator{"XavierFill"});
   const auto image = [&] { return ImageShape::of(input, order_of(op)); };
+  if (layer.is_embedding) {
+    return {{"table",
+             {sizes.ids, size},
+             layer.fill.value_or(uniform(1.0 / static_cast<double>(size))),
+             true,
+             layer.storage}};
+  }
+  if (op.type == "FC" && type.storage == Storage::csr) {
+    // A row for each feature, so that the gradient is row_sparse.
+    const double bound = std::sqrt(3.0 / static_cast<double>(std::max<int64_t>(input[1], 1)));
+    return {{"w", {input[1], size}, layer.fill.value_or(uniform(bound))},
+            {"b", {size}, constant(0)}};
+  }
   if (op.type == "FC") {
     return {
         {"w", {size, input.count(canonical_axis(integer_or(op, "axis", 1), input.rank()))}, fill},

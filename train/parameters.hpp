@@ -11,12 +11,14 @@ struct Parameter {
   Shape shape;
   host::Operator fill;  // without output and shape
   bool is_trained = true;
+  Storage storage = Storage::dense;
 };
 
 // Whether a layer of this type takes the keys "size" and "init".
 bool has_sized_weights(std::string_view type);
 
 // Those that the layer lists, or else the usual ones for its type. Names are the layer's own.
-std::vector<Parameter> parameters_of(const LayerSpec& layer, const Shape& input, int64_t classes);
+std::vector<Parameter> parameters_of(const LayerSpec& layer, const host::ValueType& input,
+                                     DataSizes sizes);
 
 }  // namespace opdock::train

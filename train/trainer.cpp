@@ -4,8 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "host/core/text.hpp"
 #include "host/files/file.hpp"
-#include "host/files/npy.hpp"
+#include "host/files/npz.hpp"
 #include "host/run/session.hpp"
 #include "opdock/random.hpp"
 #include "train/export.hpp"
@@ -36,7 +37,7 @@ class Trainer {
     require(data_.train.size() > 0, "the training data has no examples");
     steps_per_epoch_ = ceil_div(data_.train.size(), job.schedule.batch_size);
     feed_batch(data_.train, first_rows(data_.train.size()), 0);
-    model_ = build_model(job, host.registry(), workspace_, data_.classes);
+    model_ = build_model(job, host.registry(), workspace_, data_.sizes);
     host::Net step =
         build_training_step(model_, host.registry(), job.optimizer, job.schedule, steps_per_epoch_);
     host::run_init_net(host, workspace_, model_.init, plan_options({}));
@@ -63,6 +64,10 @@ class Trainer {
       result.epochs.push_back(progress);
     }
     export_model(model_, workspace_, options_.output_folder);
+    if (!data_.class_names.empty()) {
+      host::write_file(options_.output_folder + "/classes.txt",
+                       {host::joined(data_.class_names, "\n"), "\n"});
+    }
     write_sample(data_.test.size() > 0 ? data_.test : data_.train);
     return result;
   }
@@ -72,6 +77,7 @@ class Trainer {
     host::PlanOptions plan = options_.plan;
     plan.fetches = std::move(fetches);
     plan.seed = job_.seed;
+    if (data_.train.has_id_lists()) plan.variable_inputs = {kDataBlob};
     return plan;
   }
 
@@ -130,7 +136,7 @@ class Trainer {
     host::Workspace sample;
     set.feed(first_rows(std::min(kSampleSize, set.size())), sample, host_.allocator());
     for (const std::string& name : sample.names()) {
-      host::write_npy(sample.get(name), concat(options_.output_folder, "/sample/", name, ".npy"));
+      host::write_tensor_file(sample.get(name), concat(options_.output_folder, "/sample/", name));
     }
   }
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <filesystem>
@@ -64,21 +65,25 @@ std::string read_file(const std::string& path, int64_t size_limit) {
   return bytes;
 }
 
-void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+void replace_file(const std::string& path, FunctionRef<bool(const std::string&)> write) {
   static std::atomic<int> serial;
   const std::string temporary = std::filesystem::path(path).replace_filename(
       concat(".opdock-", getpid(), "-", ++serial, ".part"));
-  const int descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (descriptor < 0) fail("cannot write ", path, ": ", last_error());
-  std::string cause;
-  for (const std::string_view part : parts) {
-    if (cause.empty() && !write_all(descriptor, part)) cause = last_error();
-  }
-  if (::close(descriptor) != 0 && cause.empty()) cause = last_error();
-  if (cause.empty() && ::rename(temporary.c_str(), path.c_str()) != 0) cause = last_error();
-  if (cause.empty()) return;
+  if (write(temporary) && ::rename(temporary.c_str(), path.c_str()) == 0) return;
+  const std::string cause = last_error();
   ::unlink(temporary.c_str());
   fail("cannot write ", path, ": ", cause);
+}
+
+void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+  replace_file(path, [&](const std::string& temporary) {
+    const int descriptor =
+        ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (descriptor < 0) return false;
+    const bool is_written = std::ranges::all_of(
+        parts, [&](std::string_view part) { return write_all(descriptor, part); });
+    return ::close(descriptor) == 0 && is_written;
+  });
 }
 
 void create_folder(const std::string& path) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "host/core/function_ref.hpp"
+
 namespace opdock::host {
 
 // A file or a pipe, read from start to end.
@@ -32,6 +34,10 @@ std::string read_file(const std::string& path, int64_t size_limit);
 
 // Replaces the file atomically: a failure leaves the old one as it was.
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
+
+// The same for a writer that opens the temporary file itself. It returns false, with errno set, on
+// failure.
+void replace_file(const std::string& path, FunctionRef<bool(const std::string& temporary)> write);
 
 void create_folder(const std::string& path);
 

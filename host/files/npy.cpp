@@ -107,24 +107,24 @@ class HeaderParser {
   std::string_view rest_;
 };
 
-std::string read_exactly(InputFile& file, int64_t size) {
+std::string read_exactly(ByteSource read, int64_t size) {
   std::string bytes(static_cast<size_t>(size), '\0');
-  require(file.read(bytes.data(), size) == size, "the file is truncated: it ends in its header");
+  require(read(bytes.data(), size) == size, "the file is truncated: it ends in its header");
   return bytes;
 }
 
-Header read_header(InputFile& file) {
+Header read_header(ByteSource read) {
   std::string magic(kMagic.size(), '\0');
-  file.read(magic.data(), std::ssize(magic));
+  read(magic.data(), std::ssize(magic));
   require(!magic.starts_with("PK"), "this is a zip or .npz archive, not a .npy file");
   require(magic == kMagic, "not a .npy file");
-  const int version = static_cast<unsigned char>(read_exactly(file, 2)[0]);
+  const int version = static_cast<unsigned char>(read_exactly(read, 2)[0]);
   require(version >= 1 && version <= 3, "the .npy format version ", version, " is not supported");
   uint32_t size = 0;
-  const std::string size_bytes = read_exactly(file, version == 1 ? 2 : 4);
+  const std::string size_bytes = read_exactly(read, version == 1 ? 2 : 4);
   std::memcpy(&size, size_bytes.data(), size_bytes.size());
   require(size <= kLongestHeader, "the header claims ", size, " bytes");
-  return HeaderParser(read_exactly(file, size)).parse();
+  return HeaderParser(read_exactly(read, size)).parse();
 }
 
 Value from_fortran_order(Allocator& allocator, const Value& source) {
@@ -148,17 +148,19 @@ Value from_fortran_order(Allocator& allocator, const Value& source) {
   return target;
 }
 
-Value read_array(Allocator& allocator, InputFile& file) {
-  const Header header = read_header(file);
+}  // namespace
+
+Value read_npy(Allocator& allocator, ByteSource read, std::optional<int64_t> file_size) {
+  const Header header = read_header(read);
   const ValueType type = ValueType::tensor(header.dtype, header.shape);
   const int64_t size = type.byte_size();
   const auto require_whole = [&](bool is_whole) {
     require(is_whole, "the file is truncated: ", type, " takes ", size, " bytes");
   };
-  require_whole(file.size().value_or(size) >= size);
+  require_whole(file_size.value_or(size) >= size);
   Value value(allocator, header.dtype, header.shape);
   std::byte* bytes = value.tensor().bytes();
-  require_whole(file.read(bytes, size) == size);
+  require_whole(read(bytes, size) == size);
 
   const int64_t width = size_of(header.dtype);
   if (header.is_big_endian) {
@@ -172,30 +174,33 @@ Value read_array(Allocator& allocator, InputFile& file) {
   return value;
 }
 
-}  // namespace
-
 Value read_npy(Allocator& allocator, const std::string& path) {
   InputFile file(path);
-  return located([&] { return path; }, [&] { return read_array(allocator, file); });
+  const auto read = [&](void* target, int64_t size) { return file.read(target, size); };
+  return located([&] { return path; }, [&] { return read_npy(allocator, read, file.size()); });
+}
+
+std::string npy_dtype(DType dtype) { return (size_of(dtype) == 1 ? "|" : "<") + type_code(dtype); }
+
+std::string npy_header(const std::string& dtype, const Shape& shape) {
+  std::string header = concat("{'descr': '", dtype, "', 'fortran_order': False, 'shape': (",
+                              joined(shape), shape.rank() == 1 ? "," : "", "), }");
+  const int64_t preamble = std::ssize(kMagic) + 4;
+  const int64_t size = round_up(preamble + std::ssize(header) + 1, 64) - preamble;
+  header.resize(static_cast<size_t>(size - 1), ' ');
+  const std::string version_and_size{1, 0, static_cast<char>(size % 256),
+                                     static_cast<char>(size / 256)};
+  return concat(kMagic, version_and_size, header, "\n");
+}
+
+std::string_view bytes_of(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.bytes()), static_cast<size_t>(tensor.byte_size())};
 }
 
 void write_npy(const Value& value, const std::string& path) {
   require(value.type().is_dense(), "cannot write ", path, ": .npy cannot hold ", value.type());
-  const Tensor tensor = value.tensor();
-  std::string header = concat("{'descr': '", size_of(tensor.dtype()) == 1 ? "|" : "<",
-                              type_code(tensor.dtype()), "', 'fortran_order': False, 'shape': (",
-                              joined(tensor.dims()), tensor.rank() == 1 ? "," : "", "), }");
-  const int64_t preamble = std::ssize(kMagic) + 4;
-  const int64_t size = round_up(preamble + std::ssize(header) + 1, 64) - preamble;
-  header.resize(static_cast<size_t>(size - 1), ' ');
-  header += '\n';
-  const char version_and_size[] = {1, 0, static_cast<char>(size % 256),
-                                   static_cast<char>(size / 256)};
-  write_file(path, {kMagic,
-                    {version_and_size, sizeof version_and_size},
-                    header,
-                    {reinterpret_cast<const char*>(tensor.bytes()),
-                     static_cast<size_t>(tensor.byte_size())}});
+  write_file(path,
+             {npy_header(npy_dtype(value.type().dtype), value.shape()), bytes_of(value.tensor())});
 }
 
 }  // namespace opdock::host

@@ -149,13 +149,13 @@ class Sharer {
     const GraphNode& node = graph_.nodes[index];
     const GraphValue& from = graph_.values[node.inputs[input]];
     const GraphValue& to = graph_.values[node.outputs[output]];
-    if (!node.reads_elements(input) || from.type != to.type || !to.type.has_fixed_size())
+    if (!node.reads_elements(input) || from.type != to.type || !to.type.shape.is_known())
       return false;
     const size_t region = region_of(node.inputs[input]);
     if (blob_of(region) != nullptr) return true;
     const bool is_only_reader =
         result_.regions[region].users.size() - states_[region].first_reader <= 1;
-    return rules_.reuse && (!rules_.is_parallel || is_only_reader);
+    return rules_.reuse && to.type.is_dense() && (!rules_.is_parallel || is_only_reader);
   }
 
   bool can_overwrite(size_t index, size_t input, size_t output) const {

@@ -3,9 +3,12 @@
 
 #ifdef OPDOCK_WITH_TBB
 
+#include <tbb/info.h>
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
 #include <tbb/task_group.h>
+
+#include <algorithm>
 
 namespace opdock::host {
 namespace {
@@ -34,7 +37,9 @@ class TbbGroup final : public TaskGroup {
 
 class TbbPool final : public ThreadPool {
  public:
-  explicit TbbPool(int size) : ThreadPool(size), arena_(size) {}
+  // Asked for more threads than it will start, oneTBB prints a warning.
+  explicit TbbPool(int size)
+      : ThreadPool(size), arena_(std::min(size, tbb::info::default_concurrency())) {}
 
   std::unique_ptr<TaskGroup> make_group(int32_t, std::function<void(int32_t)> task) override {
     return std::make_unique<TbbGroup>(arena_, std::move(task));

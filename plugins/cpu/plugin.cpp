@@ -2,38 +2,50 @@
 #include "simd/target.hpp"
 
 // Each family is a file with a function add_FAMILY. Adding one takes a line here.
+// clang-format off
 #define OPDOCK_CPU_FAMILIES(X) \
-  X(accuracy)                  \
-  X(activations)               \
-  X(arithmetic)                \
-  X(cast)                      \
-  X(concat_and_split)          \
-  X(conv)                      \
-  X(counters)                  \
-  X(cross_entropy)             \
-  X(dense_optimizers)          \
-  X(distances)                 \
-  X(dropout)                   \
-  X(fc)                        \
-  X(fills)                     \
-  X(learning_rate)             \
-  X(math_functions)            \
-  X(matmul)                    \
-  X(pooling)                   \
-  X(pow)                       \
-  X(prelu)                     \
-  X(reductions)                \
-  X(selection)                 \
-  X(slice)                     \
-  X(softmax)                   \
-  X(softmax_with_loss)         \
-  X(spatial_bn)                \
+  X(accuracy) \
+  X(activations) \
+  X(arithmetic) \
+  X(cast) \
+  X(cast_storage) \
+  X(concat_and_split) \
+  X(conv) \
+  X(counters) \
+  X(cross_entropy) \
+  X(distances) \
+  X(dot) \
+  X(dropout) \
+  X(fc) \
+  X(fills) \
+  X(fusion) \
+  X(gather) \
+  X(learning_rate) \
+  X(math_functions) \
+  X(matmul) \
+  X(optimizers) \
+  X(pooling) \
+  X(pow) \
+  X(prelu) \
+  X(reductions) \
+  X(scatter) \
+  X(selection) \
+  X(slice) \
+  X(softmax) \
+  X(softmax_with_loss) \
+  X(sorted_segments) \
+  X(sparse_lengths) \
+  X(sparse_sum) \
+  X(sparse_to_dense_mask) \
+  X(spatial_bn) \
   X(spatial_softmax_with_loss) \
-  X(tile)                      \
-  X(transpose)                 \
-  X(unsorted_segments)         \
-  X(variadic)                  \
+  X(tile) \
+  X(transpose) \
+  X(unique) \
+  X(unsorted_segments) \
+  X(variadic) \
   X(views)
+// clang-format on
 
 namespace opdock::cpu {
 

@@ -21,7 +21,8 @@ TEST_CASE("blocks are aligned, whole, and reused") {
 TEST_CASE("the memory limit counts all that is in use") {
   host::Allocator allocator(10'000'000);
   host::Buffer held = allocator.allocate(6'000'000);
-  CHECK_REFUSED(allocator.allocate(6'000'000), "needs 6.0 MB of tensor memory, but the limit is 10.0 MB");
+  CHECK_REFUSED(allocator.allocate(6'000'000),
+                "needs 6.0 MB of tensor memory, but the limit is 10.0 MB");
   held = {};
   CHECK(allocator.allocate(7'000'000).data() != nullptr);
 }

@@ -39,18 +39,21 @@ host::Net random_net(uint64_t seed) {
   for (int i = 0; i < 60; ++i) {
     const std::string a = input();
     const std::string b = input();
-    const std::string y = below(3) == 0 ? a : (below(8) == 0 ? concat("s", below(3)) : concat("t", below(12)));
-    const Words choices{concat(y, " = Tanh(", a, ")"),
-                        concat(y, " = Sub(", a, " ", b, ")"),
-                        concat(y, " = Mean(", a, " ", b, " ", input(), ")"),
-                        concat(y, " = Alias(", a, ")"),
-                        concat(y, " = Transpose(", a, ")"),
-                        concat("m = MatMul(", a, " ", b, "); ", y, " = Softmax(m)"),
-                        concat(y, " mask = Dropout(", a, ")"),
-                        concat(y, " = UniformFill(", a, ")"),
-                        concat("r = ReduceMean(", a, R"() {"axes": [0]}; )", y, " = Add(", b, " r)"),
-                        concat("p q = Split(", a, "); ", y, " sizes = Concat(q p)"),
-                        concat("v = Reshape(", a, R"() {"shape": [-1]}; v = Negative(v); )", y, " = ResizeLike(v ", b, ")")};
+    const std::string y =
+        below(3) == 0 ? a : (below(8) == 0 ? concat("s", below(3)) : concat("t", below(12)));
+    const Words choices{
+        concat(y, " = Tanh(", a, ")"),
+        concat(y, " = Sub(", a, " ", b, ")"),
+        concat(y, " = Mean(", a, " ", b, " ", input(), ")"),
+        concat(y, " = Alias(", a, ")"),
+        concat(y, " = Transpose(", a, ")"),
+        concat("m = MatMul(", a, " ", b, "); ", y, " = Softmax(m)"),
+        concat(y, " mask = Dropout(", a, ")"),
+        concat(y, " = UniformFill(", a, ")"),
+        concat("r = ReduceMean(", a, R"() {"axes": [0]}; )", y, " = Add(", b, " r)"),
+        concat("p q = Split(", a, "); ", y, " sizes = Concat(q p)"),
+        concat("v = Reshape(", a, R"() {"shape": [-1]}; v = Negative(v); )", y, " = ResizeLike(v ",
+               b, ")")};
     text += choices[below(choices.size())] + ";";
     known.push_back(y);
   }
@@ -75,7 +78,8 @@ std::vector<Floats> outcome_one_by_one(uint64_t seed, const host::Net& model) {
   bench.draws = seed;
   for (const char* name : {"s0", "s1", "s2"}) bench.feed_random(name, {6, 6});
   for (int round = 0; round < 3; ++round) {
-    for (const host::Operator& op : model.operators) host::run_init_net(bench.host, bench.workspace, {.operators = {op}});
+    for (const host::Operator& op : model.operators)
+      host::run_init_net(bench.host, bench.workspace, {.operators = {op}});
   }
   return {bench.get("result"), bench.get("s0"), bench.get("s1"), bench.get("s2")};
 }
@@ -120,12 +124,16 @@ TEST_CASE("read after write") {
 
 TEST_CASE("write after read") {
   on_each_pool([](Bench& bench) {
-    bench.run(R"(a = test::Delay(x) {"ms": 20}; v = Alias(x); b = test::Delay(v) {"ms": 30}; x = Relu(x))", {"a", "b"}, dag());
+    bench.run(
+        R"(a = test::Delay(x) {"ms": 20}; v = Alias(x); b = test::Delay(v) {"ms": 30}; x = Relu(x))",
+        {"a", "b"}, dag());
     CHECK(bench.get("a") == Floats{-3, 2});
     CHECK(bench.get("b") == Floats{-3, 2});
     CHECK(bench.get("x") == Floats{0, 2});
     bench.feed("x", {-3, 2});
-    bench.run(R"(a = Add(x x); d = test::Delay(a) {"ms": 20}; b = Sqr(d); a = Relu(a); y = Add(b a))", {"y"}, dag());
+    bench.run(
+        R"(a = Add(x x); d = test::Delay(a) {"ms": 20}; b = Sqr(d); a = Relu(a); y = Add(b a))",
+        {"y"}, dag());
     CHECK(bench.get("y") == Floats{36, 20});
   });
 }
@@ -140,11 +148,13 @@ TEST_CASE("write after write") {
 
 TEST_CASE("control inputs and side effects keep their order") {
   on_each_pool([](Bench& bench) {
-    host::Net model = net(R"(a = test::Delay(x) {"ms": 20}; other = Negative(x); b = test::Delay(x))");
+    host::Net model =
+        net(R"(a = test::Delay(x) {"ms": 20}; other = Negative(x); b = test::Delay(x))");
     model.operators[2].control_inputs = {"a"};
     bench.run(model, {"b", "other"}, dag());
     CHECK(take_events() == Words{"a{", "}a", "b{", "}b"});
-    bench.run(R"(a = test::Effect(x) {"ms": 20}; other = Negative(x); b = test::Effect(x))", {"other"}, dag());
+    bench.run(R"(a = test::Effect(x) {"ms": 20}; other = Negative(x); b = test::Effect(x))",
+              {"other"}, dag());
     CHECK(take_events() == Words{"a{", "}a", "b{", "}b"});
   });
 }
@@ -152,9 +162,13 @@ TEST_CASE("control inputs and side effects keep their order") {
 TEST_CASE("a failure cancels the rest, is reported once, and leaves the workspace usable") {
   on_each_pool([](Bench& bench) {
     bench.feed("state", {1, 1});
-    const char* text = "f = test::Fail(x); g = test::Fail(x); after = test::Delay(f); state = Negative(x); s = test::Spin(x)";
+    const char* text =
+        "f = test::Fail(x); g = test::Fail(x); after = test::Delay(f); state = Negative(x); s = "
+        "test::Spin(x)";
     for (const host::NetType type : {host::NetType::simple, host::NetType::dag}) {
-      const std::string message = error_of([&] { bench.run(text, {"after", "g", "s"}, {.net_type = type}); });
+      const std::string message = error_of([&] {
+        bench.run(text, {"after", "g", "s"}, {.net_type = type});
+      });
       CHECK_HAS(message, "(test::Fail: x -> ");
       CHECK(message.find("failed on purpose") == message.rfind("failed on purpose"));
       CHECK(std::ranges::count(take_events(), "after{") == 0);
@@ -167,7 +181,8 @@ TEST_CASE("a failure cancels the rest, is reported once, and leaves the workspac
 
 TEST_CASE("another thread can cancel a run") {
   on_each_pool([](Bench& bench) {
-    host::Session session(bench.host, bench.workspace, net("y = test::Spin(x)"), {.fetches = {"y"}});
+    host::Session session(bench.host, bench.workspace, net("y = test::Spin(x)"),
+                          {.fetches = {"y"}});
     const std::jthread canceller([&] {
       while (take_events().empty()) std::this_thread::yield();
       session.cancel();
@@ -183,7 +198,8 @@ TEST_CASE("random nets give the same bits on both executors, with memory reused 
       const std::vector<Floats> simple = outcome(bench, seed, {.reuse_memory = false});
       CHECK(outcome(bench, seed, {}) == simple);
       CHECK(outcome(bench, seed, dag()) == simple);
-      CHECK(outcome(bench, seed, {.variable_inputs = {"s0", "s1"}, .net_type = host::NetType::dag}) == simple);
+      CHECK(outcome(bench, seed,
+                    {.variable_inputs = {"s0", "s1"}, .net_type = host::NetType::dag}) == simple);
     }
   });
 }
@@ -194,7 +210,8 @@ TEST_CASE("random nets give what their operators give one by one") {
     host::Net model = random_net(seed);
     // Random streams depend on positions, which differ there.
     for (host::Operator& op : model.operators) {
-      if (op.type == "Dropout" || op.type == "UniformFill") op = {"Sigmoid", op.inputs, {op.outputs[0]}};
+      if (op.type == "Dropout" || op.type == "UniformFill")
+        op = {"Sigmoid", op.inputs, {op.outputs[0]}};
     }
     Bench bench;
     bench.draws = seed;
@@ -202,7 +219,8 @@ TEST_CASE("random nets give what their operators give one by one") {
     bench.run(model, {"result"}, dag());
     bench.session->run();
     bench.session->run();
-    CHECK(std::vector{bench.get("result"), bench.get("s0"), bench.get("s1"), bench.get("s2")} == outcome_one_by_one(seed, model));
+    CHECK(std::vector{bench.get("result"), bench.get("s0"), bench.get("s1"), bench.get("s2")} ==
+          outcome_one_by_one(seed, model));
   }
 }
 
@@ -213,11 +231,14 @@ TEST_CASE("several threads share one host") {
     for (int i = 1; i <= 4; ++i) {
       threads.emplace_back([&, i] {
         host::Workspace workspace;
-        const std::string text = concat(R"(x = ConstantFill() {"shape": [50000], "value": )", i, ".0}; a = Sqr(x); b = Negative(x); y = Sub(a b)");
-        host::Session session(bench.host, workspace, net(text), {.fetches = {"y"}, .net_type = host::NetType::dag});
+        const std::string text = concat(R"(x = ConstantFill() {"shape": [50000], "value": )", i,
+                                        ".0}; a = Sqr(x); b = Negative(x); y = Sub(a b)");
+        host::Session session(bench.host, workspace, net(text),
+                              {.fetches = {"y"}, .net_type = host::NetType::dag});
         for (int round = 0; round < 20; ++round) {
           session.run();
-          right += std::ranges::count(session.output("y").elements<float>(), i * i + i) == 50000 ? 1 : 0;
+          right +=
+              std::ranges::count(session.output("y").elements<float>(), i * i + i) == 50000 ? 1 : 0;
         }
       });
     }

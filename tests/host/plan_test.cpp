@@ -5,7 +5,8 @@
 namespace opdock::test {
 
 TEST_CASE_FIXTURE(Bench, "all unknown operators are listed at once, with near names") {
-  const std::string message = error_of([&] { run("a = Rleu(x); b = softmax(a); c = Rleu(b); d = Zzyzx(c)", {"a"}); });
+  const std::string message =
+      error_of([&] { run("a = Rleu(x); b = softmax(a); c = Rleu(b); d = Zzyzx(c)", {"a"}); });
   CHECK_HAS(message, "3 unknown operators");
   CHECK_HAS(message, "'Rleu', 2 times (did you mean 'Relu'?)");
   CHECK_HAS(message, "'softmax' (did you mean 'Softmax'?)");
@@ -15,10 +16,14 @@ TEST_CASE_FIXTURE(Bench, "all unknown operators are listed at once, with near na
 TEST_CASE_FIXTURE(Bench, "an error names the net, the operator, the blob, and what was expected") {
   feed("image", {1, 2});
   feed<int32_t>("ids", {2}, {1, 2});
-  CHECK_REFUSED(run("y = Add(imgae other)", {"y"}), "'imgae', read by operator 0 (Add) (did you mean 'image'?)\n  'other'");
-  CHECK_REFUSED(run("y = Relu(ids)", {"y"}), "net 'test', operator 0 (Relu: ids -> y): the input 'ids' is int32[2], but should be float32");
+  CHECK_REFUSED(run("y = Add(imgae other)", {"y"}),
+                "'imgae', read by operator 0 (Add) (did you mean 'image'?)\n  'other'");
+  CHECK_REFUSED(run("y = Relu(ids)", {"y"}),
+                "net 'test', operator 0 (Relu: ids -> y): the input 'ids' is int32[2], but should "
+                "be float32");
   CHECK_REFUSED(run("y = FC(image)", {"y"}), "it has 1 inputs, but takes 3 (X, W, b)");
-  CHECK_REFUSED(run(R"(y = Scale(image) {"scale": "big"})", {"y"}), "'scale' should be a number, but is a string");
+  CHECK_REFUSED(run(R"(y = Scale(image) {"scale": "big"})", {"y"}),
+                "'scale' should be a number, but is a string");
   CHECK_REFUSED(run("y = Squeeze(image)", {"y"}), "the attribute 'dims' is missing");
   CHECK_REFUSED(run("y y = Split(image)", {"y"}), "it writes 'y' twice");
   CHECK_REFUSED(run("next = Iter(ids)", {"next"}), "must have that name");
@@ -26,9 +31,12 @@ TEST_CASE_FIXTURE(Bench, "an error names the net, the operator, the blob, and wh
 }
 
 TEST_CASE_FIXTURE(Bench, "stated limits refuse at planning") {
-  CHECK_REFUSED(run(R"(y = ConstantFill() {"shape": [1000000, 1000000]})", {"y"}), "float32[1000000, 1000000], and the plan: needs 4.0 TB");
-  CHECK_REFUSED(run(R"(y = ConstantFill() {"shape": [0, 4000000000, 4000000000]})", {"y"}), "too large for 64-bit offsets");
-  CHECK_REFUSED(run(R"(y = ConstantFill() {"shape": [1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]})", {"y"}), "rank 17 exceeds the limit of 16");
+  CHECK_REFUSED(run(R"(y = ConstantFill() {"shape": [1000000, 1000000]})", {"y"}),
+                "float32[1000000, 1000000], and the plan: needs 4.0 TB");
+  CHECK_REFUSED(run(R"(y = ConstantFill() {"shape": [0, 4000000000, 4000000000]})", {"y"}),
+                "too large for 64-bit offsets");
+  CHECK_REFUSED(run(R"(y = ConstantFill() {"shape": [1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]})", {"y"}),
+                "rank 17 exceeds the limit of 16");
   CHECK(host.allocator().statistics().peak == 0);
 }
 
@@ -37,7 +45,9 @@ TEST_CASE_FIXTURE(Bench, "only what the fetches, the workspace and side effects 
   feed("x", {1});
   feed("state", {0});
   take_events();
-  run("a = test::Delay(x); dead = test::Delay(unfed); state = test::Delay(x); effect = test::Effect(x); y = Negative(a)", {"y"});
+  run("a = test::Delay(x); dead = test::Delay(unfed); state = test::Delay(x); effect = "
+      "test::Effect(x); y = Negative(a)",
+      {"y"});
   CHECK(take_events() == Words{"a{", "}a", "state{", "}state", "effect{", "}effect"});
   CHECK(get("state") == Floats{1});
   CHECK_REFUSED(session->output("a"), "not among the session's fetches");
@@ -52,7 +62,8 @@ TEST_CASE_FIXTURE(Bench, "a blob that appears in the workspace later is kept up 
   CHECK(get("a") == Floats{-1});
 }
 
-TEST_CASE_FIXTURE(Bench, "views and in-place operators behave as if every write made a new tensor") {
+TEST_CASE_FIXTURE(Bench,
+                  "views and in-place operators behave as if every write made a new tensor") {
   feed("a", {1, -2});
   feed("b", {3, 4});
   SUBCASE("a swap through views") {
@@ -67,7 +78,8 @@ TEST_CASE_FIXTURE(Bench, "views and in-place operators behave as if every write 
     CHECK(get("a") == Floats{1, -2});
   }
   SUBCASE("writing the original leaves a view") {
-    CHECK(compute("v = Flatten(b) {\"axis\": 0}; b = Negative(b); y = Add(v b)", "y") == Floats{0, 0});
+    CHECK(compute("v = Flatten(b) {\"axis\": 0}; b = Negative(b); y = Add(v b)", "y") ==
+          Floats{0, 0});
   }
   SUBCASE("a counter that must be updated in place") {
     feed<int64_t>("n", {1}, {5});
@@ -139,7 +151,8 @@ TEST_CASE_FIXTURE(Bench, "shapes that the net computes from shapes are known at 
   CHECK(graph.values[graph.final_values.at("y")].type.shape == Shape{2, 3});
 }
 
-TEST_CASE_FIXTURE(Bench, "a random stream follows the seed, the position and the run, and nothing else") {
+TEST_CASE_FIXTURE(Bench,
+                  "a random stream follows the seed, the position and the run, and nothing else") {
   const char* text = R"(a = UniformFill() {"shape": [4]}; b = UniformFill() {"shape": [4]})";
   run(text, {"a", "b"});
   const Floats first = get("b");

@@ -19,7 +19,9 @@ void write_value(const RunContext& c) {
   std::fill_n(c.out<float>(0), c.output(0).count(), static_cast<float>(Value));
 }
 
-Definition& define_unary(Registry& r, const char* name) { return r.define(name, "").input("X", "").output("Y", "").infer(infer_alike); }
+Definition& define_unary(Registry& r, const char* name) {
+  return r.define(name, "").input("X", "").output("Y", "").infer(infer_alike);
+}
 
 void clashing_operator(Registry& r) {
   define_unary(r, "Innocent");
@@ -38,14 +40,20 @@ void two_versions(Registry& r) {
   r.kernel<write_value<3>>("org::Op@3", {kFloat32});
 }
 void dormant_device(Registry& r) {
-  r.add(opd_device{.struct_size = sizeof(opd_device), .name = "abacus", .netdef_number = 9, .why_none = "no beads"});
+  r.add(opd_device{.struct_size = sizeof(opd_device),
+                   .name = "abacus",
+                   .netdef_number = 9,
+                   .why_none = "no beads"});
   r.kernel<write_value<7>>("Relu", {kFloat32}).device("abacus");
 }
+void do_nothing(const RunContext&) {}
 void forgetful(Registry& r) {
   r.define("NoShape", "").input("X", "").output("Y", "").infer([](const InferContext&) {});
-  r.define("NoMemory", "").input("X", "").output("Y", "").infer([](const InferContext& c) { c.output(0, DType::float32, {kUnknown}); });
+  r.define("NoMemory", "").input("X", "").output("Y", "").infer([](const InferContext& c) {
+    c.output(0, DType::float32, {kUnknown});
+  });
   r.kernel<write_value<0>>("NoShape", {kFloat32});
-  r.kernel<+[](const RunContext&) {}>("NoMemory", {kFloat32});
+  r.kernel<do_nothing>("NoMemory", {kFloat32});
 }
 
 const opd_plugin* from_the_future(const opd_host* host) {
@@ -71,14 +79,18 @@ TEST_CASE_FIXTURE(Bench, "a file that is no plugin is refused with the cause") {
   CHECK_REFUSED(host.load_plugin(folder.path + "/none.so"), "No such file");
   CHECK_REFUSED(host.load_plugin(folder.write("text.so", "hello")), "is not a shared object");
   CHECK_REFUSED(host.load_plugin(folder.write("cut.so", whole.substr(0, 5000))), "is truncated");
-  CHECK_REFUSED(host.load_plugin(host::installed_path("lib/libopdock.so")), "does not export opdock_plugin_entry");
+  CHECK_REFUSED(host.load_plugin(host::installed_path("lib/libopdock.so")),
+                "does not export opdock_plugin_entry");
 }
 
 TEST_CASE_FIXTURE(Bench, "registration is all or nothing") {
-  CHECK_REFUSED(host.add_plugin(kEntry<clashing_operator>), "the plugins 'cpu' and 'other' both register the operator Relu");
+  CHECK_REFUSED(host.add_plugin(kEntry<clashing_operator>),
+                "the plugins 'cpu' and 'other' both register the operator Relu");
   CHECK_REFUSED(host.add_plugin(kEntry<tying_kernel>), "same engine and priority");
-  CHECK_REFUSED(host.add_plugin(kEntry<failing_init>), "the plugin 'other' did not start: no licence");
-  CHECK_REFUSED(host.add_plugin(from_the_future), "needs ABI version 2, but this host has version 1");
+  CHECK_REFUSED(host.add_plugin(kEntry<failing_init>),
+                "the plugin 'other' did not start: no licence");
+  CHECK_REFUSED(host.add_plugin(from_the_future),
+                "needs ABI version 2, but this host has version 1");
   CHECK(host.registry().find({"Innocent"}) == nullptr);
   CHECK(host.plugins().size() == 1);
 }
@@ -112,7 +124,8 @@ TEST_CASE_FIXTURE(Bench, "a net gets the newest version up to the one that it na
   CHECK(get("y") == Floats{3});
 }
 
-TEST_CASE_FIXTURE(Bench, "another device's kernels lie dormant, and a net that asks for it is told") {
+TEST_CASE_FIXTURE(Bench,
+                  "another device's kernels lie dormant, and a net that asks for it is told") {
   host.add_plugin(kEntry<dormant_device>);
   feed("x", {1});
   host::Net model = net("y = Relu(x)");

@@ -17,7 +17,8 @@ void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 namespace opdock::test {
 namespace {
 
-int64_t allocations_in_steady_state(Bench& bench, const host::Net& model, const Words& fetches, const host::PlanOptions& options) {
+int64_t allocations_in_steady_state(Bench& bench, const host::Net& model, const Words& fetches,
+                                    const host::PlanOptions& options) {
   const auto count = [&] { return new_calls + bench.host.allocator().statistics().requests; };
   const int64_t at_start = count();
   bench.run(model, fetches, options);
@@ -41,21 +42,27 @@ TEST_CASE("a training step allocates nothing once it is warm") {
         scale = ConstantFill() {"shape": [24], "value": 1.0}; bias = ConstantFill(scale); mean = Copy(bias); var = Copy(scale)
         fc = XavierFill() {"shape": [10, 2400]}; b = ConstantFill() {"shape": [10]}; m = ConstantFill(fc); v = ConstantFill(fc)
         iter = ConstantFill() {"shape": [1], "value": 0}; lock = CreateMutex(); last = Copy(b))"));
-    host::Net step = host::differentiate(net(R"(
+    host::Net step =
+        host::differentiate(net(R"(
         a = Conv(x w) {"kernel": 3, "pad": 1}
         a mean var saved_mean saved_std = SpatialBN(a scale bias mean var)
         a = Relu(a); p = MaxPool(a) {"kernel": 2, "stride": 2}; q = AveragePool(a) {"kernel": 2, "stride": 2}
         s = Add(p q); s old = Reshape(s) {"shape": [0, -1]}; s mask = Dropout(s); logits = FC(s fc b)
         groups = UnsortedSegmentSum(logits label); last = ReduceMean(groups) {"axes": [0], "keepdims": 0}
-        prob loss = SoftmaxWithLoss(logits label))"), bench.host.registry(), {.losses = {"loss"}, .inputs = {"w", "fc"}}).net;
+        prob loss = SoftmaxWithLoss(logits label))"),
+                            bench.host.registry(), {.losses = {"loss"}, .inputs = {"w", "fc"}})
+            .net;
     for (const host::Operator& op : net(R"(
         lr = LearningRate(iter) {"base_lr": -0.001, "policy": "fixed"}
-        fc m v = Adam(fc m v fc_grad lr iter); w = WeightedSum(w lr w_grad lr); iter = AtomicIter(lock iter))").operators) {
+        fc m v = Adam(fc m v fc_grad lr iter); w = WeightedSum(w lr w_grad lr); iter = AtomicIter(lock iter))")
+                                        .operators) {
       step.operators.push_back(op);
     }
     CHECK(allocations_in_steady_state(bench, step, {"loss"}, {}) == 0);
-    CHECK(allocations_in_steady_state(bench, step, {"loss"}, {.net_type = host::NetType::dag}) == 0);
-    CHECK(allocations_in_steady_state(bench, step, {"loss"}, {.variable_inputs = {"x", "label"}}) == 0);
+    CHECK(allocations_in_steady_state(bench, step, {"loss"}, {.net_type = host::NetType::dag}) ==
+          0);
+    CHECK(allocations_in_steady_state(bench, step, {"loss"}, {.variable_inputs = {"x", "label"}}) ==
+          0);
   }
 }
 

@@ -13,8 +13,10 @@ TEST_CASE("every float16 survives float32, and halfway values round to even") {
     const auto low = static_cast<float>(std::bit_cast<Half>(static_cast<uint16_t>(bits)));
     const auto high = static_cast<float>(std::bit_cast<Half>(static_cast<uint16_t>(bits + 1)));
     const float middle = (low + high) / 2;
-    const bool is_right = Half(low).bits == bits && Half(-low).bits == (bits | 0x8000) && Half(middle).bits == bits + bits % 2 &&
-                          Half(std::nextafter(middle, low)).bits == bits && Half(std::nextafter(middle, high)).bits == bits + 1;
+    const bool is_right = Half(low).bits == bits && Half(-low).bits == (bits | 0x8000) &&
+                          Half(middle).bits == bits + bits % 2 &&
+                          Half(std::nextafter(middle, low)).bits == bits &&
+                          Half(std::nextafter(middle, high)).bits == bits + 1;
     wrong += is_right ? 0 : 1;
   }
   CHECK(wrong == 0);

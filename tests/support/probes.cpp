@@ -63,12 +63,14 @@ struct Packs {
     });
   }
   void run(const RunContext& c) const {
-    for (int64_t i = 0; i < c.input(0).count(); ++i) c.out<float>(0)[i] = doubled != nullptr ? doubled[i] : 2 * c.in<float>(0)[i];
+    for (int64_t i = 0; i < c.input(0).count(); ++i)
+      c.out<float>(0)[i] = doubled != nullptr ? doubled[i] : 2 * c.in<float>(0)[i];
   }
 };
 
 void relu_plus_one(const RunContext& c) {
-  for (int64_t i = 0; i < c.input(0).count(); ++i) c.out<float>(0)[i] = std::max(c.in<float>(0)[i], 0.0F) + 1;
+  for (int64_t i = 0; i < c.input(0).count(); ++i)
+    c.out<float>(0)[i] = std::max(c.in<float>(0)[i], 0.0F) + 1;
 }
 
 struct Picky {
@@ -78,8 +80,12 @@ struct Picky {
 
 void fill(Registry& r) {
   const auto define = [&](const char* name) -> Definition& {
-    return r.define(name, "").input("X", "").input("other", "", kOptional).output("Y", "").attribute("ms", 0, "").infer(
-        [](const InferContext& c) { c.output_like(0, 0); });
+    return r.define(name, "")
+        .input("X", "")
+        .input("other", "", kOptional)
+        .output("Y", "")
+        .attribute("ms", 0, "")
+        .infer([](const InferContext& c) { c.output_like(0, 0); });
   };
   define("test::Delay");
   r.kernel<Delay>("test::Delay", {kFloat32});
@@ -102,7 +108,9 @@ constexpr char kVersion[] = "1";
 
 }  // namespace
 
-const opd_plugin* probes_entry(const opd_host* host) { return plugin_entry<fill, kName, kVersion>(host); }
+const opd_plugin* probes_entry(const opd_host* host) {
+  return plugin_entry<fill, kName, kVersion>(host);
+}
 
 std::vector<std::string> take_events() {
   const std::lock_guard lock(events_mutex);

@@ -23,11 +23,12 @@ host::Operator parse_operator(std::string_view line) {
   const size_t equals = line.find('=');
   const size_t open = line.find('(');
   const size_t close = line.find(')');
-  host::Operator op{words(line.substr(equals + 1, open - equals - 1)).at(0), words(line.substr(open + 1, close - open - 1)),
-                    words(line.substr(0, equals))};
+  host::Operator op{words(line.substr(equals + 1, open - equals - 1)).at(0),
+                    words(line.substr(open + 1, close - open - 1)), words(line.substr(0, equals))};
   if (words(line.substr(close + 1)).empty()) return op;
   const host::Json attributes = host::parse_json(line.substr(close + 1));
-  for (const auto& member : host::JsonPath(attributes).members()) op.set(host::attribute_from_json(member.first, member.second));
+  for (const auto& member : host::JsonPath(attributes).members())
+    op.set(host::attribute_from_json(member.first, member.second));
   return op;
 }
 
@@ -62,13 +63,18 @@ Floats random_floats(int64_t count, uint64_t seed, float low, float high) {
 void check_near(const Floats& actual, const Floats& expected, double tolerance) {
   REQUIRE(actual.size() == expected.size());
   size_t at = 0;
-  while (at < actual.size() && std::abs(actual[at] - expected[at]) <= tolerance * (1 + std::abs(expected[at]))) ++at;
-  CHECK_MESSAGE(at == actual.size(), "element ", at, " is ", actual[at], ", expected ", expected[at]);
+  while (at < actual.size() &&
+         std::abs(actual[at] - expected[at]) <= tolerance * (1 + std::abs(expected[at])))
+    ++at;
+  CHECK_MESSAGE(at == actual.size(), "element ", at, " is ", actual[at], ", expected ",
+                expected[at]);
 }
 
 Bench::Bench(host::HostOptions options)
     : host([&] {
-        options.log = [this](opd_log_level, std::string_view message) { warnings.emplace_back(message); };
+        options.log = [this](opd_log_level, std::string_view message) {
+          warnings.emplace_back(message);
+        };
         return options;
       }()) {
   host.load_bundled_plugins();
@@ -89,12 +95,16 @@ host::Session& Bench::run(host::Net model, Words fetches, host::PlanOptions opti
 }
 
 Floats Bench::get(const std::string& name) {
-  const auto elements = (workspace.find(name) != nullptr ? workspace.get(name) : session->output(name)).elements<float>();
+  const auto elements =
+      (workspace.find(name) != nullptr ? workspace.get(name) : session->output(name))
+          .elements<float>();
   return {elements.begin(), elements.end()};
 }
 
-std::map<std::string, Floats> Bench::gradients(std::string_view text, const std::string& loss, const Words& inputs) {
-  const host::Differentiated backward = host::differentiate(net(text), host.registry(), {.losses = {loss}, .inputs = inputs});
+std::map<std::string, Floats> Bench::gradients(std::string_view text, const std::string& loss,
+                                               const Words& inputs) {
+  const host::Differentiated backward =
+      host::differentiate(net(text), host.registry(), {.losses = {loss}, .inputs = inputs});
   Words fetches{loss};
   for (const auto& entry : backward.gradients) fetches.push_back(entry.second);
   run(backward.net, fetches);
@@ -103,7 +113,8 @@ std::map<std::string, Floats> Bench::gradients(std::string_view text, const std:
   return result;
 }
 
-TemporaryFolder::TemporaryFolder() : path(std::filesystem::temp_directory_path() / "opdock-test-XXXXXX") {
+TemporaryFolder::TemporaryFolder()
+    : path(std::filesystem::temp_directory_path() / "opdock-test-XXXXXX") {
   REQUIRE(mkdtemp(path.data()) != nullptr);
 }
 
@@ -119,6 +130,7 @@ std::string TemporaryFolder::write(const std::string& name, std::string_view con
 
 }  // namespace opdock::test
 
-doctest::String doctest::StringMaker<opdock::test::Floats>::convert(const opdock::test::Floats& values) {
+doctest::String doctest::StringMaker<opdock::test::Floats>::convert(
+    const opdock::test::Floats& values) {
   return opdock::host::joined(values).substr(0, 400).c_str();
 }

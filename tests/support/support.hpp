@@ -22,13 +22,15 @@ host::Net net(std::string_view text);
 // The message of the Error that `body` throws; empty if it throws none.
 std::string error_of(const std::function<void()>& body);
 
-#define CHECK_HAS(text, part)                                                              \
-  do {                                                                                     \
-    const std::string whole_ = (text);                                                     \
-    CHECK_MESSAGE(whole_.find(part) != std::string::npos, "'", whole_, "' lacks '", std::string(part), "'"); \
+#define CHECK_HAS(text, part)                                                       \
+  do {                                                                              \
+    const std::string whole_ = (text);                                              \
+    CHECK_MESSAGE(whole_.find(part) != std::string::npos, "'", whole_, "' lacks '", \
+                  std::string(part), "'");                                          \
   } while (false)
 
-#define CHECK_REFUSED(expression, part) CHECK_HAS(::opdock::test::error_of([&] { expression; }), part)
+#define CHECK_REFUSED(expression, part) \
+  CHECK_HAS(::opdock::test::error_of([&] { expression; }), part)
 
 Floats random_floats(int64_t count, uint64_t seed, float low = -1, float high = 1);
 
@@ -45,7 +47,9 @@ struct Bench {
     std::copy(elements.begin(), elements.end(), value.data<T>());
     workspace.set(name, std::move(value));
   }
-  void feed(const std::string& name, const Floats& elements) { feed(name, {std::ssize(elements)}, elements); }
+  void feed(const std::string& name, const Floats& elements) {
+    feed(name, {std::ssize(elements)}, elements);
+  }
   Floats feed_random(const std::string& name, const Shape& shape, float low = -1, float high = 1);
 
   // Runs the net once. The session lives until the next call.
@@ -55,9 +59,12 @@ struct Bench {
   }
   // A float32 fetch of that run, or a blob of the workspace.
   Floats get(const std::string& name);
-  Floats compute(std::string_view text, const std::string& fetch) { return run(text, {fetch}), get(fetch); }
+  Floats compute(std::string_view text, const std::string& fetch) {
+    return run(text, {fetch}), get(fetch);
+  }
   // The gradients of the sum of `loss`.
-  std::map<std::string, Floats> gradients(std::string_view text, const std::string& loss, const Words& inputs);
+  std::map<std::string, Floats> gradients(std::string_view text, const std::string& loss,
+                                          const Words& inputs);
 
   Words warnings;
   host::Host host;

@@ -10,6 +10,10 @@ IndexRange range_of(const IndexList& indices) {
   return range;
 }
 
+int64_t count_up_to_largest(const IndexList& indices) {
+  return std::clamp<int64_t>(range_of(indices).most, -1, INT64_MAX - 1) + 1;
+}
+
 IndexList checked_indices(const Tensor& tensor, int64_t end, const char* noun, int64_t least) {
   const IndexList indices = index_list(tensor);
   const IndexRange range = range_of(indices);

@@ -19,6 +19,9 @@ struct IndexRange {
 
 IndexRange range_of(const IndexList& indices);
 
+// One more than the largest, and at least 0.
+int64_t count_up_to_largest(const IndexList& indices);
+
 // Fails with the first value outside [least, end), calling it a `noun` such as "label".
 IndexList checked_indices(const Tensor& tensor, int64_t end, const char* noun, int64_t least = 0);
 

@@ -152,8 +152,13 @@ void add_weighted_sum(Registry& r) {
 }  // namespace
 
 void add_variadic(Registry& r) {
-  define_fold<sum>(r, "Sum", "The sum of its inputs.")
+  define_fold<sum>(r, "Sum", "The sum of its inputs; row_sparse if all of them are.")
       .role(OPD_ROLE_ACCUMULATE)
+      .storage([](const StorageContext& c) {
+        if (!c.all_inputs(Storage::row_sparse)) return c.dense_or_densify();
+        c.output(0, Storage::row_sparse);
+        return Dispatch::sparse;
+      })
       .gradient([](const GradientContext& g) {
         for (int i = 0; i < g.input_count(); ++i) g.pass_gradient(i, g.output_gradient(0));
       });

@@ -1,3 +1,4 @@
+#include "compute/bags.hpp"
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
@@ -48,14 +49,19 @@ template <bool IsMean>
 void unsorted_segments(const RunContext& c) {
   const Tensor data = c.input(0);
   int64_t segments = c.output(0).dim(0);
-  if (segments == kUnknown)
-    segments = std::clamp<int64_t>(range_of(index_list(c.input(1))).most, -1, INT64_MAX - 1) + 1;
+  if (segments == kUnknown) segments = count_up_to_largest(index_list(c.input(1)));
   const IndexList ids = checked_indices(c.input(1), segments, "segment id");
   const MutableTensor y = c.allocate(0, data.shape().with(0, segments));
   if (y.count() == 0) return;
   const int64_t width = y.count() / segments;
   float* sums = y.data<float>();
-  sum_segments(c, {data.data<float>(), ids, width, sums, 0, segments});
+  if (data.dtype() == DType::float32) {
+    sum_segments(c, {data.data<float>(), ids, width, sums, 0, segments});
+  } else {
+    auto* widened = c.scratch<float>(data.count());
+    sum_bags(c, rows_of(data), ids.count, widened);
+    sum_segments(c, {widened, ids, width, sums, 0, segments});
+  }
   if (!IsMean) return;
   const float* inverses = inverse_sizes(c, ids, segments);
   const ScalarLoop scale = arithmetic_loops().multiply.scalar_right;
@@ -82,14 +88,14 @@ void segments_gradient(const RunContext& c) {
 template <bool IsMean>
 void add_unsorted(Registry& r, const char* name, const char* doc) {
   r.define(name, doc)
-      .input("data", "N rows.")
+      .input("data", "N rows, float32 or float16.")
       .input("ids", "A segment for each row, in any order.")
-      .output("Y", "A row for each segment; 0 for an empty one.")
+      .output("Y", "A float32 row for each segment; 0 for an empty one.")
       .attribute("num_segments", -1, "By default one more than the largest id.")
       .infer([](const InferContext& c) {
         c.expect_least_rank(0, 1);
         c.expect_shape(1, {c.shape(0)[0]});
-        c.output(0, c.dtype(0),
+        c.output(0, DType::float32,
                  c.shape(0).with(
                      0, c.integer("num_segments") < 0 ? kUnknown : c.integer("num_segments")));
       })
@@ -97,9 +103,12 @@ void add_unsorted(Registry& r, const char* name, const char* doc) {
         g.emit(concat(g.type(), "Gradient").c_str(), {g.output_gradient(0), g.input(1)},
                {g.input_gradient(0)});
       });
-  r.kernel<unsorted_segments<IsMean>>(name, {kFloat32, kIndex});
+  r.kernel<unsorted_segments<IsMean>>(name, {kFloat32 | kFloat16, kIndex});
+}
 
-  const char* gradient = r.keep(concat(name, "Gradient"));
+// The sorted reductions have the same gradients.
+template <bool IsMean>
+void add_gradient(Registry& r, const char* gradient) {
   r.define(gradient, "Hands each row its segment's gradient.")
       .input("dY", "")
       .input("ids", "")
@@ -117,6 +126,10 @@ void add_unsorted(Registry& r, const char* name, const char* doc) {
 void add_unsorted_segments(Registry& r) {
   add_unsorted<false>(r, "UnsortedSegmentSum", "The sum of the rows with each id.");
   add_unsorted<true>(r, "UnsortedSegmentMean", "The mean of the rows with each id.");
+  add_gradient<false>(r, "UnsortedSegmentSumGradient");
+  add_gradient<true>(r, "UnsortedSegmentMeanGradient");
+  add_gradient<false>(r, "SortedSegmentSumGradient");
+  add_gradient<true>(r, "SortedSegmentMeanGradient");
 }
 
 }  // namespace opdock::cpu

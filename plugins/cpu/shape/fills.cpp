@@ -15,6 +15,10 @@ Definition& define_fill(Registry& r, const char* name, const char* doc) {
       .optional("shape", AttributeType::integers, "Without an input; a scalar by default.")
       .optional("extra_shape", AttributeType::integers, "More axes, after the input's.")
       .attribute("input_as_shape", 0, "The input is a list of dimensions.")
+      .storage([](const StorageContext& c) {
+        const bool reads_shape = !c.flag("input_as_shape") && !c.all_inputs(Storage::dense);
+        return reads_shape ? Dispatch::sparse : c.dense_or_densify();
+      })
       .no_gradient();
 }
 
@@ -111,7 +115,7 @@ void add_given_fill(Registry& r, const char* name) {
       .optional("values", AttributeType::any, "In row-major order.")
       .optional("dtype", AttributeType::any, "Another dtype.")
       .infer(GivenTensorFill::infer<Default>);
-  r.kernel<GivenTensorFill>(name, {kAnyDType});
+  r.kernel<GivenTensorFill>(name, {kAnyDType}).dense_and_sparse();
 }
 
 template <class T, class Draw>
@@ -189,7 +193,7 @@ void add_fills(Registry& r) {
       .optional("dtype", AttributeType::any, "By default float32, or int64 for an integer value.")
       .role(OPD_ROLE_FILL_LIKE)
       .infer(ConstantFill::infer);
-  r.kernel<ConstantFill>("ConstantFill", {kAnyDType});
+  r.kernel<ConstantFill>("ConstantFill", {kAnyDType}).dense_and_sparse();
 
   add_given_fill<DType::float32>(r, "GivenTensorFill");
   add_given_fill<DType::float64>(r, "GivenTensorDoubleFill");
@@ -202,33 +206,33 @@ void add_fills(Registry& r) {
       .attribute("max", 1.0, "The upper bound.")
       .random()
       .infer(infer_random<DType::float32>);
-  r.kernel<UniformFill>("UniformFill", {kAnyDType});
+  r.kernel<UniformFill>("UniformFill", {kAnyDType}).dense_and_sparse();
 
   define_fill(r, "UniformIntFill", "Uniform random int32 numbers.")
       .attribute("min", 0, "The lowest.")
       .attribute("max", 1, "The highest.")
       .random()
       .infer(infer_random<DType::int32>);
-  r.kernel<UniformIntFill>("UniformIntFill", {kAnyDType});
+  r.kernel<UniformIntFill>("UniformIntFill", {kAnyDType}).dense_and_sparse();
 
   define_fill(r, "GaussianFill", "Normal random numbers.")
       .attribute("mean", 0.0, "")
       .attribute("std", 1.0, "The standard deviation.")
       .random()
       .infer(infer_random<DType::float32>);
-  r.kernel<GaussianFill>("GaussianFill", {kAnyDType});
+  r.kernel<GaussianFill>("GaussianFill", {kAnyDType}).dense_and_sparse();
 
   define_fill(r, "XavierFill",
               "Uniform within sqrt(3 / fan_in), where fan_in is the size over axis 0.")
       .random()
       .infer(infer_random<DType::float32, 1>);
-  r.kernel<xavier_fill>("XavierFill", {kAnyDType});
+  r.kernel<xavier_fill>("XavierFill", {kAnyDType}).dense_and_sparse();
 
   define_fill(r, "MSRAFill",
               "Normal with the deviation sqrt(2 / fan_out), where fan_out is the size over axis 1.")
       .random()
       .infer(infer_random<DType::float32, 2>);
-  r.kernel<msra_fill>("MSRAFill", {kAnyDType});
+  r.kernel<msra_fill>("MSRAFill", {kAnyDType}).dense_and_sparse();
 }
 
 }  // namespace opdock::cpu

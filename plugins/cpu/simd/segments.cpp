@@ -65,8 +65,105 @@ void scatter_add(const Scatter& shared, int64_t begin, int64_t end) {
   }
 }
 
+// Below AVX2, Highway's float16 conversions truncate, and lose infinities and NaN.
+#define OPDOCK_NATIVE_HALF (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+using HalfTag = hn::Rebind<hwy::float16_t, Tag>;
+
+HWY_INLINE V load_row(const float* source) { return load(source); }
+
+HWY_INLINE V load_row(const Half* source) {
+#if OPDOCK_NATIVE_HALF
+  return hn::PromoteTo(kTag, hn::LoadU(HalfTag(), reinterpret_cast<const hwy::float16_t*>(source)));
+#else
+  float lanes[kLanes];
+  for (int64_t i = 0; i < kLanes; ++i) lanes[i] = static_cast<float>(source[i]);
+  return load(lanes);
+#endif
+}
+
+void widen(const Half* source, float* target, int64_t count) {
+  int64_t at = 0;
+  for (; at + kLanes <= count; at += kLanes) store(load_row(source + at), target + at);
+  for (; at < count; ++at) target[at] = static_cast<float>(source[at]);
+}
+
+void narrow(const float* source, Half* target, int64_t count) {
+  int64_t at = 0;
+#if OPDOCK_NATIVE_HALF
+  for (; at + kLanes <= count; at += kLanes) {
+    hn::StoreU(hn::DemoteTo(HalfTag(), load(source + at)), HalfTag(),
+               reinterpret_cast<hwy::float16_t*>(target + at));
+  }
+#endif
+  for (; at < count; ++at) target[at] = Half(source[at]);
+}
+
+// One bag's entries, and where prefetching must stop.
+struct Entries {
+  int64_t begin;
+  int64_t end;
+  int64_t last_known;
+  float factor;
+};
+
+// Sums `Count` vectors of columns in registers. The first columns' pass fetches the coming rows.
+template <int64_t Count, class T>
+HWY_INLINE void sum_columns(const Bags& b, const Entries& entries, int64_t column, float* sums) {
+  constexpr int64_t kRowsAhead = 24;
+  const T* table = static_cast<const T*>(b.table);
+  const int64_t fetched = HWY_MIN(b.width * static_cast<int64_t>(sizeof(T)), 1024);
+  V totals[Count];
+#pragma GCC unroll 8
+  for (V& sum : totals) sum = zeros();
+  for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
+    if (column == 0 && entry + kRowsAhead < entries.last_known) {
+      const auto* coming =
+          reinterpret_cast<const char*>(table + b.row(entry + kRowsAhead) * b.width);
+      for (int64_t at = 0; at < fetched; at += 64) __builtin_prefetch(coming + at);
+    }
+    const T* row = table + b.row(entry) * b.width + column;
+    const V weight = splat(b.weights == nullptr ? 1 : b.weights[entry]);
+#pragma GCC unroll 8
+    for (int64_t v = 0; v < Count; ++v)
+      totals[v] = hn::MulAdd(weight, load_row(row + v * kLanes), totals[v]);
+  }
+#pragma GCC unroll 8
+  for (int64_t v = 0; v < Count; ++v)
+    store(totals[v] * splat(entries.factor), sums + column + v * kLanes);
+}
+
+template <class T, int64_t Count = 8>
+HWY_INLINE void sum_bag(const Bags& b, const Entries& entries, int64_t column, float* sums) {
+  for (; column + Count * kLanes <= b.width; column += Count * kLanes)
+    sum_columns<Count, T>(b, entries, column, sums);
+  if constexpr (Count > 1) {
+    sum_bag<T, Count / 2>(b, entries, column, sums);
+  } else if (column < b.width && b.width > kLanes) {
+    sum_columns<1, T>(b, entries, b.width - kLanes, sums);  // overlaps the columns before it
+  } else if (column < b.width) {
+    float totals[kLanes] = {};
+    for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
+      const T* row = static_cast<const T*>(b.table) + b.row(entry) * b.width;
+      const float weight = b.weights == nullptr ? 1 : b.weights[entry];
+      for (int64_t i = 0; i < b.width; ++i) totals[i] += weight * static_cast<float>(row[i]);
+    }
+    for (int64_t i = 0; i < b.width; ++i) sums[i] = totals[i] * entries.factor;
+  }
+}
+
+void sum_bags(const Bags& shared, int64_t begin, int64_t end, float* sums) {
+  const Bags b = shared;
+  for (int64_t bag = begin; bag < end; ++bag, sums += b.width) {
+    Entries entries{b.start(bag), b.start(bag + 1), b.start(end), 1};
+    if (b.is_mean && entries.end > entries.begin)
+      entries.factor = 1 / static_cast<float>(entries.end - entries.begin);
+    b.is_half ? sum_bag<Half>(b, entries, 0, sums) : sum_bag<float>(b, entries, 0, sums);
+  }
+}
+#undef OPDOCK_NATIVE_HALF
+
 const SegmentLoops& table() {
-  static constexpr SegmentLoops kLoops{find_range, scatter_add};
+  static constexpr SegmentLoops kLoops{find_range, scatter_add, sum_bags, widen, narrow};
   return kLoops;
 }
 

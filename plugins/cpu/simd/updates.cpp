@@ -15,6 +15,10 @@ HWY_INLINE V moving_average(float decay, V old, V next) {
   return hn::MulAdd(splat(decay), old, splat(1 - decay) * next);
 }
 
+HWY_INLINE V with_decay(float wd, V param, V grad) {
+  return wd == 0 ? grad : hn::MulAdd(splat(wd), param, grad);
+}
+
 HWY_INLINE Vectors<2> momentum_step(const MomentumSettings& s, V grad, V moment) {
   const V next = hn::MulAdd(splat(s.momentum), moment, splat(s.rate) * grad);
   return {
@@ -23,12 +27,12 @@ HWY_INLINE Vectors<2> momentum_step(const MomentumSettings& s, V grad, V moment)
 }
 
 HWY_INLINE Vectors<3> momentum_update(const MomentumSettings& s, V grad, V moment, V param) {
-  const Vectors<2> result = momentum_step(s, grad, moment);
+  const Vectors<2> result = momentum_step(s, with_decay(s.wd, param, grad), moment);
   return {result.of[0], result.of[1], param - result.of[0]};
 }
 
 HWY_INLINE Vectors<4> adagrad(const AdagradSettings& s, V param, V history, V grad) {
-  if (s.weight_decay != 0) grad = hn::MulAdd(splat(s.weight_decay), param, grad);
+  grad = with_decay(s.weight_decay, param, grad);
   history = hn::MulAdd(grad, grad, splat(s.decay) * history);
   const V rate = splat(s.rate) / (hn::Sqrt(history) + splat(s.epsilon));
   // With an epsilon of 0, an element that has never had a gradient would become 0 / 0.
@@ -37,6 +41,7 @@ HWY_INLINE Vectors<4> adagrad(const AdagradSettings& s, V param, V history, V gr
 }
 
 HWY_INLINE Vectors<4> adam(const AdamSettings& s, V param, V m, V v, V grad) {
+  grad = with_decay(s.wd, param, grad);
   m = moving_average(s.beta1, m, grad);
   v = moving_average(s.beta2, v, grad * grad);
   const V direction = splat(s.correction) * m / (hn::Sqrt(v) + splat(s.epsilon));
@@ -51,19 +56,33 @@ HWY_INLINE Vectors<3> rms_prop(const RmsPropSettings& s, V grad, V squares, V mo
 }
 
 HWY_INLINE Vectors<3> adadelta(const AdadeltaSettings& s, V param, V squares, V deltas, V grad) {
+  grad = with_decay(s.wd, param, grad);
   squares = moving_average(s.decay, squares, grad * grad);
   const V delta = hn::Sqrt((deltas + splat(s.epsilon)) / (squares + splat(s.epsilon))) * grad;
   return {hn::MulAdd(splat(s.rate), delta, param), squares,
           moving_average(s.decay, deltas, delta * delta)};
 }
 
-HWY_INLINE Vectors<3> ftrl_rule(const FtrlSettings& s, V param, V n, V z, V grad) {
+struct FtrlTerms {
+  float rate;
+  float beta;
+  float l1;
+  float l2;
+};
+
+// Gives the weight, z and n.
+HWY_INLINE Vectors<3> follow_leader(const FtrlTerms& s, V param, V grad, V z, V n) {
   const V next_n = hn::MulAdd(grad, grad, n);
   const V root = hn::Sqrt(next_n);
   z = z + grad - (root - hn::Sqrt(n)) / splat(s.rate) * param;
-  const V shrunk = hn::CopySign(splat(s.lambda1), z) - z;
-  const V weight = shrunk / ((splat(s.beta) + root) / splat(s.rate) + splat(s.lambda2));
-  return {hn::IfThenZeroElse(hn::Abs(z) <= splat(s.lambda1), weight), next_n, z};
+  const V shrunk = hn::CopySign(splat(s.l1), z) - z;
+  const V weight = shrunk / ((splat(s.beta) + root) / splat(s.rate) + splat(s.l2));
+  return {hn::IfThenZeroElse(hn::Abs(z) <= splat(s.l1), weight), z, next_n};
+}
+
+HWY_INLINE Vectors<3> ftrl_rule(const FtrlSettings& s, V param, V n, V z, V grad) {
+  return follow_leader({s.rate, s.beta, s.lambda1, s.lambda2}, param, with_decay(s.wd, param, grad),
+                       z, n);
 }
 
 // Takes n and z apart in a small buffer, for the rule above.
@@ -78,13 +97,87 @@ void ftrl(const FtrlSettings& settings, const float* const* in, float* const* ou
       z[i] = in[1][2 * (start + i) + 1];
     }
     const float* inputs[] = {in[0] + start, n, z, in[2] + start};
-    float* outputs[] = {out[0] + start, n, z};
+    float* outputs[] = {out[0] + start, z, n};
     kMap<ftrl_rule>(settings, inputs, outputs, size);
     for (int64_t i = 0; i < size; ++i) {
       out[1][2 * (start + i)] = n[i];
       out[1][2 * (start + i) + 1] = z[i];
     }
   }
+}
+
+// A negative bound is none.
+HWY_INLINE V clipped(V x, float bound) {
+  if (bound < 0) return x;
+  return hn::IfThenElse(x > splat(bound), splat(bound),
+                        hn::IfThenElse(x < splat(-bound), splat(-bound), x));
+}
+
+HWY_INLINE V prepared(const mxnet::Common& s, V grad) {
+  return clipped(splat(s.rescale_grad) * grad, s.clip_gradient);
+}
+
+// Unlike SGD, the adaptive rules clip the gradient with its decay.
+HWY_INLINE V prepared_with_decay(const mxnet::Common& s, V weight, V grad) {
+  return clipped(with_decay(s.wd, weight, splat(s.rescale_grad) * grad), s.clip_gradient);
+}
+
+HWY_INLINE V descent(const mxnet::Common& s, V weight, V grad) {
+  return splat(-s.rate) * with_decay(s.wd, weight, prepared(s, grad));
+}
+
+HWY_INLINE V sgd(const mxnet::Common& s, V weight, V grad) {
+  return weight + descent(s, weight, grad);
+}
+
+HWY_INLINE Vectors<2> sgd_momentum(const mxnet::SgdMomentum& s, V weight, V grad, V moment) {
+  moment = hn::MulAdd(splat(s.momentum), moment, descent(s, weight, grad));
+  return {weight + moment, moment};
+}
+
+HWY_INLINE V master_sgd(const mxnet::Common& s, V grad, V weight) { return sgd(s, weight, grad); }
+
+HWY_INLINE Vectors<2> master_sgd_momentum(const mxnet::SgdMomentum& s, V grad, V moment, V weight) {
+  const Vectors<2> result = sgd_momentum(s, weight, grad, moment);
+  return {result.of[1], result.of[0]};
+}
+
+HWY_INLINE Vectors<3> mxnet_adam(const mxnet::Adam& s, V weight, V grad, V mean, V var) {
+  grad = prepared_with_decay(s, weight, grad);
+  mean = moving_average(s.beta1, mean, grad);
+  var = moving_average(s.beta2, var, grad * grad);
+  return {weight - splat(s.rate) * mean / (hn::Sqrt(var) + splat(s.epsilon)), mean, var};
+}
+
+HWY_INLINE Vectors<2> mxnet_rms_prop(const mxnet::RmsProp& s, V weight, V grad, V n) {
+  grad = prepared_with_decay(s, weight, grad);
+  n = moving_average(s.gamma1, n, grad * grad);
+  return {clipped(weight - splat(s.rate) * grad / hn::Sqrt(n + splat(s.epsilon)), s.clip_weights),
+          n};
+}
+
+HWY_INLINE Vectors<4> centred_rms_prop(const mxnet::CentredRmsProp& s, V weight, V grad, V n,
+                                       V mean, V delta) {
+  grad = prepared_with_decay(s, weight, grad);
+  n = moving_average(s.gamma1, n, grad * grad);
+  mean = moving_average(s.gamma1, mean, grad);
+  const V deviation = hn::Sqrt(hn::NegMulAdd(mean, mean, n) + splat(s.epsilon));
+  delta = splat(s.gamma2) * delta - splat(s.rate) * grad / deviation;
+  return {clipped(weight + delta, s.clip_weights), n, mean, delta};
+}
+
+HWY_INLINE Vectors<3> mxnet_ftrl(const mxnet::Ftrl& s, V weight, V grad, V z, V n) {
+  return follow_leader({s.rate, s.beta, s.lamda1, s.wd}, weight, prepared(s, grad), z, n);
+}
+
+HWY_INLINE Vectors<4> ftml(const mxnet::Ftml& s, V weight, V grad, V d, V v, V z) {
+  grad = prepared_with_decay(s, weight, grad);
+  v = moving_average(s.beta2, v, grad * grad);
+  const V next_d =
+      splat(s.correction1 / s.rate) * (hn::Sqrt(v / splat(s.correction2)) + splat(s.epsilon));
+  z = hn::NegMulAdd(hn::NegMulAdd(splat(s.beta1), d, next_d), weight,
+                    moving_average(s.beta1, z, grad));
+  return {hn::Neg(z) / next_d, next_d, v, z};
 }
 
 const UpdateLoops& table() {
@@ -96,6 +189,15 @@ const UpdateLoops& table() {
       .rms_prop = kMap<rms_prop>,
       .adadelta = kMap<adadelta>,
       .ftrl = ftrl,
+      .sgd = kMap<sgd>,
+      .sgd_momentum = kMap<sgd_momentum>,
+      .mxnet_adam = kMap<mxnet_adam>,
+      .mxnet_rms_prop = kMap<mxnet_rms_prop>,
+      .centred_rms_prop = kMap<centred_rms_prop>,
+      .mxnet_ftrl = kMap<mxnet_ftrl>,
+      .ftml = kMap<ftml>,
+      .master_sgd = kMap<master_sgd>,
+      .master_sgd_momentum = kMap<master_sgd_momentum>,
   };
   return kLoops;
 }

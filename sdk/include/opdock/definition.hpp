@@ -199,13 +199,14 @@ inline constexpr DTypes kIndex = kInt32 | kInt64;
 
 class KernelEntry {
  public:
-  KernelEntry(const opd_kernel& kernel, std::initializer_list<DTypes> dtypes)
-      : kernel_(kernel), dtypes_(dtypes) {}
+  KernelEntry(const opd_kernel& kernel, std::vector<DTypes> dtypes)
+      : kernel_(kernel), dtypes_(std::move(dtypes)) {}
 
   KernelEntry& device(const char* device) { return kernel_.device = device, *this; }
   KernelEntry& engine(const char* engine) { return kernel_.engine = engine, *this; }
   KernelEntry& priority(int priority) { return kernel_.priority = priority, *this; }
   KernelEntry& sparse() { return kernel_.dispatch = OPD_DISPATCH_SPARSE, *this; }
+  KernelEntry& dense_and_sparse() { return serves_both_ = true, *this; }
   KernelEntry& capturable() { return kernel_.flags |= OPD_KERNEL_CAPTURABLE, *this; }
   KernelEntry& skips_unread_outputs() {
     return kernel_.flags |= OPD_KERNEL_SKIPS_UNREAD_OUTPUTS, *this;
@@ -222,11 +223,14 @@ class KernelEntry {
     kernel.dtypes = lists.data();
     kernel.dtype_list_count = static_cast<int32_t>(lists.size());
     check(registrar->add_kernel(registrar->host, &kernel));
+    kernel.dispatch = OPD_DISPATCH_SPARSE;
+    if (serves_both_) check(registrar->add_kernel(registrar->host, &kernel));
   }
 
  private:
   opd_kernel kernel_;
   std::vector<DTypes> dtypes_;
+  bool serves_both_ = false;
 };
 
 }  // namespace opdock

@@ -8,17 +8,26 @@
 
 namespace opdock {
 
+// Caffe2 has weight decay only in Adagrad. Its other optimizers gain it here under MXNet's name, as
+// adding it to a row_sparse gradient beforehand would make that dense.
+inline void declare_wd(Definition& definition) {
+  definition.attribute("wd", 0.0,
+                       "Weight decay: this times the parameter is added to the gradient.");
+}
+inline float wd_of(const Node& node) { return node.has("wd") ? node.real("wd") : 0; }
+
 struct MomentumSettings {
   float rate = 0;
   float momentum;
   bool nesterov;
+  float wd;
 
   static void declare(Definition& definition) {
     definition.attribute("momentum", 0.0, "The share of the last step that is kept.")
         .attribute("nesterov", 0, "Use Nesterov's form of the step.");
   }
   explicit MomentumSettings(const Node& node)
-      : momentum(node.real("momentum")), nesterov(node.flag("nesterov")) {}
+      : momentum(node.real("momentum")), nesterov(node.flag("nesterov")), wd(wd_of(node)) {}
 };
 
 struct AdagradSettings {
@@ -44,6 +53,7 @@ struct AdamSettings {
   float beta1;
   float beta2;
   float epsilon;
+  float wd;
 
   static void declare(Definition& definition) {
     definition.attribute("beta1", 0.9, "The decay of the first moment.")
@@ -51,7 +61,10 @@ struct AdamSettings {
         .attribute("epsilon", 1e-5, "Added to the root of the uncorrected second moment.");
   }
   explicit AdamSettings(const Node& node)
-      : beta1(node.real("beta1")), beta2(node.real("beta2")), epsilon(node.real("epsilon")) {}
+      : beta1(node.real("beta1")),
+        beta2(node.real("beta2")),
+        epsilon(node.real("epsilon")),
+        wd(wd_of(node)) {}
 
   // `iteration` counts from 0.
   void set_iteration(int64_t iteration) {
@@ -80,13 +93,14 @@ struct AdadeltaSettings {
   float rate = 0;
   float decay;
   float epsilon;
+  float wd;
 
   static void declare(Definition& definition) {
     definition.attribute("decay", 0.95, "The decay of both mean squares.")
         .attribute("epsilon", 1e-5, "Added inside the roots.");
   }
   explicit AdadeltaSettings(const Node& node)
-      : decay(node.real("decay")), epsilon(node.real("epsilon")) {}
+      : decay(node.real("decay")), epsilon(node.real("epsilon")), wd(wd_of(node)) {}
 };
 
 struct FtrlSettings {
@@ -94,6 +108,7 @@ struct FtrlSettings {
   float beta;
   float lambda1;
   float lambda2;
+  float wd;
 
   static void declare(Definition& definition) {
     definition.attribute("alpha", 0.005, "The rate, unless it is an input.")
@@ -105,7 +120,8 @@ struct FtrlSettings {
       : rate(node.real("alpha")),
         beta(node.real("beta")),
         lambda1(node.real("lambda1")),
-        lambda2(node.real("lambda2")) {}
+        lambda2(node.real("lambda2")),
+        wd(wd_of(node)) {}
 };
 
 }  // namespace opdock

@@ -22,7 +22,7 @@ class Registry {
   // A kernel with state: constructed from a KernelSetup, then `run(const RunContext&)`. `dtypes`
   // has a set for each input; the last one serves the remaining inputs too.
   template <class Kernel>
-  KernelEntry& kernel(const char* type, std::initializer_list<DTypes> dtypes) {
+  KernelEntry& kernel(const char* type, const std::vector<DTypes>& dtypes) {
     auto kernel = detail::sized<opd_kernel>();
     kernel.create = [](void*, const opd_kernel_setup* setup, void** instance) {
       return guarded(setup, [&] { *instance = new Kernel(KernelSetup(setup)); });
@@ -36,7 +36,7 @@ class Registry {
 
   // A kernel that needs no attributes.
   template <void (*Run)(const RunContext&)>
-  KernelEntry& kernel(const char* type, std::initializer_list<DTypes> dtypes) {
+  KernelEntry& kernel(const char* type, const std::vector<DTypes>& dtypes) {
     auto kernel = detail::sized<opd_kernel>();
     kernel.run = [](void*, void*, const opd_run_context* context) {
       return guarded(context, [&] { Run(RunContext(context)); });
@@ -95,7 +95,7 @@ class Registry {
 
  private:
   [[gnu::noinline]] KernelEntry& add(opd_kernel& kernel, const char* type,
-                                     std::initializer_list<DTypes> dtypes) {
+                                     const std::vector<DTypes>& dtypes) {
     kernel.type = type;
     return kernels_.emplace_back(kernel, dtypes);
   }

@@ -10,7 +10,9 @@ namespace {
 struct ConvCase {
   int64_t n, c, h, w, m, kernel, stride, pad, dilation, group;
 
-  int64_t steps(int64_t size) const { return (size + 2 * pad - dilation * (kernel - 1) - 1) / stride + 1; }
+  int64_t steps(int64_t size) const {
+    return (size + 2 * pad - dilation * (kernel - 1) - 1) / stride + 1;
+  }
 
   // Calls visit(x, w, y) with the offsets of every product's operands and result.
   template <class Visit>
@@ -32,8 +34,9 @@ struct ConvCase {
 
 // Runs an operator with channels last, between blobs with channels first.
 std::string channels_last(const std::string& call, const std::string& attributes) {
-  return concat(R"(xt = Transpose(x) {"axes": [0, 2, 3, 1]}; wt = Transpose(w) {"axes": [0, 2, 3, 1]}; )", call,
-                R"( {"order": "NHWC", )", attributes, R"(}; y = Transpose(yt) {"axes": [0, 3, 1, 2]})");
+  return concat(
+      R"(xt = Transpose(x) {"axes": [0, 2, 3, 1]}; wt = Transpose(w) {"axes": [0, 2, 3, 1]}; )",
+      call, R"( {"order": "NHWC", )", attributes, R"(}; y = Transpose(yt) {"axes": [0, 3, 1, 2]})");
 }
 
 }  // namespace
@@ -41,7 +44,8 @@ std::string channels_last(const std::string& call, const std::string& attributes
 TEST_SUITE_BEGIN("kernels");
 
 TEST_CASE_FIXTURE(Bench, "matrix products") {
-  const std::array<int64_t, 3> sizes[] = {{1, 70, 600}, {7, 129, 17}, {8, 64, 513}, {101, 300, 45}, {200, 10, 1030}, {3, 5, 0}};
+  const std::array<int64_t, 3> sizes[] = {{1, 70, 600},   {7, 129, 17},    {8, 64, 513},
+                                          {101, 300, 45}, {200, 10, 1030}, {3, 5, 0}};
   for (const auto& size : sizes) {
     const int64_t m = size[0];
     const int64_t n = size[1];
@@ -54,10 +58,13 @@ TEST_CASE_FIXTURE(Bench, "matrix products") {
       Floats expected(m * n);
       for (int64_t i = 0; i < m * n; ++i) {
         double sum = 0;
-        for (int64_t j = 0; j < k; ++j) sum += a[trans_a ? j * m + i / n : i / n * k + j] * b[trans_b ? i % n * k + j : j * n + i % n];
+        for (int64_t j = 0; j < k; ++j)
+          sum += a[trans_a ? j * m + i / n : i / n * k + j] *
+                 b[trans_b ? i % n * k + j : j * n + i % n];
         expected[i] = static_cast<float>(sum);
       }
-      const std::string text = concat(R"(y = MatMul(a b) {"trans_a": )", form % 2, R"(, "trans_b": )", form / 2, "}");
+      const std::string text =
+          concat(R"(y = MatMul(a b) {"trans_a": )", form % 2, R"(, "trans_b": )", form / 2, "}");
       check_near(compute(text, "y"), expected, 1e-4);
       workspace.freeze_all();
       check_near(compute(text, "y"), expected, 1e-4);
@@ -66,8 +73,9 @@ TEST_CASE_FIXTURE(Bench, "matrix products") {
 }
 
 TEST_CASE_FIXTURE(Bench, "convolutions and their gradients, in both orders") {
-  const ConvCase cases[] = {{3, 5, 19, 17, 20, 3, 1, 1, 1, 1}, {1, 70, 6, 5, 140, 3, 1, 1, 1, 1}, {9, 3, 23, 20, 8, 5, 2, 2, 1, 1},
-                            {2, 12, 9, 9, 18, 3, 1, 3, 2, 3},  {2, 33, 8, 9, 17, 1, 1, 0, 1, 1},  {2, 4, 7, 7, 4, 2, 1, 3, 1, 4},
+  const ConvCase cases[] = {{3, 5, 19, 17, 20, 3, 1, 1, 1, 1}, {1, 70, 6, 5, 140, 3, 1, 1, 1, 1},
+                            {9, 3, 23, 20, 8, 5, 2, 2, 1, 1},  {2, 12, 9, 9, 18, 3, 1, 3, 2, 3},
+                            {2, 33, 8, 9, 17, 1, 1, 0, 1, 1},  {2, 4, 7, 7, 4, 2, 1, 3, 1, 4},
                             {1, 140, 5, 5, 130, 3, 2, 0, 1, 1}};
   for (const ConvCase& c : cases) {
     const Floats x = feed_random("x", {c.n, c.c, c.h, c.w});
@@ -88,8 +96,11 @@ TEST_CASE_FIXTURE(Bench, "convolutions and their gradients, in both orders") {
       dx[xi] += dy[yi] * w[wi];
       dw[wi] += dy[yi] * x[xi];
     });
-    const std::string attributes = concat(R"("stride": )", c.stride, R"(, "pad": )", c.pad, R"(, "dilation": )", c.dilation, R"(, "group": )", c.group);
-    for (const std::string& text : {"y = Conv(x w b) {" + attributes + "}", channels_last("yt = Conv(xt wt b)", attributes)}) {
+    const std::string attributes =
+        concat(R"("stride": )", c.stride, R"(, "pad": )", c.pad, R"(, "dilation": )", c.dilation,
+               R"(, "group": )", c.group);
+    for (const std::string& text : {"y = Conv(x w b) {" + attributes + "}",
+                                    channels_last("yt = Conv(xt wt b)", attributes)}) {
       CAPTURE(text);
       check_near(compute(text, "y"), y, 1e-4);
       const auto result = gradients(text + "; loss = Mul(y dy)", "loss", {"x", "w", "b"});
@@ -100,21 +111,28 @@ TEST_CASE_FIXTURE(Bench, "convolutions and their gradients, in both orders") {
   }
 }
 
-TEST_CASE_FIXTURE(Bench, "pooling and batch normalization agree between the orders, which share little code") {
+TEST_CASE_FIXTURE(
+    Bench, "pooling and batch normalization agree between the orders, which share little code") {
   feed_random("w", {1, 1, 1, 1});
-  for (const Shape& shape : {Shape{9, 20, 14, 14}, Shape{2, 3, 6, 70}, Shape{5, 7, 2, 2}, Shape{1, 2, 4, 32}}) {
+  for (const Shape& shape :
+       {Shape{9, 20, 14, 14}, Shape{2, 3, 6, 70}, Shape{5, 7, 2, 2}, Shape{1, 2, 4, 32}}) {
     feed_random("x", shape);
     feed_random("scale", {shape[1]}, 0.5, 1);
     for (const char* name : {"bias", "mean", "var"}) feed_random(name, {shape[1]});
-    const std::array<const char*, 4> forms[] = {{"", "MaxPool", "", R"("kernel": 2, "stride": 2)"},
-                                                {"", "AveragePool", "", R"("kernel": 3, "stride": 2, "pad": 1)"},
-                                                {"mean var m s", "SpatialBN", "scale bias mean var", R"("epsilon": 0.01)"}};
+    const std::array<const char*, 4> forms[] = {
+        {"", "MaxPool", "", R"("kernel": 2, "stride": 2)"},
+        {"", "AveragePool", "", R"("kernel": 3, "stride": 2, "pad": 1)"},
+        {"mean var m s", "SpatialBN", "scale bias mean var", R"("epsilon": 0.01)"}};
     for (const auto& form : forms) {
-      const std::string first = concat("y ", form[0], " = ", form[1], "(x ", form[2], ") {", form[3], "}; loss = Exp(y)");
-      const std::string last = channels_last(concat("yt ", form[0], " = ", form[1], "(xt ", form[2], ")"), form[3]) + "; loss = Exp(y)";
+      const std::string first =
+          concat("y ", form[0], " = ", form[1], "(x ", form[2], ") {", form[3], "}; loss = Exp(y)");
+      const std::string last =
+          channels_last(concat("yt ", form[0], " = ", form[1], "(xt ", form[2], ")"), form[3]) +
+          "; loss = Exp(y)";
       CAPTURE(first);
       check_near(compute(first, "y"), compute(last, "y"));
-      check_near(gradients(first, "loss", {"x"}).at("x"), gradients(last, "loss", {"x"}).at("x"), 1e-4);
+      check_near(gradients(first, "loss", {"x"}).at("x"), gradients(last, "loss", {"x"}).at("x"),
+                 1e-4);
     }
   }
 }
@@ -123,12 +141,14 @@ TEST_CASE_FIXTURE(Bench, "batch normalization stays accurate far from zero") {
   feed("x", {4, 1}, Floats{10'000.5F, 9'999.5F, 10'000.5F, 9'999.5F});
   for (const char* name : {"scale", "var"}) feed(name, {1});
   for (const char* name : {"bias", "mean"}) feed(name, {0});
-  check_near(compute(R"(y mean var m s = SpatialBN(x scale bias mean var) {"epsilon": 0})", "y"), {1, -1, 1, -1});
+  check_near(compute(R"(y mean var m s = SpatialBN(x scale bias mean var) {"epsilon": 0})", "y"),
+             {1, -1, 1, -1});
 }
 
 TEST_CASE_FIXTURE(Bench, "long sums do not drift, along either axis") {
   const char* fill = R"(x = ConstantFill() {"shape": [1000000, 3], "value": 0.1}; )";
-  check_near(compute(concat(fill, R"(y = ReduceMean(x) {"axes": [0]})"), "y"), Floats(3, 0.1F), 1e-6);
+  check_near(compute(concat(fill, R"(y = ReduceMean(x) {"axes": [0]})"), "y"), Floats(3, 0.1F),
+             1e-6);
   check_near(compute(concat(fill, "y = ReduceMean(x)"), "y"), {0.1F}, 2e-6);
   check_near(compute(concat(fill, "y = AveragedLoss(x)"), "y"), {0.1F}, 2e-6);
 }
@@ -145,7 +165,9 @@ TEST_CASE_FIXTURE(Bench, "segment sums, with few segments and with many") {
       for (int64_t i = 0; i < width; ++i) expected[ids[row] * width + i] += x[row * width + i];
     }
     feed("ids", {rows}, ids);
-    check_near(compute(concat(R"(y = UnsortedSegmentSum(x ids) {"num_segments": )", segments, "}"), "y"), expected, 1e-4);
+    check_near(
+        compute(concat(R"(y = UnsortedSegmentSum(x ids) {"num_segments": )", segments, "}"), "y"),
+        expected, 1e-4);
   }
 }
 
@@ -153,7 +175,8 @@ TEST_CASE_FIXTURE(Bench, "slices of several axes, and gradients that Caffe2 lack
   feed("x", {2, 3, 2}, Floats{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
   CHECK(compute(R"(y = Slice(x) {"starts": [1, 1, 1], "ends": [2, -1, 2]})", "y") == Floats{9, 11});
   feed("b", {2, 1}, Floats{1, 2});
-  CHECK(gradients(R"(y = BatchMatMul(x b) {"broadcast": 1})", "y", {"b"}).at("b") == Floats{30, 36});
+  CHECK(gradients(R"(y = BatchMatMul(x b) {"broadcast": 1})", "y", {"b"}).at("b") ==
+        Floats{30, 36});
   CHECK(gradients(R"(y = MatMul(x b) {"axis_a": 2})", "y", {"b"}).at("b") == Floats{30, 36});
   CHECK(gradients("y = SumSqrElements(b)", "y", {"b"}).at("b") == Floats{2, 4});
 }

@@ -9,7 +9,8 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 std::string zero_logits(int64_t rows, int64_t classes) {
-  return concat(R"(x = ConstantFill() {"shape": [)", rows, ",", classes, R"(]}; label = ConstantFill() {"dtype": 2, "shape": [)", rows,
+  return concat(R"(x = ConstantFill() {"shape": [)", rows, ",", classes,
+                R"(]}; label = ConstantFill() {"dtype": 2, "shape": [)", rows,
                 "]}; p loss = SoftmaxWithLoss(x label)");
 }
 
@@ -29,11 +30,13 @@ TEST_CASE_FIXTURE(Bench, "a row of weight 0 counts for nothing, even if its logi
   CHECK(get("loss") == Floats{0});
 }
 
-TEST_CASE_FIXTURE(Bench, "so does a pixel of weight 0, and the scale applies to loss and gradient alike") {
+TEST_CASE_FIXTURE(Bench,
+                  "so does a pixel of weight 0, and the scale applies to loss and gradient alike") {
   feed("x", {1, 2, 1, 2}, Floats{0, -kInfinity, 0, -kInfinity});
   feed<int32_t>("label", {1, 1, 2}, {1, 0});
   feed("w", {1, 1, 2}, Floats{1, 0});
-  CHECK(gradients(R"(p loss = SpatialSoftmaxWithLoss(x label w) {"scale": 2})", "loss", {"x"}).at("x") == Floats{1, 0, -1, 0});
+  CHECK(gradients(R"(p loss = SpatialSoftmaxWithLoss(x label w) {"scale": 2})", "loss", {"x"})
+            .at("x") == Floats{1, 0, -1, 0});
   check_near(get("loss"), {2 * 0.693147F}, 1e-6);
 }
 
@@ -46,17 +49,24 @@ TEST_CASE_FIXTURE(Bench, "a label or a segment id out of range is an error that 
   CHECK_REFUSED(run("p y = SoftmaxWithLoss(x ids)", {"y"}), label);
   CHECK_REFUSED(run("y = LabelCrossEntropy(x ids)", {"y"}), label);
   CHECK_REFUSED(run("y = Accuracy(x ids)", {"y"}), label);
-  CHECK_REFUSED(run("p y = SpatialSoftmaxWithLoss(image pixels)", {"y"}), "the label -7 at position 1");
-  CHECK_REFUSED(run(R"(y = UnsortedSegmentSum(x ids) {"num_segments": 5})", {"y"}), "the segment id 41 at position 2");
-  CHECK_REFUSED(run("y = UnsortedSegmentMeanGradient(x ids)", {"y"}), "the segment id 41 at position 2");
+  CHECK_REFUSED(run("p y = SpatialSoftmaxWithLoss(image pixels)", {"y"}),
+                "the label -7 at position 1");
+  CHECK_REFUSED(run(R"(y = UnsortedSegmentSum(x ids) {"num_segments": 5})", {"y"}),
+                "the segment id 41 at position 2");
+  CHECK_REFUSED(run("y = UnsortedSegmentMeanGradient(x ids)", {"y"}),
+                "the segment id 41 at position 2");
 }
 
 TEST_CASE_FIXTURE(Bench, "the spatial loss is the plain loss of the pixels, over several blocks") {
   feed_random("x", {2, 5, 30, 21}, -4, 4);
-  host::run_init_net(host, workspace, net(R"(label = UniformIntFill() {"shape": [2, 30, 21], "max": 4})"));
-  const Floats spatial = gradients(R"(p loss = SpatialSoftmaxWithLoss(x label) {"scale": 1000})", "loss", {"x"}).at("x");
+  host::run_init_net(host, workspace,
+                     net(R"(label = UniformIntFill() {"shape": [2, 30, 21], "max": 4})"));
+  const Floats spatial =
+      gradients(R"(p loss = SpatialSoftmaxWithLoss(x label) {"scale": 1000})", "loss", {"x"})
+          .at("x");
   const Floats loss = get("loss");
-  const char* plain = R"(t = Transpose(x) {"axes": [0, 2, 3, 1]}; p loss = SoftmaxWithLoss(t label) {"axis": 3, "scale": 1000})";
+  const char* plain =
+      R"(t = Transpose(x) {"axes": [0, 2, 3, 1]}; p loss = SoftmaxWithLoss(t label) {"axis": 3, "scale": 1000})";
   check_near(spatial, gradients(plain, "loss", {"x"}).at("x"));
   check_near(loss, get("loss"));
 }

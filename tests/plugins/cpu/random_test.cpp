@@ -39,7 +39,8 @@ TEST_CASE("random numbers do not depend on the number of threads") {
   CHECK(Bench({.threads = 1}).compute(text, "y") == Bench({.threads = 3}).compute(text, "y"));
 }
 
-TEST_CASE_FIXTURE(Bench, "Dropout drops its ratio, scales the rest, and its gradient uses the same mask") {
+TEST_CASE_FIXTURE(Bench,
+                  "Dropout drops its ratio, scales the rest, and its gradient uses the same mask") {
   feed("x", Floats(100'000, 1));
   const Floats gradient = gradients(R"(y mask = Dropout(x) {"ratio": 0.75})", "y", {"x"}).at("x");
   const Floats y = get("y");
@@ -49,7 +50,9 @@ TEST_CASE_FIXTURE(Bench, "Dropout drops its ratio, scales the rest, and its grad
 }
 
 TEST_CASE_FIXTURE(Bench, "AtomicIter counts, and wants a mutex") {
-  host::run_init_net(host, workspace, net(R"(lock = CreateMutex(); n = ConstantFill() {"shape": [1], "value": 40})"));
+  host::run_init_net(
+      host, workspace,
+      net(R"(lock = CreateMutex(); n = ConstantFill() {"shape": [1], "value": 40})"));
   run("n = AtomicIter(lock n)", {}).run();
   CHECK(workspace.get("n").elements<int64_t>()[0] == 42);
   CHECK_REFUSED(run("n = AtomicIter(n n)", {}), "expected a Mutex");

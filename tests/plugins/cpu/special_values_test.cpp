@@ -21,8 +21,10 @@ bool is_as(float actual, double exact) {
 
 TEST_SUITE_BEGIN("kernels");
 
-TEST_CASE_FIXTURE(Bench, "functions follow the C library everywhere, in whole vectors and in tails") {
-  const Floats special{kNan, kInfinity, -kInfinity, 200, -200, 0, -0.0F, 88.7F, 88.8F, -87.5F, -100, 1e-20F, 1e-40F, 3e38F, -3e38F};
+TEST_CASE_FIXTURE(Bench,
+                  "functions follow the C library everywhere, in whole vectors and in tails") {
+  const Floats special{kNan,  kInfinity, -kInfinity, 200,    -200,   0,     -0.0F, 88.7F,
+                       88.8F, -87.5F,    -100,       1e-20F, 1e-40F, 3e38F, -3e38F};
   Floats x = special;
   for (const float bound : {1.0F, 10.0F, 80.0F}) {
     for (const float value : random_floats(1000, 1, -bound, bound)) x.push_back(value);
@@ -31,9 +33,12 @@ TEST_CASE_FIXTURE(Bench, "functions follow the C library everywhere, in whole ve
   x.insert(x.end(), special.begin(), special.end());
   feed("x", x);
   const std::pair<const char*, double (*)(double)> functions[] = {
-      {"Exp", [](double v) { return std::exp(v); }},   {"Sigmoid", [](double v) { return 1 / (1 + std::exp(-v)); }},
-      {"Tanh", [](double v) { return std::tanh(v); }}, {"Log", [](double v) { return std::log(v); }},
-      {"Sqrt", [](double v) { return std::sqrt(v); }}, {"Relu", [](double v) { return v < 0 ? 0 : v; }},
+      {"Exp", [](double v) { return std::exp(v); }},
+      {"Sigmoid", [](double v) { return 1 / (1 + std::exp(-v)); }},
+      {"Tanh", [](double v) { return std::tanh(v); }},
+      {"Log", [](double v) { return std::log(v); }},
+      {"Sqrt", [](double v) { return std::sqrt(v); }},
+      {"Relu", [](double v) { return v < 0 ? 0 : v; }},
       {"Elu", [](double v) { return v < 0 ? std::expm1(v) : v; }}};
   for (const auto& function : functions) {
     const Floats y = compute(concat("y = ", function.first, "(x)"), "y");
@@ -52,9 +57,11 @@ TEST_CASE_FIXTURE(Bench, "Softmax treats special values as exp(x - max) / sum do
         feed("x", {1, width}, x);
         const Floats y = compute("y = Softmax(x)", "y");
         const double peak = std::fmax(value, 0);
-        const double sum = std::exp(value - peak) + static_cast<double>(width - 1) * std::exp(-peak);
+        const double sum =
+            std::exp(value - peak) + static_cast<double>(width - 1) * std::exp(-peak);
         int64_t right = 0;
-        for (int64_t i = 0; i < width; ++i) right += is_as(y[i], std::exp(x[i] - peak) / sum) ? 1 : 0;
+        for (int64_t i = 0; i < width; ++i)
+          right += is_as(y[i], std::exp(x[i] - peak) / sum) ? 1 : 0;
         CHECK_MESSAGE(right == width, value, " at ", place, " of ", width);
       }
     }
@@ -66,9 +73,12 @@ TEST_CASE_FIXTURE(Bench, "a NaN is never lost in a maximum") {
     Floats x(72, 1);
     x[place] = kNan;
     feed("x", {1, 1, 2, 36}, x);
-    for (const char* text : {"y = ReduceMax(x)", R"(y = ReduceMax(x) {"axes": [2]})", R"(y = MaxPool(x) {"kernel": 2, "stride": 2})",
-                             R"(y = MaxPool(x) {"kernel": 2})", "one = ConstantFill(x); y = Max(one x one)"}) {
-      CHECK_MESSAGE(std::ranges::any_of(compute(text, "y"), [](float v) { return std::isnan(v); }), std::string(text));
+    for (const char* text :
+         {"y = ReduceMax(x)", R"(y = ReduceMax(x) {"axes": [2]})",
+          R"(y = MaxPool(x) {"kernel": 2, "stride": 2})", R"(y = MaxPool(x) {"kernel": 2})",
+          "one = ConstantFill(x); y = Max(one x one)"}) {
+      CHECK_MESSAGE(std::ranges::any_of(compute(text, "y"), [](float v) { return std::isnan(v); }),
+                    std::string(text));
     }
   }
 }

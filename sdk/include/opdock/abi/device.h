@@ -27,8 +27,9 @@ typedef struct opd_device_properties {
   uint32_t flags;
 } opd_device_properties;
 
-#define OPD_HOST_MEMORY (-1) /* in place of an index: the handle is a pointer to the CPU's memory \
-                              */
+#define OPD_HOST_MEMORY                                                     \
+  (-1) /* in place of an index: the handle is a pointer to the CPU's memory \
+        */
 
 typedef struct opd_copy {
   uint64_t struct_size;

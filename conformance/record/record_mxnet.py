@@ -1,0 +1,201 @@
+#!/usr/bin/env python3
+"""Records cases from MXNet 1.9.1 into OUT/mxnet/<Op>.jsonl, and checks the formula cases there."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any, Iterator
+
+import encode
+import mxnet as mx
+import numpy as np
+from common import DEFAULT, TIGHT, Args, Array, Case, Csr, Draw, RowSparse, Tolerance
+from families import storage
+
+VERSION = "1.9.1"
+HALF = Tolerance(1e-3, 2e-6)  # a float16 weight may round the other way
+
+# Each optimizer's state, and its own settings as ranges to draw from.
+BETAS = {"beta1": (0.5, 0.85), "beta2": (0.9, 0.99), "epsilon": (0.01, 0.1)}
+RMS = {"gamma1": (0.5, 0.9), "epsilon": (0.01, 0.1), "clip_weights": (1.0, 2.0)}
+OPTIMIZERS: dict[str, tuple[str, dict[str, tuple[float, float]]]] = {
+    "sgd_update": ("", {}),
+    "sgd_mom_update": ("mom", {"momentum": (0.5, 0.95)}),
+    "mp_sgd_update": ("weight32", {}),
+    "mp_sgd_mom_update": ("mom weight32", {"momentum": (0.5, 0.95)}),
+    "adam_update": ("mean var", BETAS),
+    "rmsprop_update": ("n", RMS),
+    "rmspropalex_update": ("n g delta", {**RMS, "gamma2": (0.5, 0.85)}),
+    "ftrl_update": ("z n", {"lamda1": (0.2, 0.5), "beta": (0.2, 0.8)}),
+    "ftml_update": ("d v z", BETAS),
+}
+WITH_LAZY_UPDATE = ("sgd_update", "sgd_mom_update", "adam_update")
+
+
+def to_mxnet(value: Any) -> Any:
+    if isinstance(value, RowSparse):
+        if not len(value.indices):
+            return mx.nd.sparse.zeros("row_sparse", value.shape)
+        return mx.nd.sparse.row_sparse_array((value.rows, value.indices), shape=value.shape)
+    if isinstance(value, Csr):
+        return mx.nd.sparse.csr_matrix((value.data, value.indices, value.indptr), value.shape)
+    return mx.nd.array(value, dtype=value.dtype)
+
+
+def from_mxnet(array: Any) -> Any:
+    if array.stype == "row_sparse":
+        return RowSparse(array.shape, array.indices.asnumpy(), array.data.asnumpy())
+    if array.stype == "csr":
+        parts = (array.indptr, array.indices, array.data)
+        return Csr(array.shape, *(part.asnumpy() for part in parts))
+    return array.asnumpy()
+
+
+def update(name: str, case: Case) -> dict[str, Any]:
+    arrays = {key: to_mxnet(value) for key, value in case.inputs.items()}
+    getattr(mx.nd, name)(*arrays.values(), out=arrays["weight"], **case.args)
+    return {key: from_mxnet(array) for key, array in arrays.items() if key != "grad"}
+
+
+def update_cases(r: Draw, name: str) -> Iterator[Case]:
+    state, ranges = OPTIMIZERS[name]
+
+    def inputs(*shape: int) -> dict[str, Any]:
+        values = {"weight": r.normal(*shape), "grad": r.nonzero(*shape, low=0.2)}
+        for key in state.split():
+            is_square = key in ("var", "n", "v", "d")
+            values[key] = r.uniform(0.8, 2, *shape) if is_square else r.uniform(-0.5, 0.5, *shape)
+        if "weight32" in values:
+            values["weight"] = values["weight32"].astype(np.float16)
+            values["grad"] = values["grad"].astype(np.float16)
+        return values
+
+    def needed() -> Args:
+        return {"lr": r.number(0.1, 0.5), **({"t": r.size()} if name == "ftml_update" else {})}
+
+    def tuned() -> Args:
+        clip = "clip_grad" if name == "ftml_update" else "clip_gradient"
+        common = {"wd": (0.05, 0.3), "rescale_grad": (0.4, 0.9), clip: (0.6, 1.2)}
+        return {**needed(), **{key: r.number(*span) for key, span in {**common, **ranges}.items()}}
+
+    def with_sparse(keys: str) -> dict[str, Any]:
+        rows = r.size(4, 6)
+        values = inputs(rows, 17)
+        for key in ["grad", *keys.split()]:
+            stored = np.array(sorted(storage.some_rows(r, rows)) if key == "grad" else range(rows))
+            values[key] = RowSparse((rows, 17), stored, values[key][stored])
+        return values
+
+    yield Case("defaults", inputs(r.size(), 7), needed())
+    for shape in [(1,), (r.size(1, 3), 67), r.shape(3)]:
+        yield Case(f"rank{len(shape)}", inputs(*shape), tuned())
+    if name in (*WITH_LAZY_UPDATE, "ftrl_update"):
+        yield Case("sparse_lazy", with_sparse(f"weight {state}"), tuned())
+    if name in WITH_LAZY_UPDATE:
+        yield Case("dense_weight_lazy", with_sparse(""), tuned())
+        yield Case("dense_weight_standard", with_sparse(""), {**tuned(), "lazy_update": 0})
+
+
+def holey(r: Draw, rows: int, columns: int) -> Array:
+    """A matrix of mostly zeros, with an empty row and an empty column."""
+    matrix = r.nonzero(rows, columns) * (r.ints(0, 3, rows, columns) == 0) + np.float32(0)
+    matrix[1] = matrix[:, 1] = 0
+    matrix[0, 0] = 1
+    return matrix
+
+
+def stored_as(matrix: Array, stype: str) -> Any:
+    return from_mxnet(mx.nd.array(matrix).tostype(stype))
+
+
+def record(name: str, case: Case, outputs: Args, tolerance: Tolerance, **more: Any) -> str:
+    line = {
+        "name": f"{name}/{case.name}",
+        "source": f"mxnet-{VERSION}",
+        "op": {"type": name, "inputs": [*case.inputs], "outputs": [*outputs], "args": case.args},
+        "inputs": encode.tensors(case.inputs),
+        "outputs": encode.tensors(outputs),
+        **more,
+        **tolerance._asdict(),
+    }
+    return json.dumps(line, separators=(",", ":"), allow_nan=False) + "\n"
+
+
+def cast_lines(r: Draw) -> Iterator[str]:
+    for sparse in ("row_sparse", "csr"):
+        for source, target in (("default", sparse), (sparse, "default"), (sparse, sparse)):
+            x = stored_as(holey(r, r.size(4, 6), 7), source)
+            y = from_mxnet(mx.nd.cast_storage(to_mxnet(x), target))
+            case = Case(f"{source}_to_{target}", {"X": x}, {"stype": target})
+            yield record("cast_storage", case, {"Y": y}, Tolerance(0, 0))
+
+
+def dot_lines(r: Draw) -> Iterator[str]:
+    for stype in ("csr", "default"):
+        for transpose, width in ((0, 1), (0, 17), (0, 67), (1, 1), (1, 33)):
+            a = holey(r, r.size(4, 6), r.size(7, 9))
+            inputs = {"A": stored_as(a, stype), "B": r.normal(a.shape[1 - transpose], width)}
+            left, right = (to_mxnet(value) for value in inputs.values())
+            right.attach_grad()
+            with mx.autograd.record():
+                y = mx.nd.sparse.dot(left, right, transpose_a=bool(transpose))
+            seed = r.nonzero(*y.shape)
+            y.backward(mx.nd.array(seed))
+            gradient = {
+                "seeds": encode.tensors({"Y": seed}),
+                "expected": encode.tensors({"B": right.grad.asnumpy()}),
+            }
+            label = f"{stype}{'_transposed' * transpose}_width_{width}"
+            case = Case(label, inputs, {"transpose_a": transpose})
+            yield record("dot", case, {"Y": from_mxnet(y)}, DEFAULT, gradient=gradient)
+
+
+def check_formulas(seed: int) -> int:
+    """Returns how many of the formula cases MXNet computes otherwise."""
+    agreeing = differing = 0
+    for operator in storage.FAMILY.operators:
+        for case in operator.cases(seed):
+            if case.error:
+                continue
+            expected = operator.reference(*case.inputs.values(), **case.args)
+            pairs = zip(
+                update(operator.name, case).values(),
+                expected if isinstance(expected, tuple) else (expected,),
+            )
+            if all(np.allclose(storage.dense(a), storage.dense(b), *TIGHT) for a, b in pairs):
+                agreeing += 1
+            else:
+                differing += 1
+                print(f"DIFFERS {operator.name}/{case.name}", file=sys.stderr)
+    print(f"MXNet agrees with {agreeing} formula cases, and differs on {differing}")
+    return differing
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, required=True, help="decides all shapes and values")
+    parser.add_argument("--out", type=Path, required=True, help="directory to write into")
+    options = parser.parse_args()
+    if mx.__version__ != VERSION:
+        parser.error(f"needs mxnet {VERSION}, found {mx.__version__}")
+
+    files = {
+        "cast_storage": list(cast_lines(Draw(options.seed, "cast_storage"))),
+        "dot": list(dot_lines(Draw(options.seed, "dot"))),
+    }
+    for name in OPTIMIZERS:
+        tolerance = HALF if name.startswith("mp_") else Tolerance(2e-5, 5e-6)
+        cases = update_cases(Draw(options.seed, name), name)
+        files[name] = [record(name, case, update(name, case), tolerance) for case in cases]
+    (options.out / "mxnet").mkdir(parents=True, exist_ok=True)
+    for name, lines in files.items():
+        (options.out / "mxnet" / f"{name}.jsonl").write_text("".join(lines))
+    print(f"{sum(map(len, files.values()))} cases")
+    return 1 if check_formulas(options.seed) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,156 @@
+#include "compute/bags.hpp"
+
+#include <bit>
+#include <numeric>
+
+#include "compute/indices.hpp"
+#include "compute/parallel.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+// A stable radix sort of the positions by their indices.
+const int64_t* sorted_positions(const RunContext& c, const IndexList& indices, int64_t bound) {
+  constexpr int kMostDigitBits = 11;
+  const int64_t count = indices.count;
+  auto* positions = c.scratch<int64_t>(count);
+  std::iota(positions, positions + count, 0);
+  if (count < 128) {
+    std::sort(positions, positions + count, [&](int64_t a, int64_t b) {
+      return std::pair(indices[a], a) < std::pair(indices[b], b);
+    });
+    return positions;
+  }
+  const int bits = std::max(static_cast<int>(std::bit_width(static_cast<uint64_t>(bound - 1))), 1);
+  const auto digit_bits = static_cast<int>(ceil_div(bits, ceil_div(bits, kMostDigitBits)));
+  const int64_t mask = (int64_t{1} << digit_bits) - 1;
+  auto* other = c.scratch<int64_t>(count);
+  for (int shift = 0; shift < bits; shift += digit_bits) {
+    int64_t starts[(1 << kMostDigitBits) + 1];
+    std::fill_n(starts, mask + 2, 0);
+    for (int64_t i = 0; i < count; ++i) ++starts[(indices[i] >> shift & mask) + 1];
+    std::partial_sum(starts, starts + mask + 1, starts);
+    for (int64_t i = 0; i < count; ++i)
+      other[starts[indices[positions[i]] >> shift & mask]++] = positions[i];
+    std::swap(positions, other);
+  }
+  return positions;
+}
+
+}  // namespace
+
+Bags rows_of(const Tensor& dense) {
+  return {.table = dense.bytes(),
+          .is_half = dense.dtype() == DType::float16,
+          .width = dense.shape().count(1)};
+}
+
+Bags rows_of(const RunContext& c, const Tensor& table, const IndexList& indices) {
+  const bool is_dense = table.storage() == Storage::dense;
+  const Tensor stored = is_dense ? table : table.values();
+  Bags bags = rows_of(stored);
+  bags.indices = indices;
+  if (stored.dim(0) == table.dim(0)) return bags;
+
+  // Rows are missing. The ones looked up are copied out, with zeros for those.
+  const int64_t size = bags.width * size_of(table.dtype());
+  const std::span<const int64_t> present = table.indices().elements<int64_t>();
+  auto* copies = c.scratch<std::byte>(dim_product(indices.count, size));
+  for_each_row(c, indices.count, bags.width, [&](int64_t entry) {
+    const auto found = std::ranges::lower_bound(present, indices[entry]);
+    if (found != present.end() && *found == indices[entry]) {
+      std::copy_n(stored.bytes() + (found - present.begin()) * size, size, copies + entry * size);
+    } else {
+      std::fill_n(copies + entry * size, size, std::byte{0});
+    }
+  });
+  bags.table = copies;
+  bags.indices = {};
+  return bags;
+}
+
+const int64_t* offsets_from_lengths(const RunContext& c, const Tensor& lengths, int64_t entries) {
+  const IndexList list = index_list(lengths);
+  auto* offsets = c.scratch<int64_t>(list.count + 1);
+  offsets[0] = 0;
+  for (int64_t bag = 0; bag < list.count; ++bag) {
+    require(list[bag] >= 0, "the length ", list[bag], " at position ", bag, " is negative");
+    offsets[bag + 1] = dim_sum(offsets[bag], list[bag]);
+  }
+  require(offsets[list.count] == entries, "the lengths add up to ", offsets[list.count],
+          ", but there are ", entries, " entries");
+  return offsets;
+}
+
+void sum_bags(const RunContext& c, const Bags& bags, int64_t count, float* sums) {
+  if (count == 0) return;
+  const auto loop = segment_loops().sum_bags;
+  // Long pieces, as prefetching starts anew in each.
+  const int64_t grain =
+      4 * rows_per_piece((bags.start(count) / count + 1) * std::max<int64_t>(bags.width, 16));
+  c.parallel_for(count, grain, [&](int64_t begin, int64_t end) {
+    loop(bags, begin, end, sums + begin * bags.width);
+  });
+}
+
+Grouping group_indices(const RunContext& c, const IndexList& indices, int64_t bound) {
+  const int64_t* positions = sorted_positions(c, indices, bound);
+  auto* distinct = c.scratch<int64_t>(indices.count + 1);
+  auto* offsets = c.scratch<int64_t>(indices.count + 1);
+  int64_t count = 0;
+  int64_t previous = -1;
+  for (int64_t i = 0; i < indices.count; ++i) {
+    // Without a branch, which would be hard to predict.
+    const int64_t index = indices[positions[i]];
+    distinct[count] = index;
+    offsets[count] = i;
+    count += index != previous ? 1 : 0;
+    previous = index;
+  }
+  offsets[count] = indices.count;
+  return {count, distinct, offsets, positions};
+}
+
+Bags entry_gradients(const RunContext& c, const Bags& forward, int64_t bag_count, const Bags& dy) {
+  const int64_t entries = forward.start(bag_count);
+  auto* bag_of = c.scratch<int64_t>(entries);
+  float* shares = forward.is_mean ? c.scratch<float>(entries) : nullptr;
+  for (int64_t bag = 0; bag < bag_count; ++bag) {
+    const int64_t length = forward.start(bag + 1) - forward.start(bag);
+    std::fill_n(bag_of + forward.start(bag), length, bag);
+    if (shares != nullptr)
+      std::fill_n(shares + forward.start(bag), length,
+                  1 / static_cast<float>(std::max<int64_t>(length, 1)));
+  }
+  Bags gradients = dy;
+  gradients.indices = {bag_of, true, entries};
+  gradients.weights = forward.is_mean ? shares : forward.weights;
+  return gradients;
+}
+
+PendingRows merge_by_index(const RunContext& c, const Bags& entries, const IndexList& indices,
+                           int64_t bound) {
+  const Grouping groups = group_indices(c, indices, bound);
+  auto* sources = c.scratch<int64_t>(indices.count);
+  float* weights = entries.weights != nullptr ? c.scratch<float>(indices.count) : nullptr;
+  for (int64_t i = 0; i < indices.count; ++i) {
+    sources[i] = entries.row(groups.positions[i]);
+    if (weights != nullptr) weights[i] = entries.weights[groups.positions[i]];
+  }
+  return {{groups.indices, true, groups.count},
+          {entries.table,
+           entries.is_half,
+           entries.width,
+           {sources, true, indices.count},
+           groups.offsets,
+           weights}};
+}
+
+void write_rows(const RunContext& c, int output, const PendingRows& pending) {
+  const MutableTensor rows = c.allocate(output, c.output(output).shape(), pending.indices.count);
+  auto* indices = rows.indices().data<int64_t>();
+  for (int64_t i = 0; i < pending.indices.count; ++i) indices[i] = pending.indices[i];
+  sum_bags(c, pending.rows, pending.indices.count, rows.values().data<float>());
+}
+
+}  // namespace opdock::cpu

@@ -1,0 +1,146 @@
+#include <cstring>
+
+#include "compute/bags.hpp"
+#include "compute/indices.hpp"
+#include "compute/parallel.hpp"
+#include "opdock/plugin.hpp"
+#include "segment/lookup_storage.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+// On axis 0, a negative index counts from the end.
+IndexList gather_indices(const RunContext& c, int axis) {
+  const int64_t size = c.input(0).dim(axis);
+  const IndexList indices = checked_indices(c.input(1), size, "index", axis == 0 ? -size : 0);
+  if (range_of(indices).least >= 0) return indices;
+  auto* wrapped = c.scratch<int64_t>(indices.count);
+  for (int64_t i = 0; i < indices.count; ++i)
+    wrapped[i] = indices[i] < 0 ? indices[i] + size : indices[i];
+  return {wrapped, true, indices.count};
+}
+
+int axis_of(const Node& node, int rank) {
+  return canonical_axis(node.find("axis") != nullptr ? node.integer("axis") : 0, rank);
+}
+
+Shape gathered_shape(const InferContext& c) {
+  const Shape data = c.shape(0);
+  const int axis = axis_of(c, data.rank());
+  require(!c.has("match_outer") || !c.flag("match_outer"), "match_outer is not supported");
+  return data.slice(0, axis).append(c.shape(1)).append(data.slice(axis + 1));
+}
+
+void infer_gradient(const InferContext& c) {
+  c.expect_shape(2, gathered_shape(c));
+  c.output(0, DType::float32, c.shape(0));
+}
+
+class Gather {
+ public:
+  explicit Gather(const KernelSetup& setup) : axis_(axis_of(setup, setup.input(0).rank())) {}
+
+  void run(const RunContext& c) const {
+    constexpr int64_t kRowsAhead = 8;
+    const Shape shape = c.input(0).shape();
+    const IndexList indices = gather_indices(c, axis_);
+    const Bags rows = rows_of(c, c.input(0), indices);
+    const auto* table = static_cast<const std::byte*>(rows.table);
+    const int64_t size = shape.count(axis_ + 1) * size_of(c.input(0).dtype());
+    std::byte* target = c.output(0).bytes();
+    c.parallel_for(shape.count(0, axis_) * indices.count, rows_per_piece(size / 4 + 4),
+                   [&](int64_t begin, int64_t end) {
+                     int64_t outer = begin / indices.count;
+                     int64_t entry = begin % indices.count;
+                     for (int64_t at = begin; at < end; ++at) {
+                       const std::byte* slab = table + outer * shape[axis_] * size;
+                       for (int64_t line = 0; entry + kRowsAhead < indices.count &&
+                                              line < std::min<int64_t>(size, 512);
+                            line += 64) {
+                         __builtin_prefetch(slab + rows.row(entry + kRowsAhead) * size + line);
+                       }
+                       std::memcpy(target + at * size, slab + rows.row(entry) * size, size);
+                       if (++entry == indices.count) entry = 0, ++outer;
+                     }
+                   });
+  }
+
+ private:
+  int axis_;
+};
+
+// data, indices, dY
+void gather_gradient(const RunContext& c) {
+  const Bags entries{.table = c.input(2).bytes(),
+                     .is_half = c.input(2).dtype() == DType::float16,
+                     .width = c.input(0).shape().count(1)};
+  write_rows(c, 0, merge_by_index(c, entries, gather_indices(c, 0), c.input(0).dim(0)));
+}
+
+class BatchGatherGradient {
+ public:
+  explicit BatchGatherGradient(const KernelSetup& setup)
+      : axis_(axis_of(setup, setup.input(0).rank())) {}
+
+  void run(const RunContext& c) const {
+    const Shape shape = c.input(0).shape();
+    const IndexList indices = gather_indices(c, axis_);
+    const int64_t width = shape.count(axis_ + 1);
+    zero(c, c.output(0));
+    for_each_row(c, shape.count(0, axis_), indices.count * width, [&](int64_t outer) {
+      const Scatter scatter{c.in<float>(2) + outer * indices.count * width, indices, width,
+                            c.out<float>(0) + outer * shape[axis_] * width, 0,       shape[axis_]};
+      segment_loops().scatter_add(scatter, 0, indices.count);
+    });
+  }
+
+ private:
+  int axis_;
+};
+
+Definition& define_gradient(Registry& r, const char* name, const char* doc) {
+  return r.define(name, doc)
+      .input("data", "", kShapeOnly)
+      .input("indices", "")
+      .input("dY", "")
+      .output("ddata", "float32.")
+      .infer(infer_gradient);
+}
+
+void declare_match_outer(Definition& definition) {
+  definition.attribute("match_outer", 0, "Not supported.");
+}
+
+}  // namespace
+
+void add_gather(Registry& r) {
+  r.define(
+       "Gather",
+       "The slices of data that the indices name. On axis 0, a negative index counts from the end.")
+      .input("data", "Dense, or on axis 0 also row_sparse.")
+      .input("indices", "Any shape.")
+      .output("Y", "The shape of data, with that of the indices in place of the axis.")
+      .attribute("axis", 0, "")
+      .with(declare_match_outer)
+      .infer([](const InferContext& c) { c.output(0, c.dtype(0), gathered_shape(c)); })
+      .storage([](const StorageContext& c) {
+        return c.integer("axis") == 0 ? table_may_be_sparse(c) : c.dense_or_densify();
+      })
+      .gradient([](const GradientContext& g) {
+        g.emit(g.integer("axis") == 0 ? "GatherGradient" : "BatchGatherGradient",
+               {g.input(0), g.input(1), g.output_gradient(0)}, {g.input_gradient(0)});
+      });
+  r.kernel<Gather>("Gather", {kAnyDType, kIndex}).dense_and_sparse();
+
+  define_gradient(r, "GatherGradient",
+                  "The row_sparse gradient of Gather on axis 0, with repeated indices summed.")
+      .storage(gradient_is_row_sparse);
+  r.kernel<gather_gradient>("GatherGradient", {kAnyDType, kIndex, kFloat32 | kFloat16}).sparse();
+
+  define_gradient(r, "BatchGatherGradient", "The dense gradient of Gather on any axis.")
+      .attribute("axis", 1, "")
+      .with(declare_match_outer);
+  r.kernel<BatchGatherGradient>("BatchGatherGradient", {kAnyDType, kIndex, kFloat32});
+}
+
+}  // namespace opdock::cpu
