@@ -46,11 +46,14 @@ def time_planning(opdock: str, folder: Path) -> None:
     for size in (10_000, 100_000, 400_000):
         net = write_net(opdock, folder / "ladder.pb", ladder(size))
         for kind in ("simple", "dag"):
+            options = ["--net", str(net), "--net-type", kind, "--threads", "2", "--json"]
+            report = subprocess.check_output([opdock, "bench", *options, "--seconds", "0"])
+            planning = json.loads(report)["plan_ms"] / 1000
             start = time.perf_counter()
-            command = [opdock, "run", "--net", str(net), "--net-type", kind, "--threads", "2"]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            subprocess.check_output([opdock, "run", *options])
+            whole = time.perf_counter() - start
             print(
-                f"read, plan and run {size} operators, {kind}: {time.perf_counter() - start:.2f} s"
+                f"{size} operators, {kind}: planned in {planning:.2f} s; `run` takes {whole:.2f} s"
             )
 
 

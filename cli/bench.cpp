@@ -86,6 +86,9 @@ int bench_net(const Arguments& arguments) {
   const LoadedModel model(arguments);
   host::Session& session = *model.session;
   const int64_t loaded_bytes = model.host->allocator().statistics().in_use;
+  const auto start = Clock::now();
+  session.plan();
+  const double plan_ms = milliseconds(Clock::now() - start);
   const std::vector<double> samples = time_runs(session, arguments.seconds);
   const int64_t extra_bytes = model.host->allocator().statistics().in_use - loaded_bytes;
 
@@ -119,6 +122,7 @@ int bench_net(const Arguments& arguments) {
   if (arguments.json) {
     print_json(Json::object({{"median_ms", median(samples)},
                              {"min_ms", fastest},
+                             {"plan_ms", plan_ms},
                              {"runs", samples.size()},
                              {"threads", threads},
                              {"extra_bytes", extra_bytes},

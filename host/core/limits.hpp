@@ -1,4 +1,4 @@
-// The stated limits on input. docs/limits.md lists them for users.
+// The stated limits on input. docs/nets.md lists them for users.
 #pragma once
 
 #include <cstdint>

@@ -40,7 +40,11 @@ struct Value::Components {
   Value offsets;
 };
 
-Value::Value() : abi_(ValueType().abi()) { abi_.shape = type_.shape.begin(); }
+Value::Value() noexcept {
+  abi_.struct_size = sizeof abi_;
+  abi_.shape = type_.shape.begin();
+  abi_.device = "cpu";
+}
 
 Value::Value(Allocator& allocator, DType dtype, const Shape& shape) {
   describe(ValueType::tensor(dtype, shape));

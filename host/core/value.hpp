@@ -38,7 +38,7 @@ void append_to(std::string& text, const ValueType& type);
 
 class Value {
  public:
-  Value();
+  Value() noexcept;
   // Dense and not cleared.
   Value(Allocator& allocator, DType dtype, const Shape& shape);
   Value(Value&& other) noexcept;

@@ -60,7 +60,11 @@ Attribute Attribute::from_abi(const opd_attribute* attribute) {
   return copy;
 }
 
-bool Attribute::operator==(const Attribute&) const = default;
+// Written out, as clang 16 recurses without end on a defaulted one.
+bool Attribute::operator==(const Attribute& other) const {
+  return name == other.name && type == other.type && ints == other.ints && floats == other.floats &&
+         strings == other.strings && nets == other.nets && other_fields == other.other_fields;
+}
 
 const Attribute* Operator::find(std::string_view attribute) const {
   const auto found = std::ranges::find(attributes, attribute, &Attribute::name);

@@ -34,7 +34,7 @@ class Inference {
               std::vector<opd_storage> storages = infer_storage(node);
               if (node.dispatch == Dispatch::densify) {
                 write_backs = densify(node);
-                std::ranges::fill(storages, OPD_DENSE);
+                storages = infer_storage(node);
               }
               infer_shapes(node, storages);
             });
@@ -107,7 +107,6 @@ class Inference {
     }
     node.fallback +=
         concat(" ", joined(converted), converted.size() == 1 ? " is" : " are", " made dense");
-    node.dispatch = Dispatch::dense;
     return write_backs;
   }
 
@@ -123,6 +122,7 @@ class Inference {
     auto op = std::make_shared<Operator>(operator_for_role(
         registry_, OPD_ROLE_CONVERT_STORAGE, {graph_.values[from].name}, graph_.values[to].name));
     op->set(Attribute::text("stype", std::string(name_of(storage))));
+    op->set(Attribute::integer("keep_zero_rows", 1));  // a weight must go on storing every row
     GraphNode node = make_node(op, registry_.for_role(OPD_ROLE_CONVERT_STORAGE), position);
     node.inputs = {from};
     node.outputs = {to};

@@ -66,4 +66,28 @@ TEST_CASE("a training step allocates nothing once it is warm") {
   }
 }
 
+TEST_CASE_FIXTURE(Bench, "nor does a sparse step, whose memory does not follow the table's size") {
+  std::vector<int64_t> extra;
+  for (const int rows : {10'000, 100'000}) {
+    session.reset();
+    host::run_init_net(host, workspace,
+                       net(concat(R"(table = UniformFill() {"shape": [)", rows,
+                                  R"(, 16]}; mom = ConstantFill(table)
+        ids = UniformIntFill() {"shape": [600], "max": 9999}; lengths = ConstantFill() {"shape": [30], "value": 20})")));
+    host::Net step =
+        host::differentiate(net("a = SparseLengthsSum(table ids lengths); b = Gather(table ids); y "
+                                "= Add(a a); z = Sqr(b)"),
+                            host.registry(), {.losses = {"y", "z"}, .inputs = {"table"}})
+            .net;
+    step.operators.push_back(
+        net(R"(table mom = sgd_mom_update(table table_grad mom) {"lr": 0.001})").operators[0]);
+    const int64_t before = host.allocator().statistics().in_use;
+    CHECK(allocations_in_steady_state(*this, step, {}, {.fallback = host::FallbackPolicy::fail}) ==
+          0);
+    extra.push_back(host.allocator().statistics().in_use - before);
+  }
+  CHECK(extra[1] < extra[0] * 5 / 4);
+  CHECK(extra[1] < 1'000'000);
+}
+
 }  // namespace opdock::test

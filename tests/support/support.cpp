@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "conformance/compare.hpp"
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
 #include "host/net/net_json.hpp"
@@ -94,11 +95,33 @@ host::Session& Bench::run(host::Net model, Words fetches, host::PlanOptions opti
   return *session;
 }
 
+void Bench::feed_rows(const std::string& name, const Shape& shape, const std::vector<int64_t>& rows,
+                      const Floats& values) {
+  host::Value value;
+  value.describe(host::ValueType::tensor(DType::float32, shape, Storage::row_sparse));
+  value.allocate(host.allocator(), std::ssize(rows));
+  REQUIRE(value.tensor().values().count() == std::ssize(values));
+  std::ranges::copy(rows, value.tensor().indices().data<int64_t>());
+  std::ranges::copy(values, value.tensor().values().data<float>());
+  workspace.set(name, std::move(value));
+}
+
+void Bench::store_all_rows(const std::string& name) {
+  run(concat(name, " = cast_storage(", name, R"() {"stype": "row_sparse", "keep_zero_rows": 1})"),
+      {});
+}
+
+Words Bench::steps() const {
+  Words types;
+  for (const host::Step& step : session->plan().steps()) types.push_back(step.node().op->type);
+  return types;
+}
+
 Floats Bench::get(const std::string& name) {
-  const auto elements =
-      (workspace.find(name) != nullptr ? workspace.get(name) : session->output(name))
-          .elements<float>();
-  return {elements.begin(), elements.end()};
+  const host::Value dense = conformance::densified(host.allocator(), workspace.find(name) != nullptr
+                                                                         ? workspace.get(name)
+                                                                         : session->output(name));
+  return {dense.elements<float>().begin(), dense.elements<float>().end()};
 }
 
 std::map<std::string, Floats> Bench::gradients(std::string_view text, const std::string& loss,

@@ -52,12 +52,19 @@ struct Bench {
   }
   Floats feed_random(const std::string& name, const Shape& shape, float low = -1, float high = 1);
 
+  // `values` holds the rows that `rows` names.
+  void feed_rows(const std::string& name, const Shape& shape, const std::vector<int64_t>& rows,
+                 const Floats& values);
+  void store_all_rows(const std::string& name);
+
   // Runs the net once. The session lives until the next call.
   host::Session& run(host::Net model, Words fetches, host::PlanOptions options = {});
   host::Session& run(std::string_view text, Words fetches, host::PlanOptions options = {}) {
     return run(net(text), std::move(fetches), std::move(options));
   }
-  // A float32 fetch of that run, or a blob of the workspace.
+  // The types of the plan's steps.
+  Words steps() const;
+  // A float32 fetch of that run, or a blob of the workspace; a sparse one is made dense.
   Floats get(const std::string& name);
   Floats compute(std::string_view text, const std::string& fetch) {
     return run(text, {fetch}), get(fetch);

@@ -1,4 +1,5 @@
 #include "compute/convolution.hpp"
+#include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
 
 namespace opdock::cpu {
@@ -113,6 +114,13 @@ class ConvGradient : ConvKernel {
   }
 
   void run(const RunContext& c) {
+    if (c.input(2).count() == 0) {
+      // The images may be of any size then, so no tables are made for them.
+      for (int i = 0; i < c.output_count(); ++i) {
+        if (c.wants(i)) zero(c, c.output(i));
+      }
+      return;
+    }
     if (adapt(c.input(0).shape(), c.input(1).shape())) has_backward_ = false;
     float* db = has_bias_ ? c.out<float>(1) : nullptr;
     if (c.wants(0) || db != nullptr)

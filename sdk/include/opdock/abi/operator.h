@@ -122,10 +122,12 @@ enum {
 typedef int32_t opd_role;
 enum {
   OPD_ROLE_NONE = 0,
-  OPD_ROLE_ACCUMULATE = 1,     /* the sum of any number of inputs */
-  OPD_ROLE_FILL_LIKE = 2,      /* float32 in the input's shape, filled with the attribute "value" */
-  OPD_ROLE_IDENTITY = 3,       /* its input under another name */
-  OPD_ROLE_CONVERT_STORAGE = 4 /* its input in the storage that the attribute "stype" names */
+  OPD_ROLE_ACCUMULATE = 1, /* the sum of any number of inputs */
+  OPD_ROLE_FILL_LIKE = 2,  /* float32 in the input's shape, filled with the attribute "value" */
+  OPD_ROLE_IDENTITY = 3,   /* its input under another name */
+  /* Its input in the storage that the attribute "stype" names. With "keep_zero_rows", a row_sparse
+   * result stores every row. */
+  OPD_ROLE_CONVERT_STORAGE = 4
 };
 
 typedef struct opd_operator {
