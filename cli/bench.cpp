@@ -75,8 +75,9 @@ void print_slowest(const host::Plan& plan, const std::vector<double>& times) {
                      fmt::format("{:4.0f}%", 100 * times[i] / total),
                      host::joined(node.op->outputs)});
   }
-  if (order.size() < times.size())
+  if (order.size() < times.size()) {
     table.push_back({"...", concat(times.size() - order.size(), " more")});
+  }
   print_table(table);
 }
 
@@ -105,8 +106,9 @@ int bench_net(const Arguments& arguments) {
   for (size_t i = 0; i < plan.steps().size(); ++i) {
     std::vector<double> own;
     own.reserve(traces.size());
-    for (const host::Trace& trace : traces)
+    for (const host::Trace& trace : traces) {
       own.push_back(milliseconds(trace[i].end - trace[i].start));
+    }
     times.push_back(median(own));
     const host::GraphNode& node = plan.steps()[i].node();
     operators.push_back(

@@ -12,7 +12,7 @@ struct Arguments {
   bool json = false;
   int threads = 0;
   std::string thread_pool = "plain";
-  int64_t memory_limit = 0;
+  double memory_limit = 0;
   std::vector<std::string> plugins;
   std::string device;
   std::string engine;

@@ -13,8 +13,9 @@ int run_suite(const Arguments& arguments) {
   using host::Json;
   const auto host = make_host(arguments);
   const host::PlanOptions options = plan_options(arguments);
-  // A device that cannot be used would pass every case that must be refused.
+  // A device or an engine that cannot be used would pass every case that must be refused.
   host::place({}, host->registry(), options);
+  host->registry().require_engine(options.engine);
 
   const std::vector<std::string> paths =
       arguments.cases.empty() ? std::vector{host::installed_path("share/opdock/cases")}

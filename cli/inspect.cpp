@@ -37,16 +37,18 @@ struct Memory {
     const auto size = [](const host::GraphValue& value) {
       return value.type.has_fixed_size() ? value.type.byte_size() : 0;
     };
-    for (const host::GraphValue& value : plan.graph().values)
+    for (const host::GraphValue& value : plan.graph().values) {
       inputs += value.source != nullptr ? size(value) : 0;
+    }
     for (const host::Step& step : plan.steps()) {
       for (size_t o = 0; o < step.outputs().size(); ++o) {
         const host::StepOutput& output = step.outputs()[o];
         const bool is_shared = output.source == host::Source::absent ||
                                output.source == host::Source::view ||
                                output.source == host::Source::in_place;
-        if (!is_shared && !output.is_fixed)
+        if (!is_shared && !output.is_fixed) {
           own_buffers += size(plan.graph().values[step.node().outputs[o]]);
+        }
       }
     }
   }
@@ -61,8 +63,9 @@ void print_text(const host::Plan& plan) {
   const host::Graph& graph = plan.graph();
   Table inputs{{"input", "type", ""}};
   for (const host::GraphValue& value : graph.values) {
-    if (value.source != nullptr)
+    if (value.source != nullptr) {
       inputs.push_back({value.name, concat(value.type), value.is_constant ? "constant" : ""});
+    }
   }
   print_table(inputs);
 
@@ -77,8 +80,9 @@ void print_text(const host::Plan& plan) {
       steps.back().insert(steps.back().end(),
                           {value.name, concat(value.type), memory_of(step.outputs()[o])});
     }
-    if (!node.fallback.empty())
+    if (!node.fallback.empty()) {
       fallbacks.push_back(concat("fallback at operator ", node.position, ": ", node.fallback));
+    }
   }
   print_table(steps);
   print_line("");
@@ -157,10 +161,12 @@ void print_dot(const host::Plan& plan) {
     print_line(concat("  step", index, " [shape=box, style=filled, fillcolor=",
                       node.fallback.empty() ? "lightblue, " : "orange, ",
                       dot_label(node.op->type, kernel_name(plan.steps()[index])), "];"));
-    for (const host::ValueId id : node.inputs)
+    for (const host::ValueId id : node.inputs) {
       print_line(concat("  value", id, " -> step", index, ";"));
-    for (const host::ValueId id : node.outputs)
+    }
+    for (const host::ValueId id : node.outputs) {
       print_line(concat("  step", index, " -> value", id, ";"));
+    }
     values.insert(node.inputs.begin(), node.inputs.end());
     values.insert(node.outputs.begin(), node.outputs.end());
   }

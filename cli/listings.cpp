@@ -157,9 +157,10 @@ int list_devices(const Arguments& arguments) {
                                            : "from the plugin '" + device->plugin->name() + "'"});
   }
   Json::Array devices;
-  for (const auto& row : rows)
+  for (const auto& row : rows) {
     devices.push_back(
         Json::object({{"name", row[0]}, {"count", std::stoi(row[1])}, {"note", row[2]}}));
+  }
   rows.insert(rows.begin(), {"device", "count", ""});
   arguments.json ? print_json(Json::object({{"devices", devices}})) : print_table(rows);
   return 0;

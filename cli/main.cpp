@@ -95,8 +95,17 @@ class CommandLine {
         ->capture_default_str();
     app->add_option("--memory-limit", a_.memory_limit,
                     "For tensors, such as 500MB; by default the machine's memory")
-        ->transform(CLI::AsSizeValue(true))
-        ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+        ->type_name("SIZE")
+        ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"B", 1},
+                                                                        {"kB", 1e3},
+                                                                        {"MB", 1e6},
+                                                                        {"GB", 1e9},
+                                                                        {"TB", 1e12},
+                                                                        {"KiB", 0x1p10},
+                                                                        {"MiB", 0x1p20},
+                                                                        {"GiB", 0x1p30}})
+                        .description(""))
+        ->check(CLI::Range(1.0, 1e18).description(""));
     app->add_option("--device", a_.device, "Run everything there, whatever the net says");
     app->add_option("--engine", a_.engine, "Prefer this engine's kernels");
     app->add_option("--net-type", a_.net_type, "The executor; by default the net's")

@@ -41,13 +41,15 @@ void print_table(const Table& rows, std::string_view indent) {
   std::vector<size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i)
+    for (size_t i = 0; i < row.size(); ++i) {
       widths[i] = std::max(widths[i], std::min(row[i].size(), kWidestColumn));
+    }
   }
   for (const auto& row : rows) {
     std::string line(indent);
-    for (size_t i = 0; i < row.size(); ++i)
+    for (size_t i = 0; i < row.size(); ++i) {
       line += row[i] + std::string(widths[i] - std::min(widths[i], row[i].size()) + 2, ' ');
+    }
     line.erase(line.find_last_not_of(' ') + 1);
     print_line(line);
   }

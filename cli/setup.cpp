@@ -34,9 +34,10 @@ void feed(const Arguments& arguments, const host::Net& net, host::Host& host,
     const std::string blob = binding.substr(0, binding.find('='));
     require(fed.insert(blob).second, "the input '", blob, "' is given twice");
     workspace.set(blob, host::read_tensor_file(host.allocator(), binding.substr(blob.size() + 1)));
-    if (!read.contains(blob))
+    if (!read.contains(blob)) {
       print_warning(concat("the net does not read '", blob, "'",
                            host::suggestion(blob, {read.begin(), read.end()})));
+    }
   }
 }
 
@@ -44,7 +45,7 @@ void feed(const Arguments& arguments, const host::Net& net, host::Host& host,
 
 std::unique_ptr<host::Host> make_host(const Arguments& arguments) {
   auto host = std::make_unique<host::Host>(host::HostOptions{
-      arguments.threads, arguments.memory_limit,
+      arguments.threads, static_cast<int64_t>(arguments.memory_limit),
       arguments.thread_pool == "tbb" ? host::PoolKind::tbb : host::PoolKind::plain,
       [](opd_log_level level, std::string_view message) {
         level == OPD_LOG_WARNING ? print_warning(message) : print_error(message);
@@ -58,8 +59,9 @@ std::unique_ptr<host::Host> make_host(const Arguments& arguments) {
 host::PlanOptions plan_options(const Arguments& arguments) {
   host::PlanOptions options{
       .device = arguments.device, .engine = arguments.engine, .seed = arguments.seed};
-  if (!arguments.net_type.empty())
+  if (!arguments.net_type.empty()) {
     options.net_type = arguments.net_type == "dag" ? host::NetType::dag : host::NetType::simple;
+  }
   if (arguments.fallback == "allow") options.fallback = host::FallbackPolicy::allow;
   if (arguments.fallback == "fail") options.fallback = host::FallbackPolicy::fail;
   return options;

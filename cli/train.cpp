@@ -61,8 +61,9 @@ int train_job(const Arguments& arguments) {
 
   const train::Progress& last = result.epochs.back();
   if (!arguments.json) {
-    if (last.test_accuracy)
+    if (last.test_accuracy) {
       print_line(fmt::format("test accuracy {:.2f}%", 100 * *last.test_accuracy));
+    }
     print_line(fmt::format("trained {} parameters in {:.1f} s", result.parameter_count,
                            result.train_seconds));
     print_line(concat("exported init_net.pb, predict_net.pb and sample/ to ", folder));

@@ -18,8 +18,9 @@ constexpr int64_t kLargestFile = int64_t{1} << 28;
 
 void read_elements(const JsonPath& json, const MutableTensor& tensor) {
   const std::vector<JsonPath> items = json.items();
-  if (std::ssize(items) != tensor.count())
+  if (std::ssize(items) != tensor.count()) {
     json.refuse(concat("has ", items.size(), " values, but should have ", tensor.count()));
+  }
   visit(tensor.dtype(), [&]<class T>(T) {
     T* target = tensor.data<T>();
     for (const JsonPath& item : items) {
@@ -57,8 +58,9 @@ Value read_tensor(host::Allocator& allocator, const JsonPath& json) {
 
 std::vector<NamedValue> read_tensors(host::Allocator& allocator, const JsonPath& json) {
   std::vector<NamedValue> values;
-  for (const auto& member : json.members())
+  for (const auto& member : json.members()) {
     values.push_back({member.first, read_tensor(allocator, member.second)});
+  }
   return values;
 }
 
@@ -68,6 +70,10 @@ Case read_case(host::Allocator& allocator, const JsonPath& json) {
   Case c{.name = json["name"].text(),
          .op = host::operator_from_json(json["op"]),
          .inputs = read_tensors(allocator, json["inputs"])};
+  // The want of an input would pass for the refusal that a case expects.
+  for (const std::string& input : c.op.inputs) {
+    if (!json["inputs"].has(input)) json["inputs"].refuse(concat("lacks '", input, "'"));
+  }
   if (json.has("error")) {
     c.refusal = json["error"].text().empty() ? "it is invalid" : json["error"].text();
     return c;

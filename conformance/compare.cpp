@@ -29,8 +29,9 @@ auto printable(T value) {
 
 std::string compare_elements(const Tensor& actual, const Tensor& expected, Tolerance tolerance,
                              const char* noun) {
-  if (actual.count() != expected.count())
+  if (actual.count() != expected.count()) {
     return concat("has ", actual.count(), " ", noun, "s, expected ", expected.count());
+  }
   std::string report;
   visit(expected.dtype(), [&]<class T>(T) {
     int64_t differing = 0;
@@ -49,14 +50,16 @@ std::string compare_elements(const Tensor& actual, const Tensor& expected, Toler
 
 std::string difference(const host::Value& actual, const host::Value& expected,
                        Tolerance tolerance) {
-  if (actual.type() != expected.type())
+  if (actual.type() != expected.type()) {
     return concat("is ", actual.type(), ", expected ", expected.type());
+  }
   const Tensor a = actual.tensor();
   const Tensor e = expected.tensor();
   if (expected.type().is_dense()) return compare_elements(a, e, tolerance, "element");
   std::string report = compare_elements(a.indices(), e.indices(), {}, "stored position");
-  if (report.empty() && e.storage() == Storage::csr)
+  if (report.empty() && e.storage() == Storage::csr) {
     report = compare_elements(a.offsets(), e.offsets(), {}, "offset");
+  }
   return report.empty() ? compare_elements(a.values(), e.values(), tolerance, "stored element")
                         : report;
 }

@@ -21,8 +21,9 @@ class Trial {
     for (size_t i = 0; mode == Mode::variable && definition.inputs.admits(count) && i < count;
          ++i) {
       // The length of a list that inference reads may decide a rank, and so must be known.
-      if (!definition.inputs.at(i, count).is(OPD_SLOT_READ_BY_INFERENCE))
+      if (!definition.inputs.at(i, count).is(OPD_SLOT_READ_BY_INFERENCE)) {
         options_.variable_inputs.push_back(c.op.inputs[i]);
+      }
     }
   }
 
@@ -32,6 +33,12 @@ class Trial {
     feed(workspace, case_.inputs, "");
     options_.fetches = case_.op.outputs;
     host::Session session(host_, workspace, net_, options_);
+    for (const host::Step& step : session.plan().steps()) {
+      if (options_.engine.empty() || step.node().op->type != case_.op.type) continue;
+      if (step.kernel() == nullptr || step.kernel()->engine != options_.engine) {
+        decline("the engine '", options_.engine, "' does not take it");
+      }
+    }
     session.run();
     for (const auto& [name, expected] : case_.outputs) {
       const std::string report = difference(session.output(name), expected, case_.tolerance);
@@ -93,7 +100,7 @@ Outcome judge(const Case& c, Trial trial) {
     if (fault.empty()) fault = trial.check_gradients();
   } catch (const Error& error) {
     if (error.status() == OPD_UNSUPPORTED) return {Verdict::skipped, error.what()};
-    if (c.refusal.empty()) fault = error.what();
+    if (c.refusal.empty() || error.status() == OPD_OUT_OF_MEMORY) fault = error.what();
   }
   return {fault.empty() ? Verdict::passed : Verdict::failed, fault};
 }
@@ -103,6 +110,11 @@ Outcome judge(const Case& c, Trial trial) {
 Outcome run_case(host::Host& host, const Case& c, const host::PlanOptions& options) {
   const host::OperatorEntry* definition = host.registry().find(host::OperatorKey::of(c.op));
   if (definition == nullptr) return {Verdict::skipped, "no plugin defines " + c.op.type};
+  const std::vector<const host::KernelEntry*> kernels = host.registry().kernels_for(*definition);
+  if (!options.engine.empty() &&
+      std::ranges::count(kernels, options.engine, &host::KernelEntry::engine) == 0) {
+    return {Verdict::skipped, concat("the engine '", options.engine, "' does not take it")};
+  }
   constexpr std::pair<Mode, const char*> kModes[] = {
       {Mode::fed, ""},
       {Mode::constant, "with constant inputs, "},

@@ -15,6 +15,7 @@ set(cold_sources
   net/net_file.cpp
   net/net_json.cpp
   net/net_proto.cpp
+  net/net_size.cpp
   passes/arena.cpp
   passes/differentiate.cpp
   passes/graph.cpp
@@ -44,6 +45,7 @@ add_library(opdock_host SHARED
   passes/shape_inference.cpp
   run/executor.cpp
   run/plan.cpp
+  run/scratch.cpp
   run/session.cpp
   run/step.cpp
   threads/plain_pool.cpp

@@ -1,5 +1,7 @@
 #include "train/export.hpp"
 
+#include <cmath>
+
 #include "host/net/net_file.hpp"
 
 namespace opdock::train {
@@ -24,6 +26,9 @@ void export_model(const Model& model, host::Workspace& workspace, const std::str
         std::is_integral_v<T> ? values.ints.push_back(convert<int64_t>(element))
                               : values.floats.push_back(convert<float>(element));
       }
+      require(
+          std::ranges::all_of(values.floats, [](float number) { return std::isfinite(number); }),
+          "training has left NaN or infinity in '", parameter.name, "', so nothing is exported");
       fill.set(std::move(values));
     });
     if (dtype != DType::float32) fill.set(Attribute::integer("dtype", netdef_number(dtype)));

@@ -76,6 +76,21 @@ ParameterSpec read_parameter(const JsonPath& json, const host::Registry& registr
   return parameter;
 }
 
+// In a net such attributes are ignored unless all are given, as in Caffe2. In a job that is a slip.
+void require_whole_groups(const JsonPath& json) {
+  const std::vector<std::string> groups[] = {{"kernel_h", "kernel_w"},
+                                             {"stride_h", "stride_w"},
+                                             {"dilation_h", "dilation_w"},
+                                             {"pad_t", "pad_l", "pad_b", "pad_r"}};
+  for (const std::vector<std::string>& group : groups) {
+    const auto given =
+        std::ranges::count_if(group, [&](const std::string& key) { return json.has(key); });
+    if (given > 0 && given < std::ssize(group)) {
+      json.refuse("must have all or none of " + host::joined(group));
+    }
+  }
+}
+
 LayerSpec read_embedding_bag(const JsonPath& json) {
   json.allow_only({"type", "name", "size", "init", "mode", "storage"});
   const bool is_sum = json.has("mode") && json["mode"].choice({"mean", "sum"}) == 1;
@@ -89,6 +104,7 @@ LayerSpec read_embedding_bag(const JsonPath& json) {
 
 LayerSpec read_layer(const JsonPath& json, const host::Registry& registry) {
   const std::string& type = json["type"].text();
+  require_whole_groups(json);
   const bool is_sized = type == kEmbeddingBag || has_sized_weights(type);
   std::vector<std::string> keys{"name", "inputs", "parameters"};
   if (is_sized) keys.insert(keys.end(), {"size", "init"});
@@ -99,16 +115,18 @@ LayerSpec read_layer(const JsonPath& json, const host::Registry& registry) {
   if (is_sized && json.has("size")) layer.size = json["size"].integer(1);
   if (is_sized && json.has("init")) layer.fill = read_operator(json["init"], registry);
   if (json.has("parameters")) {
-    for (const JsonPath& parameter : json["parameters"].items())
+    for (const JsonPath& parameter : json["parameters"].items()) {
       layer.parameters.push_back(read_parameter(parameter, registry));
+    }
   }
   return layer;
 }
 
 float read_amount(const JsonPath& json) {
   const auto amount = static_cast<float>(json.real());
-  if (amount < 0 || !std::isfinite(amount))
+  if (amount < 0 || !std::isfinite(amount)) {
     json.refuse("should be a finite number that is not negative");
+  }
   return amount;
 }
 
@@ -132,8 +150,9 @@ Schedule read_schedule(const JsonPath& json, const host::Registry& registry) {
   schedule.batch_size = json["batch_size"].integer(1, INT32_MAX);
   schedule.rate = read_amount(json["rate"]);
   if (json.has("decay_per_epoch")) {
-    if (!schedule.attributes.empty())
+    if (!schedule.attributes.empty()) {
       json.refuse("takes either 'decay_per_epoch' or a policy with its settings");
+    }
     schedule.decay_per_epoch = read_amount(json["decay_per_epoch"]);
   } else if (!schedule.attributes.empty() && !json.has("policy")) {
     json.refuse(
@@ -149,8 +168,9 @@ Job parse_job(const JsonPath& json, const std::filesystem::path& path,
   Job job{path.stem(), static_cast<uint64_t>(json.integer_or("seed", 0, 0)),
           parse_data_section(json["data"], path.parent_path())};
   const JsonPath layers = json["layers"];
-  if (layers.items().empty() || layers.items().size() > kMostLayers)
+  if (layers.items().empty() || layers.items().size() > kMostLayers) {
     layers.refuse(concat("should hold from 1 to ", kMostLayers, " layers"));
+  }
   for (const JsonPath& layer : layers.items()) job.layers.push_back(read_layer(layer, registry));
   job.loss = read_operator(json["loss"], registry);
   job.optimizer = read_optimizer(json["optimizer"], registry);

@@ -55,6 +55,7 @@ class ModelBuilder {
     if (layer.is_embedding) op.inputs = {op.inputs.back(), kDataBlob, kLengthsBlob};
     if (op.type == "FC" && layer.parameters.empty() &&
         type_of(op.inputs.front()).storage == Storage::csr) {
+      require(op.attributes.empty(), "FC takes no attributes on csr data");
       const std::string product = unused(name + "/product");
       add_to_both({"dot", {op.inputs[0], op.inputs[1]}, {product}});
       op = {"Add", {product, op.inputs[2]}};
@@ -74,8 +75,10 @@ class ModelBuilder {
     add(model_.forward, {"AveragedLoss", {loss.outputs.back()}, {kLossBlob}});
 
     host::Net& predict = model_.predict;
-    predict.add("Flatten", {last_}, {kScoresBlob});
-    if (loss.type == "SoftmaxWithLoss") predict.add("Softmax", {kScoresBlob}, {kScoresBlob});
+    const bool has_logits = loss.type == "SoftmaxWithLoss";
+    const std::string flat = has_logits ? unused("logits") : kScoresBlob;
+    predict.add("Flatten", {last_}, {flat});
+    if (has_logits) predict.add("Softmax", {flat}, {kScoresBlob});
     predict.add("ArgMax", {kScoresBlob}, {kClassBlob},
                 {Attribute::integer("axis", 1), Attribute::integer("keepdims", 0)});
     predict.outputs = {kScoresBlob, kClassBlob};
@@ -90,6 +93,7 @@ class ModelBuilder {
     const auto found = layers_.find(layer);
     if (found != layers_.end()) return found->second;
     std::vector<std::string> names;
+    names.reserve(layers_.size());
     for (const auto& entry : layers_) names.push_back(entry.first);
     fail("no earlier layer is named '", layer, "'", host::suggestion(layer, names));
   }
@@ -97,15 +101,17 @@ class ModelBuilder {
   // "fc2"
   std::string default_name(const std::string& type) {
     std::string stem;
-    for (const unsigned char letter : type)
+    for (const unsigned char letter : type) {
       stem += std::isalnum(letter) != 0 ? static_cast<char>(std::tolower(letter)) : '_';
+    }
     return concat(stem, ++type_counts_[stem]);
   }
 
   std::string unused(std::string name) {
     while (types_.find(name) != nullptr || name == kScoresBlob || name == kClassBlob ||
-           name == kLossBlob)
+           name == kLossBlob) {
       name += "_";
+    }
     return name;
   }
 
@@ -113,8 +119,9 @@ class ModelBuilder {
   Operator with_outputs(Operator op, const std::string& first, bool is_training) {
     const host::OperatorEntry& definition = registry_.at(op.type);
     const bool has_modes = definition.find_attribute("is_test") != nullptr;
-    if (has_modes && op.find("is_test") == nullptr)
+    if (has_modes && op.find("is_test") == nullptr) {
       op.set(Attribute::integer("is_test", is_training ? 0 : 1));
+    }
     const bool is_test = has_modes && op.find("is_test")->ints.at(0) != 0;
     for (const host::Slot& slot : definition.outputs.all()) {
       if (slot.is(OPD_SLOT_OPTIONAL) && is_test) break;
@@ -148,6 +155,10 @@ class ModelBuilder {
   void add_parameter(Parameter parameter) {
     Operator fill = parameter.fill;
     fill.outputs = {parameter.name};
+    // A value of 1 means 1.0 here, not an int64 parameter.
+    if (fill.type == "ConstantFill" && fill.find("dtype") == nullptr) {
+      fill.set(Attribute::integer("dtype", netdef_number(DType::float32)));
+    }
     fill.set(Attribute::integers("shape", {parameter.shape.begin(), parameter.shape.end()}));
     add(model_.init, fill);
     if (parameter.storage != Storage::dense) {

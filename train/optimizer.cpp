@@ -52,18 +52,20 @@ host::Operator update_of(const Parameter& parameter, const std::string& gradient
   for (const host::Slot& slot : definition.inputs.all()) {
     const auto [entry, is_state] =
         blobs.emplace(slot.name, concat("optimizer/", parameter.name, "/", slot.name));
-    if (is_state)
+    if (is_state) {
       add_state(init, entry->second,
                 slot.name == "n_z" ? Shape(parameter.shape).append(2) : parameter.shape, parameter,
                 optimizer);
+    }
     op.inputs.push_back(entry->second);
   }
   for (const host::Slot& slot : definition.outputs.all()) {
     if (!slot.is(OPD_SLOT_OPTIONAL)) op.outputs.push_back(blobs.at(slot.name));
   }
-  if (optimizer.weight_decay != 0)
+  if (optimizer.weight_decay != 0) {
     op.set(Attribute::real(definition.find_attribute("wd") != nullptr ? "wd" : "weight_decay",
                            optimizer.weight_decay));
+  }
   return op;
 }
 

@@ -31,8 +31,9 @@ Order order_of(const host::Operator& op) {
 
 Shape kernel_of(const host::Operator& op, int rank) {
   if (const Attribute* kernels = op.find("kernels")) return given_shape(kernels->ints);
-  if (op.find("kernel_h") != nullptr)
+  if (op.find("kernel_h") != nullptr) {
     return given_shape(Shape{integer_or(op, "kernel_h", 0), integer_or(op, "kernel_w", 0)});
+  }
   require(op.find("kernel") != nullptr, "the kernel size is missing");
   return given_shape(Shape::filled(rank, integer_or(op, "kernel", 0)));
 }

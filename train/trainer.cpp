@@ -26,8 +26,9 @@ std::vector<int64_t> first_rows(int64_t count) {
 // std::shuffle's order differs between standard libraries.
 void shuffle(std::vector<int64_t>& rows, uint64_t seed) {
   const RandomStream stream(seed);
-  for (int64_t i = std::ssize(rows) - 1; i > 0; --i)
+  for (int64_t i = std::ssize(rows) - 1; i > 0; --i) {
     std::swap(rows[i], rows[stream.below(i, i + 1)]);
+  }
 }
 
 class Trainer {
@@ -53,8 +54,9 @@ class Trainer {
 
   TrainResult run() {
     TrainResult result;
-    for (const Parameter& parameter : model_.parameters)
+    for (const Parameter& parameter : model_.parameters) {
       result.parameter_count += parameter.shape.count();
+    }
     for (int64_t epoch = 1; epoch <= job_.schedule.epochs; ++epoch) {
       Progress progress = train_epoch(epoch);
       result.train_seconds += progress.seconds;

@@ -18,9 +18,10 @@ void check_offsets(std::span<const int64_t> offsets, int64_t stored) {
   require(offsets.front() == 0 && offsets.back() == stored, "the offsets run from ",
           offsets.front(), " to ", offsets.back(), ", but should run from 0 to ", stored);
   const auto fall = std::ranges::is_sorted_until(offsets);
-  if (fall != offsets.end())
+  if (fall != offsets.end()) {
     fail("the offset ", *fall, " at position ", fall - offsets.begin(),
          " is below the one before it");
+  }
 }
 
 }  // namespace
@@ -28,8 +29,9 @@ void check_offsets(std::span<const int64_t> offsets, int64_t stored) {
 void check_structure(const Value& value) {
   const Tensor tensor = value.tensor();
   if (tensor.abi()->values == nullptr) return;
-  if (tensor.abi()->offsets != nullptr)
+  if (tensor.abi()->offsets != nullptr) {
     check_offsets(tensor.offsets().elements<int64_t>(), value.stored());
+  }
   if (tensor.storage() == Storage::row_sparse) {
     check_ascending(tensor.indices().data<int64_t>(), 0, value.stored(), tensor.dim(0), "row");
   } else if (tensor.storage() == Storage::csr) {

@@ -66,10 +66,19 @@ std::string read_file(const std::string& path, int64_t size_limit) {
 }
 
 void replace_file(const std::string& path, FunctionRef<bool(const std::string&)> write) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  // A pipe or a device is written to, not replaced, and so is the file behind a link.
+  if (fs::is_other(path, error)) {
+    if (!write(path)) fail("cannot write ", path, ": ", last_error());
+    return;
+  }
+  fs::path target = fs::is_symlink(path, error) ? fs::canonical(path, error) : fs::path();
+  if (target.empty()) target = path;
   static std::atomic<int> serial;
-  const std::string temporary = std::filesystem::path(path).replace_filename(
-      concat(".opdock-", getpid(), "-", ++serial, ".part"));
-  if (write(temporary) && ::rename(temporary.c_str(), path.c_str()) == 0) return;
+  const std::string temporary =
+      fs::path(target).replace_filename(concat(".opdock-", getpid(), "-", ++serial, ".part"));
+  if (write(temporary) && ::rename(temporary.c_str(), target.c_str()) == 0) return;
   const std::string cause = last_error();
   ::unlink(temporary.c_str());
   fail("cannot write ", path, ": ", cause);

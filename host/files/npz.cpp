@@ -77,8 +77,9 @@ class ArchiveReader {
 void copy_integers(const Value& source, const MutableTensor& target, const char* name) {
   require(source.shape() == target.shape(), "'", name, "' should have the shape ", target.shape(),
           ", but is ", source.type());
-  for (int64_t i = 0; i < target.count(); ++i)
+  for (int64_t i = 0; i < target.count(); ++i) {
     target.data<int64_t>()[i] = source.tensor().integer(i);
+  }
 }
 
 Value read_archive(Allocator& allocator, const std::string& path) {

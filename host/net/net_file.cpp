@@ -18,7 +18,10 @@ NetFormat format_of(std::string_view bytes) {
   const auto is_control = [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); };
   if (bytes.empty() || std::ranges::any_of(bytes, is_control)) return NetFormat::binary;
   const size_t first = bytes.find_first_not_of(" \t\r\n");
-  return first != std::string_view::npos && bytes[first] == '{' ? NetFormat::json : NetFormat::text;
+  // JSON may start with a comment; those of the text format start with '#'.
+  const bool is_json =
+      first != std::string_view::npos && (bytes[first] == '{' || bytes[first] == '/');
+  return is_json ? NetFormat::json : NetFormat::text;
 }
 
 }  // namespace
@@ -41,11 +44,15 @@ Net read_net(const std::string& path) {
   return located(
       [&] { return path; },
       [&] {
-        // A binary net without operators may be all printable: its first tag is a line feed.
-        if (format != NetFormat::binary && bytes.starts_with('\n') && is_binary_net(bytes)) {
+        try {
+          return parse_net(bytes, format);
+        } catch (const Error&) {
+          // A binary net without operators may be all printable: its first tag is a line feed.
+          if (format == NetFormat::binary || !bytes.starts_with('\n') || !is_binary_net(bytes)) {
+            throw;
+          }
           return parse_binary_net(bytes);
         }
-        return parse_net(bytes, format);
       });
 }
 

@@ -48,7 +48,6 @@ opd_attribute_type element_type(const JsonPath& json) {
 
 Attribute read_attribute(const std::string& name, const JsonPath& json, int depth) {
   Attribute attribute{.name = name};
-  if (json->is_null()) return attribute;
   const bool is_list = json->is_array();
   const std::vector<JsonPath> elements = is_list ? json.items() : std::vector{json};
   if (elements.empty()) return attribute;
@@ -66,6 +65,9 @@ Attribute read_attribute(const std::string& name, const JsonPath& json, int dept
       const double number =
           element.has(kNonFinite) ? element[kNonFinite].any_real() : element.real();
       attribute.floats.push_back(static_cast<float>(number));
+      if (std::isfinite(number) && std::isinf(attribute.floats.back())) {
+        element.refuse("is too large for a float");
+      }
     } else if (type == OPD_ATTRIBUTE_STRING) {
       attribute.strings.push_back(element.has(kBytes) ? from_hex(element[kBytes]) : element.text());
     } else {
@@ -135,6 +137,10 @@ void require_expressible(const std::string& other_fields, std::string_view what)
   require(other_fields.empty(), "JSON cannot hold ", what, ": use binary or text NetDef");
 }
 
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 128; });
+}
+
 Json write_float(float value) {
   if (std::isfinite(value)) return Json::from_float(value);
   return Json::object({{kNonFinite, std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf")}});
@@ -146,20 +152,29 @@ Json write_attribute(const Attribute& attribute) {
   for (const int64_t value : attribute.ints) list.emplace_back(value);
   for (const float value : attribute.floats) list.push_back(write_float(value));
   for (const std::string& text : attribute.strings) {
-    const bool is_ascii = std::ranges::all_of(text, [](unsigned char c) { return c < 128; });
-    list.push_back(is_ascii ? Json(text) : Json::object({{kBytes, to_hex(text)}}));
+    list.push_back(is_ascii(text) ? Json(text) : Json::object({{kBytes, to_hex(text)}}));
   }
   for (const Net& net : attribute.nets) list.push_back(net_to_json(net));
   const bool is_single = attribute.type != OPD_ATTRIBUTE_ANY && attribute.type <= OPD_ATTRIBUTE_NET;
   return is_single ? list.at(0) : Json(std::move(list));
 }
 
+// Printing replaces bytes that are not UTF-8, which could make two names one.
+const std::string& checked(const std::string& text) {
+  require(is_ascii(text) || JsonPath(parse_json(json_text(text))).text() == text,
+          "JSON cannot hold the name '", text, "', which is not UTF-8");
+  return text;
+}
+
 void write_text(Json& json, const char* key, const std::string& text) {
-  if (!text.empty()) json.set(key, text);
+  if (!text.empty()) json.set(key, checked(text));
 }
 
 void write_names(Json& json, const char* key, const std::vector<std::string>& names) {
-  if (!names.empty()) json.set(key, Json::Array(names.begin(), names.end()));
+  Json::Array list;
+  list.reserve(names.size());
+  for (const std::string& name : names) list.emplace_back(checked(name));
+  if (!names.empty()) json.set(key, std::move(list));
 }
 
 // What nets and operators have in common.
@@ -172,7 +187,7 @@ Json write_common(const Owner& owner) {
   write_names(json, "outputs", owner.outputs);
   Json attributes = Json::object();
   for (const Attribute& attribute : owner.attributes) {
-    attributes.set(attribute.name, write_attribute(attribute));
+    attributes.set(checked(attribute.name), write_attribute(attribute));
   }
   if (!owner.attributes.empty()) json.set("args", std::move(attributes));
   if (owner.device) {

@@ -6,6 +6,7 @@
 
 #include "host/core/limits.hpp"
 #include "host/core/text.hpp"
+#include "host/net/net_size.hpp"
 #include "opdock/net.pb.h"
 
 namespace opdock::host {
@@ -56,8 +57,9 @@ Attribute read(wire::Argument& message, int depth) {
     attribute.nets.push_back(read(*message.mutable_n(), depth + 1));
   } else if (message.nets_size() > 0) {
     attribute.type = OPD_ATTRIBUTE_NETS;
-    for (wire::NetDef& net : *message.mutable_nets())
+    for (wire::NetDef& net : *message.mutable_nets()) {
       attribute.nets.push_back(read(net, depth + 1));
+    }
   } else {
     message.clear_name();
     attribute.other_fields = message.SerializeAsString();
@@ -168,23 +170,6 @@ bool parse_binary(std::string_view bytes, wire::NetDef& message) {
   return message.op().empty() ? message.unknown_fields().empty() : message.op(0).has_type();
 }
 
-// Counts operators without building them, so that a file of countless tiny ones is refused before
-// it fills the memory.
-void check_operator_count(std::string_view bytes) {
-  constexpr uint32_t kDelimited = 2;
-  protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                        static_cast<int>(bytes.size()));
-  int64_t count = 0;
-  for (uint32_t tag = stream.ReadTag(); tag != 0; tag = stream.ReadTag()) {
-    uint32_t number = 0;
-    if (!stream.ReadVarint32(&number)) return;
-    if (tag % 8 == kDelimited && !stream.Skip(static_cast<int>(number))) return;
-    if (tag / 8 == wire::NetDef::kOpFieldNumber) ++count;
-    require(count <= kMaxOperatorsPerNet, "the net has more operators than the limit of ",
-            kMaxOperatorsPerNet);
-  }
-}
-
 class FirstError final : public protobuf::io::ErrorCollector {
  public:
 #if GOOGLE_PROTOBUF_VERSION >= 4022000
@@ -203,13 +188,14 @@ class FirstError final : public protobuf::io::ErrorCollector {
 }  // namespace
 
 bool is_binary_net(std::string_view bytes) {
+  check_binary_net_size(bytes);
   wire::NetDef message;
   return parse_binary(bytes, message);
 }
 
 Net parse_binary_net(std::string_view bytes) {
   require(std::ssize(bytes) <= kMaxNetFileSize, "a NetDef cannot exceed 2 GiB");
-  check_operator_count(bytes);
+  check_binary_net_size(bytes);
   wire::NetDef message;
   require(parse_binary(bytes, message),
           "not a NetDef: the file is truncated, damaged or of another format, or nests nets deeper "
@@ -219,13 +205,15 @@ Net parse_binary_net(std::string_view bytes) {
 }
 
 Net parse_text_net(std::string_view text) {
+  check_text_net_size(text);
   FirstError errors;
   protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&errors);
   parser.SetRecursionLimit(kMostMessageLevels);
   wire::NetDef message;
-  if (!parser.ParseFromString(std::string(text), &message))
+  if (!parser.ParseFromString(std::string(text), &message)) {
     fail("not a text NetDef: ", errors.message);
+  }
   return read(message, 0);
 }
 

@@ -7,7 +7,8 @@ namespace opdock::host {
 namespace {
 
 // Greedy assignment: a region takes the smallest free block that holds it, or else enlarges the
-// largest one.
+// largest one. It leaves a far larger block alone, or one small result that lives long could hold
+// it.
 class Blocks {
  public:
   Blocks(const Schedule& schedule, const std::vector<Region>& regions)
@@ -16,6 +17,7 @@ class Blocks {
   size_t take(size_t region, int64_t size) {
     const size_t writer = regions_[region].users.front();
     auto found = first_idle(free_.lower_bound({size, 0}), free_.end(), writer);
+    if (found != free_.end() && found->first.first / kMostSlack > size) found = free_.end();
     if (found == free_.end()) {
       const auto smaller =
           first_idle(std::reverse_iterator(free_.lower_bound({size, 0})), free_.rend(), writer);
@@ -43,6 +45,8 @@ class Blocks {
   }
 
  private:
+  static constexpr int64_t kMostSlack = 4;
+
   struct Block {
     int64_t size = 0;
     size_t region = kNone;  // the last one in it

@@ -146,6 +146,7 @@ class Differentiation : public Call {
 
   void visit(const GraphNode& node) {
     std::vector<int32_t> has_gradient;
+    has_gradient.reserve(node.outputs.size());
     for (const ValueId id : node.outputs) has_gradient.push_back(states_[id].parts.empty() ? 0 : 1);
     if (!passes_gradients(node) || std::ranges::count(has_gradient, 1) == 0) return;
     const opd_operator& definition = node.definition->abi;

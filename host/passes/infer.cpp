@@ -20,32 +20,26 @@ class Inference {
   }
 
  private:
-  // An output that the net names as a sparse input, and that is computed densely.
-  struct WriteBack {
-    ValueId dense;
-    ValueId original;
-    Storage storage;
-  };
-
   void add(GraphNode node) {
-    std::vector<WriteBack> write_backs;
+    std::vector<GraphNode> write_backs;
     located([&] { return graph_.label(node); },
             [&] {
+              const std::vector<ValueId> given = node.inputs;
               std::vector<opd_storage> storages = infer_storage(node);
               if (node.dispatch == Dispatch::densify) {
-                write_backs = densify(node);
+                densify(node);
                 storages = infer_storage(node);
               }
               infer_shapes(node, storages);
+              if (node.inputs != given) write_backs = write_back(node, given);
             });
-    const size_t position = node.position;
     graph_.nodes.push_back(std::move(node));
-    for (const WriteBack& back : write_backs)
-      convert(back.dense, back.original, back.storage, position);
+    std::ranges::move(write_backs, std::back_inserter(graph_.nodes));
   }
 
   std::string describe_storages(const GraphNode& node) const {
     std::vector<Storage> storages;
+    storages.reserve(node.inputs.size());
     for (const ValueId id : node.inputs) storages.push_back(graph_.values[id].type.storage);
     return "(" + joined(storages) + ")";
   }
@@ -57,8 +51,9 @@ class Inference {
     opd_dispatch dispatch = OPD_DISPATCH_DENSE;
     for (const ValueId id : node.inputs) {
       const auto storage = static_cast<opd_storage>(graph_.values[id].type.storage);
-      if (storage != OPD_DENSE && node.reads_elements(inputs.size()))
+      if (storage != OPD_DENSE && node.reads_elements(inputs.size())) {
         dispatch = OPD_DISPATCH_DENSIFY;
+      }
       inputs.push_back(storage);
     }
     const bool reads_sparse = dispatch == OPD_DISPATCH_DENSIFY;
@@ -80,57 +75,67 @@ class Inference {
                   (dispatch != OPD_DISPATCH_DENSE && storage > 0 && storage <= OPD_CSR),
               "its storage inference gives an output a storage type that its kernel cannot write");
     }
-    if (dispatch != OPD_DISPATCH_SPARSE)
+    if (dispatch != OPD_DISPATCH_SPARSE) {
       dispatch = reads_sparse ? OPD_DISPATCH_DENSIFY : OPD_DISPATCH_DENSE;
+    }
     node.dispatch = static_cast<Dispatch>(dispatch);
     return outputs;
   }
 
-  std::vector<WriteBack> densify(GraphNode& node) {
-    node.fallback =
-        concat(node.op->type, " has no sparse kernel for ", describe_storages(node), ", so");
-    std::vector<WriteBack> write_backs;
+  void densify(GraphNode& node) {
+    const std::string storages = describe_storages(node);
     std::vector<std::string> converted;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId sparse = node.inputs[i];
       const GraphValue& input = graph_.values[sparse];
       if (input.type.storage == Storage::dense || !node.reads_elements(i)) continue;
       converted.push_back("'" + input.name + "'");
-      node.inputs[i] = dense_form(sparse, node.position);
-      for (size_t o = 0; o < node.outputs.size(); ++o) {
-        const ValueId output = node.outputs[o];
-        if (node.definition->find_pair(i, o) == nullptr || graph_.values[output].name != input.name)
-          continue;
-        node.outputs[o] = graph_.add_value(input.name + " (dense)");
-        write_backs.push_back({node.outputs[o], output, input.type.storage});
+      const auto [form, is_new] = dense_forms_.try_emplace(sparse);
+      if (is_new) {
+        form->second = graph_.add_value(input.name + " (dense)");
+        graph_.nodes.push_back(conversion({sparse}, form->second, Storage::dense, node.position));
       }
+      node.inputs[i] = form->second;
     }
-    node.fallback +=
-        concat(" ", joined(converted), converted.size() == 1 ? " is" : " are", " made dense");
-    return write_backs;
+    node.fallback =
+        concat(node.op->type, " has no sparse kernel for ", storages, ", so ", joined(converted),
+               converted.size() == 1 ? " is" : " are", " made dense");
   }
 
-  ValueId dense_form(ValueId sparse, size_t position) {
-    if (const auto found = dense_forms_.find(sparse); found != dense_forms_.end())
-      return found->second;
-    const ValueId dense = graph_.add_value(graph_.values[sparse].name + " (dense)");
-    convert(sparse, dense, Storage::dense, position);
-    return dense_forms_[sparse] = dense;
+  // An input that was made dense and then updated in place gets its storage back.
+  std::vector<GraphNode> write_back(GraphNode& node, const std::vector<ValueId>& given) {
+    std::vector<GraphNode> conversions;
+    for (const opd_in_place& pair : node.definition->in_place) {
+      if (pair.input >= std::ssize(given) || pair.output >= std::ssize(node.outputs)) continue;
+      const GraphValue& before = graph_.values[given[pair.input]];
+      const ValueId after = node.outputs[pair.output];
+      const ValueType computed = graph_.values[after].type;
+      if (before.type.storage == computed.storage || before.name != graph_.values[after].name ||
+          !agree(before.type.shape, computed.shape)) {
+        continue;
+      }
+      const ValueId dense = node.outputs[pair.output] = graph_.add_value(before.name + " (dense)");
+      graph_.values[dense].type = computed;
+      conversions.push_back(
+          conversion({dense, given[pair.input]}, after, before.type.storage, node.position));
+    }
+    return conversions;
   }
 
-  void convert(ValueId from, ValueId to, Storage storage, size_t position) {
-    auto op = std::make_shared<Operator>(operator_for_role(
-        registry_, OPD_ROLE_CONVERT_STORAGE, {graph_.values[from].name}, graph_.values[to].name));
+  GraphNode conversion(std::vector<ValueId> inputs, ValueId output, Storage storage,
+                       size_t position) {
+    auto op = std::make_shared<Operator>(
+        operator_for_role(registry_, OPD_ROLE_CONVERT_STORAGE, {}, graph_.values[output].name));
+    for (const ValueId id : inputs) op->inputs.push_back(graph_.values[id].name);
     op->set(Attribute::text("stype", std::string(name_of(storage))));
-    op->set(Attribute::integer("keep_zero_rows", 1));  // a weight must go on storing every row
     GraphNode node = make_node(op, registry_.for_role(OPD_ROLE_CONVERT_STORAGE), position);
-    node.inputs = {from};
-    node.outputs = {to};
+    node.inputs = std::move(inputs);
+    node.outputs = {output};
     const std::vector<opd_storage> storages = infer_storage(node);
-    require(node.dispatch == Dispatch::sparse, op->type, " cannot convert ",
-            graph_.values[from].type, " to ", storage);
+    require(node.dispatch == Dispatch::sparse, op->type, " cannot convert '", op->inputs.front(),
+            "' to ", storage);
     infer_shapes(node, storages);
-    graph_.nodes.push_back(std::move(node));
+    return node;
   }
 
   void infer_shapes(const GraphNode& node, const std::vector<opd_storage>& storages) {

@@ -41,9 +41,10 @@ size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntr
                          const std::vector<const KernelEntry*>& kernels,
                          const std::string& declined) {
   require(declined.empty(), "every kernel declined: ", declined);
-  if (kernels.empty())
+  if (kernels.empty()) {
     decline("no plugin has a ", node.dispatch == Dispatch::sparse ? "sparse " : "",
             "cpu kernel for it");
+  }
   // Explain by the kernel that fits furthest.
   const KernelEntry* nearest = *std::ranges::max_element(
       kernels, {}, [&](const KernelEntry* kernel) { return refused_input(graph, node, *kernel); });

@@ -49,8 +49,9 @@ class Rewriting : public Call {
     for (size_t position = 0; position < old.size(); ++position) {
       if (!is_replaced_[position]) graph_.nodes.push_back(std::move(old[position]));
       const auto found = replacements_.find(position);
-      if (found != replacements_.end())
+      if (found != replacements_.end()) {
         std::ranges::move(found->second, std::back_inserter(graph_.nodes));
+      }
     }
     check_order();
     return true;
@@ -141,8 +142,9 @@ class Rewriting : public Call {
     };
     for (const int64_t position : positions) {
       const GraphNode& old = graph_.nodes[checked(position)];
-      if (is_replaced_[checked(position)] || !old.control_inputs.empty() || !old.fallback.empty())
+      if (is_replaced_[checked(position)] || !old.control_inputs.empty() || !old.fallback.empty()) {
         return false;
+      }
       for (const ValueId id : old.outputs) {
         if (graph_.values[id].is_observed() && !is_written_anew(id)) return false;
         for (const int64_t reader : readers_[id]) {
@@ -160,8 +162,9 @@ class Rewriting : public Call {
             "the positions to replace must ascend");
     const size_t last = checked(positions.back());
     std::vector<GraphNode> nodes;
-    for (const opd_node* node : items(given, node_count))
+    for (const opd_node* node : items(given, node_count)) {
       nodes.push_back(read_node(node, graph_.nodes[last]));
+    }
     if (!keeps_order(positions, nodes)) return OPD_UNSUPPORTED;
     for (const int64_t position : positions) is_replaced_[checked(position)] = true;
     replacements_[last] = std::move(nodes);

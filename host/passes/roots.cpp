@@ -71,6 +71,7 @@ void bind_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options)
   };
   for (const GraphNode& node : graph.nodes) {
     for (const ValueId id : node.inputs) bind(id, &node);
+    for (const ValueId id : node.control_inputs) bind(id, &node);
   }
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     if (graph.values[id].is_fetched) bind(id, nullptr);

@@ -85,8 +85,9 @@ class Sharer {
     const Slot& slot = node.output_slot(output);
     Placement placement;
     if (slot.is(OPD_SLOT_VIEW)) {
-      if (can_view(id, region_of(node.inputs[0])))
+      if (can_view(id, region_of(node.inputs[0]))) {
         return join(id, {Source::view, 0, region_of(node.inputs[0])});
+      }
       placement = {Source::copy, 0};
     } else {
       placement = choose_memory(index, output);
@@ -149,8 +150,9 @@ class Sharer {
     const GraphNode& node = graph_.nodes[index];
     const GraphValue& from = graph_.values[node.inputs[input]];
     const GraphValue& to = graph_.values[node.outputs[output]];
-    if (!node.reads_elements(input) || from.type != to.type || !to.type.shape.is_known())
+    if (!node.reads_elements(input) || from.type != to.type || !to.type.shape.is_known()) {
       return false;
+    }
     const size_t region = region_of(node.inputs[input]);
     if (blob_of(region) != nullptr) return true;
     const bool is_only_reader =
@@ -166,8 +168,10 @@ class Sharer {
     if (blob != nullptr && blob->name != graph_.values[node.outputs[output]].name) return false;
     // The same memory may come in twice, but only where the kernel expects that.
     for (size_t other = 0; other < node.inputs.size(); ++other) {
-      if (other == input || !node.reads_elements(other) || region_of(node.inputs[other]) != region)
+      if (other == input || !node.reads_elements(other) ||
+          region_of(node.inputs[other]) != region) {
         continue;
+      }
       if (node.definition->find_pair(other, output) == nullptr ||
           graph_.values[node.inputs[other]].type != graph_.values[node.inputs[input]].type) {
         return false;

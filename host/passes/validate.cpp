@@ -12,8 +12,9 @@ namespace {
   std::map<std::string, size_t> uses;
   for (const Operator& op : graph.net->operators) {
     const OperatorKey key = OperatorKey::of(op);
-    if (registry.find(key) == nullptr)
+    if (registry.find(key) == nullptr) {
       ++uses[key.version == 0 ? key.name : concat(key.name, "@", key.version)];
+    }
   }
   const std::vector<std::string> known = registry.operator_names();
   std::string list;
@@ -64,9 +65,7 @@ Graph validate(std::shared_ptr<const Net> net, const Registry& registry) {
                              [&] { return make_node(op, *definitions[position], position); });
     for (const std::string& name : op->inputs) node.inputs.push_back(read(graph, name));
     for (const std::string& name : op->control_inputs) {
-      // A control input that nothing has written yet orders nothing.
-      const auto found = graph.final_values.find(name);
-      if (found != graph.final_values.end()) node.control_inputs.push_back(found->second);
+      node.control_inputs.push_back(read(graph, name));
     }
     for (const std::string& name : op->outputs) node.outputs.push_back(write(graph, name));
     graph.nodes.push_back(std::move(node));

@@ -50,8 +50,9 @@ class Call {
 
   // Throws the recorded cause unless the callback, and all that it asked of the host, succeeded.
   void finish(opd_status status) {
-    if (status != OPD_OK || !cause_.empty()) [[unlikely]]
+    if (status != OPD_OK || !cause_.empty()) [[unlikely]] {
       raise(status);
+    }
   }
 
   template <class Derived>

@@ -37,7 +37,9 @@ AttributeView::AttributeView(const Attribute& attribute, opd_attribute_type decl
     abi_.floats = floats_.data();
   } else if (wanted == OPD_ATTRIBUTE_INT && given == OPD_ATTRIBUTE_FLOAT) {
     for (const float value : attribute.floats) {
-      require_type(std::trunc(value) == value && std::abs(value) <= 0x1p24F);
+      require_type(std::trunc(value) == value);
+      require(std::abs(value) < 0x1p24F, "the attribute '", attribute.name, "' has the float ",
+              value, ", which may have lost digits: write it as an integer");
       ints_.push_back(static_cast<int64_t>(value));
     }
     abi_.ints = ints_.data();

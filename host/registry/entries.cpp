@@ -12,8 +12,9 @@ OperatorKey OperatorKey::parse(std::string_view text) {
   if (at != std::string_view::npos) {
     int64_t version = 0;
     const auto [end, error] = std::from_chars(text.begin() + at + 1, text.end(), version);
-    if (error == std::errc() && end == text.end())
+    if (error == std::errc() && end == text.end()) {
       return {std::string(text.substr(0, at)), version};
+    }
   }
   return {std::string(text)};
 }
@@ -178,8 +179,9 @@ bool KernelEntry::ties_with(const KernelEntry& other) const {
 std::string KernelEntry::signature() const {
   std::vector<std::string> lists;
   lists.reserve(dtypes.size());
-  for (const std::vector<DType>& list : dtypes)
+  for (const std::vector<DType>& list : dtypes) {
     lists.push_back(list.empty() ? "any" : joined(list, "|"));
+  }
   return "(" + joined(lists) + ")";
 }
 

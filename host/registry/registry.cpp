@@ -1,6 +1,7 @@
 #include "host/registry/registry.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "host/core/text.hpp"
 #include "host/registry/plugin.hpp"
@@ -81,8 +82,9 @@ const OperatorEntry* Registry::find(const OperatorKey& key) const {
 
 const OperatorEntry& Registry::at(std::string_view type) const {
   const OperatorEntry* entry = find(OperatorKey::parse(type));
-  if (entry == nullptr)
+  if (entry == nullptr) {
     fail("no plugin defines the operator '", type, "'", suggestion(type, operator_names()));
+  }
   return *entry;
 }
 
@@ -100,6 +102,17 @@ std::vector<const KernelEntry*> Registry::kernels_for(const OperatorEntry& defin
     return kernel->key.version != definition.key.version;
   });
   return kernels;
+}
+
+void Registry::require_engine(const std::string& engine) const {
+  if (engine.empty()) return;
+  std::set<std::string> engines;
+  for (const auto& entry : kernels_) {
+    for (const KernelEntry* kernel : entry.second) engines.insert(kernel->engine);
+  }
+  if (engines.contains(engine)) return;
+  fail("no plugin has a kernel for the engine '", engine, "'",
+       suggestion(engine, {engines.begin(), engines.end()}));
 }
 
 const TypeEntry& Registry::type(std::string_view name) const {

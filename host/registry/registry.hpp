@@ -33,6 +33,8 @@ class Registry {
   const OperatorEntry& for_role(opd_role role) const;
   // By falling priority.
   std::vector<const KernelEntry*> kernels_for(const OperatorEntry& definition) const;
+  // Throws unless some kernel has this engine, or it is the default.
+  void require_engine(const std::string& engine) const;
   const TypeEntry& type(std::string_view name) const;
 
   std::vector<const OperatorEntry*> operators() const;

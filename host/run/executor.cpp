@@ -22,8 +22,9 @@ class Chain {
     located([&] { return state.graph.label(steps_[next]->node()); },
             [&] {
               for (; next < steps_.size(); ++next) {
-                if (state.stop.load(std::memory_order_relaxed))
+                if (state.stop.load(std::memory_order_relaxed)) {
                   throw Error("the run was cancelled", OPD_CANCELLED);
+                }
                 if (trace == nullptr) [[likely]] {
                   steps_[next]->run();
                 } else {
@@ -84,8 +85,9 @@ class DagExecutor final : public Executor {
   void run(Trace* trace) override {
     trace_ = trace;
     has_failed_ = false;
-    for (Task& task : tasks_)
+    for (Task& task : tasks_) {
       task.waiting_for.store(task.predecessor_count, std::memory_order_relaxed);
+    }
     group_->run(first_tasks_);
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }

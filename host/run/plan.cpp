@@ -22,6 +22,32 @@ uint64_t seed_for(const Net& net, uint64_t seed) {
   return seed;
 }
 
+// Undeclared attributes are ignored, but one that is nearly a declared one is probably meant as
+// that.
+void warn_of_misspellings(const Graph& graph, Host& host) {
+  std::set<std::pair<const OperatorEntry*, std::string_view>> seen;
+  for (const GraphNode& node : graph.nodes) {
+    if (node.op->is_gradient) continue;  // it has its forward operator's
+    for (const Attribute& attribute : node.op->attributes) {
+      if (node.definition->find_attribute(attribute.name) != nullptr ||
+          !seen.emplace(node.definition, attribute.name).second) {
+        continue;
+      }
+      std::vector<std::string> names;
+      for (const AttributeSpec& spec : node.definition->attributes) {
+        if (std::abs(std::ssize(spec.name) - std::ssize(attribute.name)) <= 1) {
+          names.push_back(spec.name);
+        }
+      }
+      const std::string near = suggestion(attribute.name, names);
+      if (near.empty()) continue;
+      const std::string message =
+          concat(node.op->type, " ignores the attribute '", attribute.name, "'", near);
+      host.warn_once(message, concat(graph.label(node), ": ", message));
+    }
+  }
+}
+
 }  // namespace
 
 Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net,
@@ -35,8 +61,10 @@ Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net,
       blob_count_(workspace.size()) {
   std::vector<KernelInstance> kernels = choose_kernels(options);
   SharingRules rules{options.reuse_memory, net_type_ == NetType::dag && host.pool().size() > 1};
-  for (const KernelInstance& kernel : kernels)
-    rules.skips_unread_outputs.push_back(kernel.skips_unread_outputs());
+  rules.skips_unread_outputs.resize(kernels.size());
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    rules.skips_unread_outputs[i] = kernels[i].skips_unread_outputs();
+  }
   Sharing sharing = share_memory(graph_, rules);
   const Schedule schedule =
       rules.is_parallel ? Schedule(graph_, sharing) : Schedule(graph_.nodes.size());
@@ -45,7 +73,9 @@ Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net,
   arena_.buffer = host.allocator().allocate(arena_.size);
 
   const std::vector<Value*> values = make_values(sharing);
-  while (scratches_.size() < schedule.lane_count()) scratches_.emplace_back(host.allocator());
+  for (size_t i = 0; i < std::min<size_t>(schedule.lane_count(), host.pool().size()); ++i) {
+    state_.scratches.add(host.allocator());
+  }
   for (size_t index = 0; index < graph_.nodes.size(); ++index) {
     const GraphNode& node = graph_.nodes[index];
     std::vector<const Value*> inputs;
@@ -58,8 +88,8 @@ Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net,
       const bool is_fixed = region != nullptr && region->first == id && region->arena_offset >= 0;
       outputs.push_back({values[id], placement.source, placement.input, is_fixed});
     }
-    steps_.emplace_back(state_, node, std::move(kernels[index]), scratches_[schedule.lane(index)],
-                        std::move(inputs), std::move(outputs));
+    steps_.emplace_back(state_, node, std::move(kernels[index]), std::move(inputs),
+                        std::move(outputs));
   }
   executor_ = schedule.lane_count() > 1 ? make_dag_executor(state_, steps_, schedule)
                                         : make_simple_executor(state_, steps_);
@@ -70,6 +100,8 @@ std::vector<KernelInstance> Plan::choose_kernels(const PlanOptions& options) {
   const auto pin = [&](Plugin* plugin) {
     if (!pins_.contains(plugin)) pins_[plugin] = plugin->pin(graph_.label());
   };
+  host_.registry().require_engine(options.engine);
+  warn_of_misspellings(graph_, host_);
   std::vector<KernelInstance> kernels;
   kernels.reserve(graph_.nodes.size());
   for (GraphNode& node : graph_.nodes) {
@@ -98,8 +130,9 @@ void Plan::check_memory(const Sharing& sharing) const {
   for (const Region& region : sharing.regions) {
     if (graph_.values[region.first].is_external || !type_of(&region).has_fixed_size()) continue;
     if (region.arena_offset < 0) total = dim_sum(total, type_of(&region).byte_size());
-    if (largest == nullptr || type_of(&region).byte_size() > type_of(largest).byte_size())
+    if (largest == nullptr || type_of(&region).byte_size() > type_of(largest).byte_size()) {
       largest = &region;
+    }
   }
   if (largest == nullptr) return;
   located(
@@ -117,8 +150,9 @@ std::vector<Value*> Plan::make_values(const Sharing& sharing) {
   std::vector<Value*> values(graph_.values.size());
   for (ValueId id = 0; id < values.size(); ++id) {
     // Steps write through this only for a blob that run() has opened for editing.
-    if (const Blob* blob = graph_.values[id].source)
+    if (const Blob* blob = graph_.values[id].source) {
       values[id] = const_cast<Value*>(&blob->value());
+    }
   }
   for (const GraphNode& node : graph_.nodes) {
     for (const ValueId id : node.outputs) {
@@ -167,8 +201,9 @@ bool Plan::fits_workspace() {
   // A blob that has appeared since must be kept up to date, if the net writes it.
   for (const GraphValue& value : graph_.values) {
     if (value.is_final && !value.is_external && !value.is_stored &&
-        workspace_.find(value.name) != nullptr)
+        workspace_.find(value.name) != nullptr) {
       return false;
+    }
   }
   blob_count_ = workspace_.size();
   return true;
@@ -181,6 +216,7 @@ void Plan::run(Trace* trace) {
   if (trace != nullptr) trace->resize(steps_.size());
   state_.run_number = run_counter_;
   executor_->run(trace);
+  state_.scratches.even_out();
   ++run_counter_;
   for (Store& store : stores_) commit(store);
 }

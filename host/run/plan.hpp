@@ -62,7 +62,6 @@ class Plan {
   uint64_t& run_counter_;
   Arena arena_;
   std::deque<Value> values_;
-  std::deque<Scratch> scratches_;  // one for each lane of the schedule
   std::deque<Step> steps_;
   std::unique_ptr<Executor> executor_;
   std::vector<Input> inputs_;

@@ -1,42 +1,46 @@
+// Temporary memory for kernels.
 #pragma once
 
+#include <atomic>
+#include <deque>
 #include <vector>
 
 #include "host/core/allocator.hpp"
-#include "opdock/shape.hpp"
 
 namespace opdock::host {
 
-// Temporary memory for kernels that run one after another. It grows to the most that any of them
-// has asked for, and from then on allocates nothing.
+// Serves one kernel at a time. It grows to the most that any has asked for.
 class Scratch {
  public:
-  explicit Scratch(Allocator& allocator) : allocator_(&allocator) {}
+  explicit Scratch(Allocator& allocator) : allocator_(allocator) {}
 
-  void* take(int64_t size) {
-    const int64_t start = used_;
-    const int64_t end = dim_sum(start, dim_product(ceil_div(size, OPD_ALIGNMENT), OPD_ALIGNMENT));
-    const bool fits = block_.data() != nullptr && end <= block_.capacity();
-    std::byte* memory =
-        fits ? block_.data() + start : overflow_.emplace_back(allocator_->allocate(size)).data();
-    used_ = end;
-    return memory;
-  }
-
-  // Frees all that has been taken.
-  void reset() {
-    const int64_t used = std::exchange(used_, 0);
-    if (overflow_.empty()) return;
-    overflow_.clear();
-    block_ = {};
-    block_ = allocator_->allocate(used);
-  }
+  void* take(int64_t size);
+  // Frees all that has been taken, and hands this object back to its pool.
+  void release();
 
  private:
-  Allocator* allocator_;
+  friend class ScratchPool;
+  void grow(int64_t size);
+
+  Allocator& allocator_;
+  std::atomic<bool> is_in_use_{false};
   Buffer block_;
   int64_t used_ = 0;
   std::vector<Buffer> overflow_;
+};
+
+// One Scratch for each kernel that can run at the same time.
+class ScratchPool {
+ public:
+  void add(Allocator& allocator) { scratches_.emplace_back(allocator); }
+
+  // Thread-safe.
+  Scratch& acquire();
+  // Between runs: makes each as large as the largest, so that it does not matter who gets which.
+  void even_out();
+
+ private:
+  std::deque<Scratch> scratches_;
 };
 
 }  // namespace opdock::host

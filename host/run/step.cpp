@@ -6,12 +6,11 @@
 
 namespace opdock::host {
 
-Step::Step(RunState& state, const GraphNode& node, KernelInstance kernel, Scratch& scratch,
+Step::Step(RunState& state, const GraphNode& node, KernelInstance kernel,
            std::vector<const Value*> inputs, std::vector<StepOutput> outputs)
     : state_(state),
       node_(node),
       kernel_(std::move(kernel)),
-      scratch_(scratch),
       inputs_(std::move(inputs)),
       outputs_(std::move(outputs)) {
   bool is_late = false;
@@ -25,8 +24,9 @@ Step::Step(RunState& state, const GraphNode& node, KernelInstance kernel, Scratc
     }
     is_late = is_late || inference_reads_contents_ || !planned.type.shape.is_known();
   }
-  if (is_late)
+  if (is_late) {
     late_ = std::make_unique<LateInference>(LateInference{ShapeInference(state.host.registry())});
+  }
 
   is_routine_ = !is_late && !node.definition->is(OPD_OPERATOR_RANDOM);
   for (size_t o = 0; o < outputs_.size(); ++o) {
@@ -63,11 +63,6 @@ Step::Step(RunState& state, const GraphNode& node, KernelInstance kernel, Scratc
     from<Step>(host).state_.host.log(level, message);
   };
   context_.find_interface = no_interface;
-}
-
-void Step::release_scratch() {
-  has_scratch_ = false;
-  scratch_.reset();
 }
 
 void Step::run_with_preparation() {
@@ -153,6 +148,7 @@ void Step::prepare_output(size_t index) {
 }
 
 bool Step::has_work() const {
+  if ((kernel_.entry()->abi.flags & OPD_KERNEL_RUNS_WHEN_EMPTY) != 0) return true;
   return node_.has_side_effect() || std::ranges::any_of(outputs_, [](const StepOutput& output) {
            return output.source != Source::absent &&
                   !(output.value->type().is_dense() && output.value->abi()->count == 0);
@@ -189,8 +185,8 @@ void Step::set_object(int32_t index, void* object) {
 
 void Step::scratch(uint64_t size, void** memory) {
   require(size <= INT64_MAX, "its kernel asks for ", size, " bytes of scratch memory");
-  has_scratch_ = true;
-  *memory = scratch_.take(static_cast<int64_t>(size));
+  if (scratch_ == nullptr) scratch_ = &state_.scratches.acquire();
+  *memory = scratch_->take(static_cast<int64_t>(size));
 }
 
 opd_status Step::parallel_for(int64_t count, int64_t grain, opd_range_fn body, void* user) {

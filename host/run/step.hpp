@@ -20,6 +20,7 @@ struct RunState {
   std::atomic<bool>& stop;  // set by a failure or a cancellation
   uint64_t seed = 0;
   uint64_t run_number = 0;
+  ScratchPool scratches;
 };
 
 struct StepOutput {
@@ -32,7 +33,7 @@ struct StepOutput {
 // Everything that it is given must outlive it.
 class Step : Call {
  public:
-  Step(RunState& state, const GraphNode& node, KernelInstance kernel, Scratch& scratch,
+  Step(RunState& state, const GraphNode& node, KernelInstance kernel,
        std::vector<const Value*> inputs, std::vector<StepOutput> outputs);
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;
@@ -61,10 +62,9 @@ class Step : Call {
 
   void call_kernel() {
     const opd_status status = run_kernel_(kernel_user_, kernel_instance_, &context_);
-    if (has_scratch_) release_scratch();
+    if (scratch_ != nullptr) std::exchange(scratch_, nullptr)->release();
     finish(status);
   }
-  void release_scratch();
   void run_with_preparation();
   void infer_again();
   void prepare_output(size_t index);
@@ -80,7 +80,7 @@ class Step : Call {
 
   // What a routine step touches comes first.
   bool is_routine_ = false;
-  bool has_scratch_ = false;
+  Scratch* scratch_ = nullptr;  // while the kernel holds one
   decltype(opd_kernel::run) run_kernel_ = nullptr;
   void* kernel_user_ = nullptr;
   void* kernel_instance_ = nullptr;
@@ -90,7 +90,6 @@ class Step : Call {
   RunState& state_;
   const GraphNode& node_;
   KernelInstance kernel_;
-  Scratch& scratch_;
   std::vector<const Value*> inputs_;
   std::vector<StepOutput> outputs_;
   std::unique_ptr<LateInference> late_;

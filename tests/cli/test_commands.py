@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import subprocess
 from pathlib import Path
@@ -57,6 +58,19 @@ def test_converted_nets_run_alike(opdock, write_net, x):
         source = target
 
 
+def test_a_link_or_a_pipe_is_written_through(opdock, write_net):
+    source = write_net(("Relu", ["x"], ["y"]))
+    Path("real.pb").touch()
+    Path("link.pb").symlink_to("real.pb")
+    opdock("convert", source, "link.pb")
+    assert Path("link.pb").is_symlink()
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    opdock("convert", source, "pipe")
+    assert os.read(reader, 100) == Path("real.pb").read_bytes() != b""
+    os.close(reader)
+
+
 def test_bench_reports_every_operator_and_a_trace(opdock, write_net, x):
     net = write_net(("Relu", ["x"], ["a"]), ("Exp", ["a"], ["y"]))
     report = opdock.json("bench", "--net", net, *x, "--seconds", 0, "--trace", "trace.json")
@@ -92,7 +106,7 @@ def test_bad_input_gets_its_cause(opdock, write_net, x):
     assert "inner dimensions" in refusal(("MatMul", ["x", "x"], ["y"]))
     assert "4.0 TB" in refusal(("ConstantFill", [], ["y"], {"shape": [10**6, 10**6]}))
     megabytes = ("ConstantFill", [], ["y"], {"shape": [10**6]})
-    assert "the limit is 1.0 MB" in refusal(megabytes, more=["--memory-limit", "1MB"])
+    assert "the limit is 1.5 MB" in refusal(megabytes, more=["--memory-limit", "1.5MB"])
     assert "not a shared object" in refusal(relu, more=["--plugin", "x.npy"])
     assert "'cuda:0' is not available" in refusal(relu, more=["--device", "cuda:0"])
     assert "cannot create the folder" in refusal(relu, more=["--output-dir", "x.npy/out"])

@@ -51,6 +51,11 @@ def test_running_no_case_is_a_failure(opdock):
     assert "no case was run" in opdock.refuses("conform", write(UNKNOWN))
 
 
+def test_a_refusal_does_not_pass_for_the_wrong_reason(opdock):
+    assert "lacks 'X'" in opdock.refuses("conform", write({**GOOD, "inputs": {}, "error": "bad"}))
+    assert "'NOPE'" in opdock.refuses("conform", write({**GOOD, "error": "x"}), "--engine", "NOPE")
+
+
 def test_a_malformed_case_is_located(opdock):
     message = opdock.refuses("conform", write(GOOD, {**GOOD, "inputs": {"X": tensor("two")}}))
     assert "cases.jsonl:2: inputs.X.data[0]" in message

@@ -95,6 +95,7 @@ def test_labelled_text_trains_and_exports(opdock):
     for variant in [
         "\ufeff" + TEXT.replace("\n", " \r\n\r\n").replace(" the", "\tthe"),
         TEXT.replace("\n", "\r").rstrip(),
+        TEXT.replace(" was", "\u00a0was"),
         gzip.compress(TEXT.encode()),
     ]:
         assert weights_from(opdock, text_job(), variant) == clean
@@ -105,6 +106,13 @@ def test_labelled_text_trains_and_exports(opdock):
 def test_no_optimizer_densifies(opdock, kind, lazy):
     optimizer = {"type": kind, "lazy_update": lazy, "weight_decay": 1e-5}
     weights_from(opdock, text_job(optimizer, storage="row_sparse", mode="sum"), TEXT)
+
+
+def test_parameters_that_are_not_finite_are_not_exported(opdock):
+    Path("data.txt").write_text(TEXT)
+    job = text_job({"type": "adam", "epsilon": 0, "lazy_update": False})
+    Path(job).write_text(Path(job).read_text().replace('"batch_size": 8', '"batch_size": 60'))
+    assert "NaN or infinity in 'embedding1_table'" in opdock.refuses("train", job)
 
 
 def test_libsvm_trains_and_exports(opdock):

@@ -1,6 +1,8 @@
 import gzip
 import json
+import os
 import struct
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -74,10 +76,14 @@ def test_each_optimizer_learns_and_exports(opdock, job, optimizer, rate):
     classes, scores = predictions(opdock, "out/job")
     assert np.array_equal(classes, np.load("out/job/sample/label.npy"))
     assert np.allclose(scores.sum(axis=1), 1)
+    # Caffe2 allows few operators in place.
+    opdock("convert", "out/job/predict_net.pb", "net.json")
+    operators = json.loads(Path("net.json").read_text())["ops"]
+    assert all(set(op["inputs"]).isdisjoint(op["outputs"]) for op in operators)
 
 
 def test_any_operator_is_a_layer(opdock, job):
-    gain = {"name": "gain", "init": {"type": "ConstantFill", "value": 1.0}}
+    gain = {"name": "gain", "init": {"type": "ConstantFill", "value": 1}}
     layers = [
         {"type": "Conv", "size": 4, "kernel": 3, "pad": 1},
         {"type": "SpatialBN", "name": "stem", "momentum": 0.5},
@@ -94,6 +100,20 @@ def test_any_operator_is_a_layer(opdock, job):
     assert report["test_accuracy"] == 1
     assert report["parameters"] == 40 + 16 + 4 + 4 + 3 * 192 + 3
     assert np.array_equal(predictions(opdock, "out/job")[0], np.load("out/job/sample/label.npy"))
+
+
+@pytest.mark.skipif("OPDOCK_CAFFE2_PYTHON" not in os.environ, reason="needs a Python with Caffe2")
+def test_caffe2_gives_the_same_predictions(opdock, job):
+    stem = [{"type": "Conv", "size": 4, "kernel": 3}, {"type": "SpatialBN"}, {"type": "Dropout"}]
+    opdock("train", job(layers=stem + JOB["layers"][1:]), "--output-dir", ".")
+    program = (
+        "import numpy; from caffe2.python import workspace;"
+        "nets = [open(f'{name}_net.pb', 'rb').read() for name in ('init', 'predict')];"
+        "outputs = workspace.Predictor(*nets).run([numpy.load('sample/data.npy')]);"
+        "numpy.save('caffe2.npy', outputs[0])"
+    )
+    subprocess.run([os.environ["OPDOCK_CAFFE2_PYTHON"], "-c", program], check=True)
+    assert np.allclose(np.load("caffe2.npy"), predictions(opdock, ".")[1], atol=1e-5)
 
 
 def test_the_seed_alone_decides_the_result(opdock, job):
@@ -117,6 +137,11 @@ def test_the_seed_alone_decides_the_result(opdock, job):
         ({"layers": [{"type": "FC", "size": 2}]}, "the data has 3 classes"),
         ({"layers": [{"type": "Conv", "kernel": 9}]}, "layers[0]: operator 0 (Conv"),
         ({"layers": [{"type": "Relu"}]}, "nothing to train"),
+        ({"layers": [{"type": "Conv", "kernel": 2, "pad_t": 1}]}, "all or none of pad_t, pad_l"),
+        (
+            {"optimizer": {"type": "ftrl"}, "schedule": {**JOB["schedule"], "rate": 0}},
+            "divides by the rate",
+        ),
         ({"optimizer": {"type": "adamm"}}, "did you mean 'adam'"),
         ({"optimizer": {"type": "adam", "beta1": "high"}}, "'beta1' should be a number"),
         ({"schedule": {"epochs": 0, "batch_size": 1, "rate": 1}}, "epochs should be at least 1"),

@@ -78,8 +78,9 @@ std::vector<Floats> outcome_one_by_one(uint64_t seed, const host::Net& model) {
   bench.draws = seed;
   for (const char* name : {"s0", "s1", "s2"}) bench.feed_random(name, {6, 6});
   for (int round = 0; round < 3; ++round) {
-    for (const host::Operator& op : model.operators)
+    for (const host::Operator& op : model.operators) {
       host::run_init_net(bench.host, bench.workspace, {.operators = {op}});
+    }
   }
   return {bench.get("result"), bench.get("s0"), bench.get("s1"), bench.get("s2")};
 }
@@ -210,8 +211,9 @@ TEST_CASE("random nets give what their operators give one by one") {
     host::Net model = random_net(seed);
     // Random streams depend on positions, which differ there.
     for (host::Operator& op : model.operators) {
-      if (op.type == "Dropout" || op.type == "UniformFill")
+      if (op.type == "Dropout" || op.type == "UniformFill") {
         op = {"Sigmoid", op.inputs, {op.outputs[0]}};
+      }
     }
     Bench bench;
     bench.draws = seed;

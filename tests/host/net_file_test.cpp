@@ -88,7 +88,15 @@ TEST_CASE("a net that is cut short is refused or is a prefix, wherever the cut")
   CHECK(accepted == 2);  // after the name, and after the first operator
 }
 
+TEST_CASE("JSON may start with a byte order mark and a comment") {
+  const TemporaryFolder folder;
+  CHECK(host::read_net(folder.write("net", "\xEF\xBB\xBF// mine\n{\"name\": \"a\", \"ops\": []}"))
+            .name == "a");
+}
+
 TEST_CASE("errors in text say where") {
+  CHECK_REFUSED(host::parse_net(R"({"ops": [], "args": {"a": null}})", NetFormat::json),
+                "args.a should be a number");
   CHECK_REFUSED(host::parse_net("name: \"a\"\nopp { }", NetFormat::text), "line 2");
   CHECK_REFUSED(host::parse_net("{\"ops\": [\n{]}", NetFormat::json), "line 2");
   CHECK_REFUSED(host::parse_net(R"({"ops": [{"type": "A", "input": []}]})", NetFormat::json),
@@ -116,6 +124,29 @@ TEST_CASE("the number of operators is limited") {
   for (int64_t i = 0; i <= host::kMaxOperatorsPerNet; ++i) bytes += "\x12\x03\x22\x01X";
   CHECK_REFUSED(host::parse_net(bytes, NetFormat::binary),
                 "more operators than the limit of 1000000");
+}
+
+TEST_CASE("so it is in text, and so is the number of smaller parts") {
+  std::string text;
+  for (int64_t i = 0; i <= host::kMaxOperatorsPerNet; ++i) text += "op{}";
+  CHECK_REFUSED(host::parse_net(text, NetFormat::text), "more operators than the limit");
+  std::string bytes(2 * host::kMaxPartsPerNet + 2, '\0');
+  for (size_t at = 0; at < bytes.size(); at += 2) bytes[at] = '\x32';  // an empty attribute
+  CHECK_REFUSED(host::parse_net(bytes, NetFormat::binary), "attributes and names than the limit");
+}
+
+TEST_CASE("text that happens to be a binary net too is read as text") {
+  std::string json = "\n{\"ops\": [{\"type\": \"A\"}]}";
+  json.resize(2 + '{', ' ');
+  const TemporaryFolder folder;
+  CHECK(host::read_net(folder.write("net", json)).operators.size() == 1);
+  const host::Net empty{.name = "long_name"};
+  CHECK(host::read_net(folder.write("net", host::serialize_net(empty, NetFormat::binary))) ==
+        empty);
+}
+
+TEST_CASE("a name that is not UTF-8 cannot become JSON") {
+  CHECK_REFUSED(host::serialize_net(net("\xFF = Relu(x)"), NetFormat::json), "not UTF-8");
 }
 
 }  // namespace opdock::test

@@ -107,6 +107,47 @@ TEST_CASE_FIXTURE(Bench, "a chain needs the memory of two links, whatever its le
   CHECK(run(text, {"x50"}, {.reuse_memory = false}).plan().arena_size() == 50 * 64 * 64 * 4);
 }
 
+TEST_CASE_FIXTURE(Bench, "small results that live long do not hold large blocks") {
+  feed_random("x", {64, 64});
+  std::string text;
+  std::string sums;
+  for (int i = 0; i < 50; ++i) {
+    text += concat("a = Exp(x); b = Transpose(a); s", i, " = SumElements(b);");
+    sums += concat(" s", i);
+  }
+  CHECK(run(concat(text, "y = Sum(", sums, ")"), {"y"}).plan().arena_size() < 3 * 64 * 64 * 4);
+}
+
+TEST_CASE_FIXTURE(Bench, "scratch memory follows the threads, not the width of a DAG") {
+  feed_random("x", {8, 8});
+  std::string text;
+  Words fetches;
+  for (int i = 0; i < 50; ++i) text += fetches.emplace_back(concat("y", i)) + " = MatMul(x x);";
+  run(text, fetches);
+  const int64_t simple = host.allocator().statistics().in_use;
+  run(text, fetches, {.net_type = host::NetType::dag});
+  CHECK(host.allocator().statistics().in_use <= 2 * simple);
+}
+
+TEST_CASE_FIXTURE(Bench, "slips of the hand are not passed over") {
+  feed("x", {1});
+  run(R"(y = LeakyRelu(x) {"alhpa": 0.5, "use_cudnn": 1, "order": "NCHW"})", {"y"});
+  REQUIRE(warnings.size() == 1);
+  CHECK_HAS(warnings[0], "ignores the attribute 'alhpa' (did you mean 'alpha'?)");
+  host::Net model = net("y = Relu(x)");
+  CHECK_REFUSED(run(model, {"y"}, {.engine = "NOPE"}),
+                "no plugin has a kernel for the engine 'NOPE'");
+  model.operators[0].control_inputs = {"typo"};
+  CHECK_REFUSED(run(model, {"y"}), "'typo', read by operator 0");
+  CHECK_REFUSED(run(R"(y = GivenTensorIntFill() {"values": [3000000000]})", {"y"}),
+                "does not fit int32");
+  CHECK_REFUSED(run(R"(y = GivenTensorInt64Fill() {"values": [16777217.0]})", {"y"}),
+                "not exactly");
+  CHECK_REFUSED(run(R"(y = ConstantFill() {"shape": [16777217.0]})", {"y"}),
+                "may have lost digits");
+  CHECK_REFUSED(net(R"(y = Scale(x) {"scale": 1e39})"), "too large for a float");
+}
+
 TEST_CASE_FIXTURE(Bench, "a constant is packed once, and writing it makes a new plan") {
   host.add_plugin(probes_entry);
   feed("w", {1, 2});

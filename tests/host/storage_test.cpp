@@ -9,8 +9,9 @@ template <bool Reckless>
 void cancel_negations(const RewriteContext& c) {
   for (int64_t second = 0; second < c.node_count(); ++second) {
     const std::optional<int64_t> first = c.writer(c.node(second).input_name(0));
-    if (c.node(second).type() != "Negative" || !first || c.node(*first).type() != "Negative")
+    if (c.node(second).type() != "Negative" || !first || c.node(*first).type() != "Negative") {
       continue;
+    }
     const Names outputs{c.node(second).output_name(0)};
     const Names inputs{Reckless ? outputs[0] : c.node(*first).input_name(0)};
     const opd_node copy = make_node("Copy", inputs, outputs, {});
@@ -60,6 +61,19 @@ TEST_CASE_FIXTURE(Bench, "a row_sparse weight keeps all its rows through a dense
   run(R"(w = sgd_update(w g) {"lr": 1})", {});
   CHECK(get("w") == Floats{0, 4});
   CHECK(workspace.get("w").stored() == 2);
+}
+
+TEST_CASE_FIXTURE(Bench, "and a gradient keeps its few, so that a lazy update stays lazy") {
+  feed("w", {3, 1}, Floats{2, 4, 8});
+  feed_rows("g", {3, 1}, {1}, {0.5});
+  run(R"(g = Scale(g) {"scale": 2}; w = sgd_update(w g) {"lr": 0.5, "wd": 0.1})", {});
+  check_near(get("w"), {2, 3.3F, 8});
+  CHECK(workspace.get("g").stored() == 1);
+  run("g = Add(g w)", {});
+  CHECK(workspace.get("g").stored() == 3);
+  feed("wide", {2, 3, 1}, Floats(6));
+  run("g = Add(g wide)", {});
+  CHECK(workspace.get("g").type().is_dense());
 }
 
 TEST_CASE_FIXTURE(Bench, "a sum of row_sparse tensors stays sparse, also in place") {

@@ -63,14 +63,16 @@ struct Packs {
     });
   }
   void run(const RunContext& c) const {
-    for (int64_t i = 0; i < c.input(0).count(); ++i)
+    for (int64_t i = 0; i < c.input(0).count(); ++i) {
       c.out<float>(0)[i] = doubled != nullptr ? doubled[i] : 2 * c.in<float>(0)[i];
+    }
   }
 };
 
 void relu_plus_one(const RunContext& c) {
-  for (int64_t i = 0; i < c.input(0).count(); ++i)
+  for (int64_t i = 0; i < c.input(0).count(); ++i) {
     c.out<float>(0)[i] = std::max(c.in<float>(0)[i], 0.0F) + 1;
+  }
 }
 
 struct Picky {

@@ -28,8 +28,9 @@ host::Operator parse_operator(std::string_view line) {
                     words(line.substr(open + 1, close - open - 1)), words(line.substr(0, equals))};
   if (words(line.substr(close + 1)).empty()) return op;
   const host::Json attributes = host::parse_json(line.substr(close + 1));
-  for (const auto& member : host::JsonPath(attributes).members())
+  for (const auto& member : host::JsonPath(attributes).members()) {
     op.set(host::attribute_from_json(member.first, member.second));
+  }
   return op;
 }
 
@@ -65,8 +66,9 @@ void check_near(const Floats& actual, const Floats& expected, double tolerance) 
   REQUIRE(actual.size() == expected.size());
   size_t at = 0;
   while (at < actual.size() &&
-         std::abs(actual[at] - expected[at]) <= tolerance * (1 + std::abs(expected[at])))
+         std::abs(actual[at] - expected[at]) <= tolerance * (1 + std::abs(expected[at]))) {
     ++at;
+  }
   CHECK_MESSAGE(at == actual.size(), "element ", at, " is ", actual[at], ", expected ",
                 expected[at]);
 }

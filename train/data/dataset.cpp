@@ -20,8 +20,9 @@ class RaggedRows {
   template <class T>
   void copy(const Tensor& all, const MutableTensor& batch) const {
     T* target = batch.data<T>();
-    for (const int64_t row : rows_)
+    for (const int64_t row : rows_) {
       target = std::copy_n(all.data<T>() + offsets_[row], length(row), target);
+    }
   }
 
  private:
@@ -62,8 +63,9 @@ void Dataset::feed(std::span<const int64_t> rows, host::Workspace& workspace,
   } else {
     const int64_t row_size = all.shape().count(1) * size_of(all.dtype());
     std::byte* target = resized(kDataBlob, all.dtype(), all.shape().with(0, count)).bytes();
-    for (const int64_t row : rows)
+    for (const int64_t row : rows) {
       target = std::copy_n(all.bytes() + row * row_size, row_size, target);
+    }
   }
 }
 

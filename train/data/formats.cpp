@@ -32,8 +32,9 @@ DataLoader parse_idx(const JsonPath& json, const fs::path& folder) {
               data.train.features.type());
     }
     for (const Dataset* set : {&data.train, &data.test}) {
-      for (const int32_t label : set->labels)
+      for (const int32_t label : set->labels) {
         data.sizes.classes = std::max(data.sizes.classes, int64_t{label} + 1);
+      }
     }
     return data;
   };

@@ -40,8 +40,9 @@ host::Value read_idx(host::Allocator& allocator, const std::string& path) {
   require(file.read(word, 1) == 0, "the file goes on after its ", value.type());
   // Elements are big-endian.
   const int64_t width = size_of(dtype);
-  for (int64_t at = 0; width > 1 && at < size; at += width)
+  for (int64_t at = 0; width > 1 && at < size; at += width) {
     std::reverse(bytes + at, bytes + at + width);
+  }
   return value;
 }
 
@@ -53,8 +54,9 @@ std::vector<int32_t> read_labels(host::Allocator& allocator, const std::string& 
   visit_among<uint8_t, int8_t, int16_t, int32_t>(value.type().dtype, [&]<class T>(T) {
     labels.assign(value.elements<T>().begin(), value.elements<T>().end());
   });
-  for (size_t i = 0; i < labels.size(); ++i)
+  for (size_t i = 0; i < labels.size(); ++i) {
     require(labels[i] >= 0, "the label ", labels[i], " of example ", i, " is negative");
+  }
   return labels;
 }
 

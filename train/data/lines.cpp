@@ -45,6 +45,11 @@ void for_each_line(const std::string& path,
           is_last = got < kBlock;
           require(buffer.find('\0', kept) == std::string::npos,
                   "the file is binary or UTF-16: save it as UTF-8 text");
+          // A no-break space, as pasted text has them, parts words too.
+          for (size_t at = buffer.find("\xC2\xA0", kept - std::min<size_t>(kept, 1));
+               at != std::string::npos; at = buffer.find("\xC2\xA0", at)) {
+            buffer.replace(at, 2, "  ");
+          }
           std::string_view rest = buffer;
           while (!rest.empty()) {
             const auto end = static_cast<size_t>(

@@ -30,8 +30,9 @@ const int64_t* sorted_positions(const RunContext& c, const IndexList& indices, i
     std::fill_n(starts, mask + 2, 0);
     for (int64_t i = 0; i < count; ++i) ++starts[(indices[i] >> shift & mask) + 1];
     std::partial_sum(starts, starts + mask + 1, starts);
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count; ++i) {
       other[starts[indices[positions[i]] >> shift & mask]++] = positions[i];
+    }
     std::swap(positions, other);
   }
   return positions;
@@ -118,9 +119,10 @@ Bags entry_gradients(const RunContext& c, const Bags& forward, int64_t bag_count
   for (int64_t bag = 0; bag < bag_count; ++bag) {
     const int64_t length = forward.start(bag + 1) - forward.start(bag);
     std::fill_n(bag_of + forward.start(bag), length, bag);
-    if (shares != nullptr)
+    if (shares != nullptr) {
       std::fill_n(shares + forward.start(bag), length,
                   1 / static_cast<float>(std::max<int64_t>(length, 1)));
+    }
   }
   Bags gradients = dy;
   gradients.indices = {bag_of, true, entries};

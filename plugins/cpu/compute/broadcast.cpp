@@ -6,10 +6,12 @@ void broadcast(const RunContext& c, const BinaryLoops& loops, const Broadcast& s
                const float* a, const float* b, float* result) {
   for_each_run(c, shapes, [&](const BroadcastRun& run) {
     float* target = result + run.result;
-    if (run.b_step == 0)
+    if (run.b_step == 0) {
       return map(loops.scalar_right, {b[run.b]}, {a + run.a}, {target}, run.count);
-    if (run.a_step == 0)
+    }
+    if (run.a_step == 0) {
       return map(loops.scalar_left, {a[run.a]}, {b + run.b}, {target}, run.count);
+    }
     map(loops.both, {}, {a + run.a, b + run.b}, {target}, run.count);
   });
 }

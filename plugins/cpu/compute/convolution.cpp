@@ -53,13 +53,15 @@ class ImageCache {
 void add_column_sums(const Matrix& matrix, float* sums) {
   if (matrix.is_transposed) {
     const auto sum = row_loops().sum;
-    for (int64_t i = 0; i < matrix.columns; ++i)
+    for (int64_t i = 0; i < matrix.columns; ++i) {
       sums[i] += sum(matrix.data + i * matrix.stride, matrix.rows);
+    }
     return;
   }
   const ScalarLoop add = arithmetic_loops().add.both;
-  for (int64_t i = 0; i < matrix.rows; ++i)
+  for (int64_t i = 0; i < matrix.rows; ++i) {
     map(add, {}, {sums, matrix.data + i * matrix.stride}, {sums}, matrix.columns);
+  }
 }
 
 }  // namespace
@@ -125,8 +127,9 @@ void PaddedImage::for_each_row(const Visit& visit) const {
     for (int64_t d = 0; d < axes[0].size; ++d) {
       int64_t padded = plane * channel_stride_ + (d + axes[0].head) * strides_[0] +
                        axes[1].head * strides_[1] + axes[2].head * strides_[2];
-      for (int64_t h = 0; h < axes[1].size; ++h, plain += length, padded += strides_[1])
+      for (int64_t h = 0; h < axes[1].size; ++h, plain += length, padded += strides_[1]) {
         visit(plain, padded, length);
+      }
     }
   }
 }
@@ -190,8 +193,9 @@ void convolve(const RunContext& c, const ConvShape& shape, const PaddedImage& la
          .c = out.is_transposed ? tile : target,
          .c_stride = out.is_transposed ? tile_stride : out.stride,
          .bias = bias == nullptr ? nullptr : bias + group * shape.filters + filter});
-    if (out.is_transposed)
+    if (out.is_transposed) {
       product_loops().transpose(tile, tile_stride, out.rows, out.columns, target, out.stride);
+    }
   };
   const int64_t grain = ceil_div(kLeastTaskWork, block * tile_stride * std::max<int64_t>(depth, 1));
   c.parallel_for(shape.batch * shape.groups * parts, grain,
@@ -253,8 +257,9 @@ void convolve_for_filters(const RunContext& c, const ConvShape& shape, const Pad
   reduce(c, Reduction::sum, sums, {shares, share_size}, total, {1, share_size});
   for (int64_t group = 0; group < shape.groups; ++group) {
     const float* sum = total + group * group_size;
-    if (dw != nullptr)
+    if (dw != nullptr) {
       product_loops().transpose(sum, filters, depth, filters, dw + group * filters * depth, depth);
+    }
     if (db != nullptr) std::copy_n(sum + depth * filters, filters, db + group * filters);
   }
 }
@@ -341,8 +346,9 @@ void BackwardConvolution::run_scattering(const RunContext& c, const float* dy, c
                             .c_stride = depth});
         for (int64_t row = 0; row < part.rows; ++row) {
           float* window = sums + layout_.group_offset(group) + layout_.pixel_offsets()[pixel + row];
-          for (int64_t k = 0; k < depth; ++k)
+          for (int64_t k = 0; k < depth; ++k) {
             window[layout_.tap_offsets()[k]] += shares[row * depth + k];
+          }
         }
       }
     }

@@ -33,8 +33,9 @@ void reduce_middle(const RunContext& c, Reduction reduction, const float* source
     }
     const int64_t columns = std::min(width, inner - column);
     std::copy_n(from, columns, to);
-    for (int64_t row = 1; row < rows; ++row)
+    for (int64_t row = 1; row < rows; ++row) {
       map(combine, {}, {to, from + row * inner}, {to}, columns);
+    }
   });
   if (blocks > 1) reduce_middle(c, reduction, partial, outer, blocks, inner, target);
 }

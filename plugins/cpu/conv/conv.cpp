@@ -123,9 +123,10 @@ class ConvGradient : ConvKernel {
     }
     if (adapt(c.input(0).shape(), c.input(1).shape())) has_backward_ = false;
     float* db = has_bias_ ? c.out<float>(1) : nullptr;
-    if (c.wants(0) || db != nullptr)
+    if (c.wants(0) || db != nullptr) {
       convolve_for_filters(c, shape(), layout(), c.in<float>(0), c.in<float>(2), c.out<float>(0),
                            db);
+    }
     float* dx = c.out<float>(has_bias_ ? 2 : 1);
     if (dx == nullptr) return;
     if (!has_backward_) backward_.lay_out(shape());

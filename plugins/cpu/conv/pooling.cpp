@@ -1,5 +1,6 @@
 // MaxPool and AveragePool. A tensor is a stack of planes, whose pixels hold `inner` floats each:
 // one with channels first, or all the channels with channels last.
+#include <cmath>
 #include <limits>
 
 #include "compute/broadcast.hpp"
@@ -109,9 +110,10 @@ class Pool {
     if (p.is_global()) {
       const int64_t area = p.window.product(&WindowAxis::size);
       reduce(c, R, x, {p.planes, area, p.inner}, y, {p.planes, 1, p.inner});
-      if (!kIsMax)
+      if (!kIsMax) {
         parallel_map(c, loops_.divide.scalar_right, {static_cast<float>(area)}, {y}, {y},
                      p.planes * p.inner);
+      }
     } else if (kIsMax && p.halves()) {
       const int64_t width = p.across().steps;
       c.parallel_for(rows, rows_per_piece(2 * width), [&](int64_t begin, int64_t end) {
@@ -122,8 +124,9 @@ class Pool {
       auto* merged = c.scratch<float>(stride * c.thread_count());
       c.parallel_for(rows, rows_per_piece(4 * p.input_row()),
                      [&](int64_t begin, int64_t end, int worker) {
-                       for (int64_t row = begin; row < end; ++row)
+                       for (int64_t row = begin; row < end; ++row) {
                          pool_row(p, x, row, merged + worker * stride, y + row * p.output_row());
+                       }
                      });
     }
   }
@@ -153,8 +156,9 @@ class Pool {
         *y = kIsMax ? result : result / p.divisor(rows, span);
       } else {
         std::copy_n(so_far + span.begin * p.inner, p.inner, y);
-        for (int64_t w = span.begin + 1; w < span.end; ++w)
+        for (int64_t w = span.begin + 1; w < span.end; ++w) {
           map(combine, {}, {y, so_far + w * p.inner}, {y}, p.inner);
+        }
         if (!kIsMax) map(loops_.divide.scalar_right, {p.divisor(rows, span)}, {y}, {y}, p.inner);
       }
     }
@@ -190,8 +194,9 @@ class PoolGradient {
       // Windows overlap, so a plane stays with one thread.
       for_each_row(c, p.planes, 4 * p.input_plane(), [&](int64_t plane) {
         std::fill_n(dx + plane * p.input_plane(), p.input_plane(), 0.0F);
-        for (int64_t row = 0; row < p.rows_per_plane(); ++row)
+        for (int64_t row = 0; row < p.rows_per_plane(); ++row) {
           spread_row(c, p, plane * p.rows_per_plane() + row);
+        }
       });
     }
   }
@@ -226,8 +231,9 @@ template <Reduction R>
 void add_pool(Registry& r, const char* name, const char* doc, const char* gradient_doc) {
   const auto declare = [](Definition& definition) {
     definition.with(PoolSettings::declare);
-    if (R == Reduction::sum)
+    if (R == Reduction::sum) {
       definition.attribute("count_include_pad", 0, "Padding counts in the divisor.");
+    }
   };
   r.define(name, doc)
       .input("X", "N x C x extent, or channels last.")

@@ -12,12 +12,15 @@ enum class Operation { add, subtract, multiply, divide };
 template <Operation Op, class T>
 T apply(T a, T b) {
   using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  if constexpr (Op == Operation::add)
+  if constexpr (Op == Operation::add) {
     return static_cast<T>(static_cast<Wide>(a) + static_cast<Wide>(b));
-  if constexpr (Op == Operation::subtract)
+  }
+  if constexpr (Op == Operation::subtract) {
     return static_cast<T>(static_cast<Wide>(a) - static_cast<Wide>(b));
-  if constexpr (Op == Operation::multiply)
+  }
+  if constexpr (Op == Operation::multiply) {
     return static_cast<T>(static_cast<Wide>(a) * static_cast<Wide>(b));
+  }
   if constexpr (Op == Operation::divide) return b == -1 ? apply<Operation::multiply>(a, b) : a / b;
 }
 
@@ -72,9 +75,10 @@ class BinaryGradientKernel {
                     c.in<float>(2 - side), product);
         } else {
           broadcast(c, loops.divide, {full, shapes.b, full}, terms, c.in<float>(2), product);
-          if (side == 1)
+          if (side == 1) {
             parallel_map(c, loops.multiply.both, {}, {product, c.in<float>(3)}, {product},
                          full.count());
+          }
         }
         terms = product;
       }

@@ -12,8 +12,9 @@ void fold(const RunContext& c, ScalarLoop loop, float final_factor = 1) {
   c.parallel_for(c.output(0).count(), kGrain / 4, [&](int64_t begin, int64_t end) {
     float* y = c.out<float>(0) + begin;
     const float* so_far = c.in<float>(0) + begin;
-    for (int i = 1; i < c.input_count(); ++i, so_far = y)
+    for (int i = 1; i < c.input_count(); ++i, so_far = y) {
       map(loop, {}, {so_far, c.in<float>(i) + begin}, {y}, end - begin);
+    }
     if (final_factor != 1 || so_far != y) {
       map(arithmetic_loops().multiply.scalar_right, {final_factor}, {so_far}, {y}, end - begin);
     }
@@ -44,8 +45,9 @@ void scale_into(const RunContext& c, int input, float factor, int output) {
 }
 
 void mean_gradient(const RunContext& c) {
-  for (int i = 0; i < c.output_count(); ++i)
+  for (int i = 0; i < c.output_count(); ++i) {
     scale_into(c, 0, 1 / static_cast<float>(c.output_count()), i);
+  }
 }
 
 // Y, dY, X...: every input that equals the result gets the whole gradient.
@@ -134,8 +136,9 @@ void add_weighted_sum(Registry& r) {
         Names inputs = g.inputs();
         inputs.insert(inputs.begin(), g.output_gradient(0));
         Names outputs;
-        for (int i = 0; i < g.input_count(); i += g.flag("grad_on_w") ? 1 : 2)
+        for (int i = 0; i < g.input_count(); i += g.flag("grad_on_w") ? 1 : 2) {
           outputs.push_back(g.input_gradient(i));
+        }
         g.emit("WeightedSumGradient", inputs, outputs);
       });
   r.kernel<weighted_sum>("WeightedSum", {kFloat32});

@@ -41,8 +41,9 @@ class Factors {
 class FullyConnected : Factors {
  public:
   explicit FullyConnected(const KernelSetup& setup) : Factors(setup) {
-    if (setup.input(1).is_constant())
+    if (setup.input(1).is_constant()) {
       packed_ = pack_constant(setup, 1, weights(setup.input(1)).transposed());
+    }
   }
 
   void run(const RunContext& c) const {
@@ -63,8 +64,9 @@ class FullyConnectedGradient : Factors {
     const Matrix w = weights(c.input(1));
     const Matrix dy = Matrix::row_major(c.in<float>(2), x.rows, w.rows);
     if (c.wants(2)) gemm(c, {dy, w, c.out<float>(2)});
-    if (c.wants(1))
+    if (c.wants(1)) {
       reduce(c, Reduction::sum, dy.data, {dy.rows, dy.columns}, c.out<float>(1), {1, dy.columns});
+    }
     if (c.wants(0)) gemm(c, {dy.transposed(), x, c.out<float>(0)});
   }
 };

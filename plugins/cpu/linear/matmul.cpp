@@ -108,8 +108,9 @@ class BatchMatMul {
       const char* product = g.flag("broadcast") ? g.temporary() : g.input_gradient(input);
       g.emit("BatchMatMul", {left, right}, {product},
              {{"trans_a", trans_left}, {"trans_b", trans_right}});
-      if (g.flag("broadcast"))
+      if (g.flag("broadcast")) {
         g.emit_plain("SumReduceLike", {product, g.input(input)}, {g.input_gradient(input)});
+      }
     };
     const bool trans_a = g.flag("trans_a");
     const bool trans_b = g.flag("trans_b");

@@ -67,10 +67,12 @@ void backward(const RunContext& c) {
     const float* b = c.in<float>(1) + row * width;
     const float dy = c.in<float>(2)[row];
     const Slopes s = Measure::slopes(a, b, width);
-    if (c.wants(0))
+    if (c.wants(0)) {
       map(combine, {dy * s.own_a, dy * s.other}, {a, b}, {c.out<float>(0) + row * width}, width);
-    if (c.wants(1))
+    }
+    if (c.wants(1)) {
       map(combine, {dy * s.own_b, dy * s.other}, {b, a}, {c.out<float>(1) + row * width}, width);
+    }
   });
 }
 

@@ -78,22 +78,25 @@ class SpatialSoftmaxWithLoss {
     float peaks[kBlock];
     float sums[kBlock] = {};
     std::copy_n(x, block.size, peaks);
-    for (int64_t k = 1; k < t.classes; ++k)
+    for (int64_t k = 1; k < t.classes; ++k) {
       map(loops.maximum, {}, {peaks, x + k * t.area}, {peaks}, block.size);
+    }
     for (int64_t k = 0; k < t.classes; ++k) {
       float* plane = p + k * t.area;
       map(loops.subtract.both, {}, {x + k * t.area, peaks}, {plane}, block.size);
       map(activation_loops().exp, {}, {plane}, {plane}, block.size);
       map(loops.add.both, {}, {sums, plane}, {sums}, block.size);
     }
-    for (int64_t k = 0; k < t.classes; ++k)
+    for (int64_t k = 0; k < t.classes; ++k) {
       map(loops.divide.both, {}, {p + k * t.area, sums}, {p + k * t.area}, block.size);
+    }
     map(activation_loops().log, {}, {sums}, {sums}, block.size);
     double loss = 0;
     for (int64_t i = 0; i < block.size; ++i) {
       const double weight = t.weight(block.pixel + i);
-      if (weight != 0)
+      if (weight != 0) {
         loss += weight * (sums[i] + (peaks[i] - x[t.labels[block.pixel + i] * t.area + i]));
+      }
     }
     return loss;
   }
@@ -113,8 +116,9 @@ class SpatialSoftmaxWithLossGradient {
       const float* p = c.in<float>(c.input_count() - 2) + block.offset;
       float* dx = c.out<float>(0) + block.offset;
       float factors[kBlock];
-      for (int64_t i = 0; i < block.size; ++i)
+      for (int64_t i = 0; i < block.size; ++i) {
         factors[i] = static_cast<float>(common * t.weight(block.pixel + i));
+      }
       for (int64_t k = 0; k < t.classes; ++k) {
         map(arithmetic_loops().multiply.both, {}, {p + k * t.area, factors}, {dx + k * t.area},
             block.size);

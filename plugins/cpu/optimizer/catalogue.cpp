@@ -16,10 +16,13 @@ class LoopRule final : public Rule {
  public:
   LoopRule(const Node& node, MapLoop<Settings> loop) : settings_(node), loop_(loop) {}
 
-  void set_rate(float rate) override { settings_.rate = rate; }
-  void set_iteration([[maybe_unused]] int64_t iteration) override {
-    if constexpr (requires { settings_.set_iteration(iteration); })
-      settings_.set_iteration(iteration);
+  void prepare(const float* rate, [[maybe_unused]] const int64_t* iteration) override {
+    if (rate != nullptr) settings_.rate = *rate;
+    if constexpr (std::is_same_v<Settings, AdamSettings>) settings_.set_iteration(*iteration);
+    constexpr bool kDividesByRate = std::is_same_v<Settings, FtrlSettings> ||
+                                    std::is_same_v<Settings, mxnet::Ftrl> ||
+                                    std::is_same_v<Settings, mxnet::Ftml>;
+    require(!kDividesByRate || settings_.rate != 0, "this rule divides by the rate, which is 0");
   }
   void apply(const float* const* inputs, float* const* outputs, int64_t count) const override {
     loop_(settings_, inputs, outputs, count);
@@ -45,9 +48,10 @@ void row_wise_adagrad(const AdagradSettings& s, const float* const* in, float* c
   };
   const float wd = s.weight_decay;
   float squares = dot(in[2], in[2]);
-  if (wd != 0)
+  if (wd != 0) {
     squares = std::max(squares + 2 * wd * dot(in[2], in[0]) + wd * wd * dot(in[0], in[0]), 0.0F);
-  *out[1] = s.decay * *in[1] + squares / static_cast<float>(width);
+  }
+  *out[1] = *in[1] + squares / static_cast<float>(width);
   const float rate = squares == 0 ? 0 : s.rate / (std::sqrt(*out[1]) + s.epsilon);
   map(arithmetic_loops().weighted_sum, {1 + rate * wd, rate}, {in[0], in[2]}, {out[0]}, width);
 }
@@ -135,8 +139,9 @@ Optimizer of_mxnet(const char* name, const char* doc, std::initializer_list<cons
                       rule<Loop>};
   for (const char* state_name : states) optimizer.inputs.push_back({state_name, state});
   if (has_master) optimizer.inputs.push_back({"weight32", weight});
-  for (size_t i = 2; i < optimizer.inputs.size(); ++i)
+  for (size_t i = 2; i < optimizer.inputs.size(); ++i) {
     optimizer.outputs.push_back(optimizer.inputs[i].name);
+  }
   optimizer.inputs.push_back({"lr", optional_rate});
   return optimizer;
 }
@@ -164,7 +169,9 @@ std::vector<Optimizer> make_all() {
   };
   Optimizer row_wise = on_slices(named("Adagrad"), 2);
   row_wise.name = "RowWiseSparseAdagrad";
-  row_wise.doc = "As SparseAdagrad, with one moment for each row, which gains the mean of grad^2.";
+  row_wise.doc =
+      "As SparseAdagrad, with one moment for each row, which gains the mean of grad^2 and does not "
+      "decay.";
   row_wise.inputs[1].part = row_state;
   row_wise.outputs.resize(2);
   row_wise.make_rule = [](const Node& node) -> std::unique_ptr<Rule> {
@@ -195,8 +202,9 @@ std::vector<Optimizer> make_all() {
        of_mxnet<mxnet::Ftml, &Loops::ftml>("ftml_update", "Follow the moving leader.",
                                            {"d", "v", "z"})});
   for (const Optimizer& optimizer : std::vector(all)) {
-    if (std::ranges::count(optimizer.inputs, weight, &Optimizer::Input::part) > 0)
+    if (std::ranges::count(optimizer.inputs, weight, &Optimizer::Input::part) > 0) {
       all.push_back(fused(optimizer));
+    }
   }
   return all;
 }

@@ -16,8 +16,8 @@ namespace opdock::cpu {
 class Rule {
  public:
   virtual ~Rule() = default;
-  virtual void set_rate(float rate) = 0;
-  virtual void set_iteration(int64_t iteration) = 0;
+  // Before each run, with what the node has as inputs and null for the rest.
+  virtual void prepare(const float* rate, const int64_t* iteration) = 0;
   // A MapLoop. Its inputs and outputs are the operator's float32 tensors, in their order.
   virtual void apply(const float* const* inputs, float* const* outputs, int64_t count) const = 0;
 };

@@ -8,8 +8,9 @@ Layout::Layout(const Node& node)
   std::array<std::string_view, kMostInputs> names;
   int count = 0;
   for (const Optimizer::Input& input : optimizer_->inputs) {
-    if (input.part == Part::optional_rate && input_count_ < std::ssize(optimizer_->inputs))
+    if (input.part == Part::optional_rate && input_count_ < std::ssize(optimizer_->inputs)) {
       continue;
+    }
     names[count] = input.name;
     parts_[count] = input.part;
     if (is_updated(input.part) && input.part != Part::half_copy) tensors_[tensor_count_++] = count;
@@ -64,8 +65,9 @@ void infer(const InferContext& c) {
       const bool is_paired = part == Part::paired_state;
       c.expect_count(input, dim_product(weight.count(), is_paired ? 2 : 1),
                      is_paired ? "two for each weight" : "one for each weight");
-      if (c.input(input).storage() != Storage::dense)
+      if (c.input(input).storage() != Storage::dense) {
         c.expect_shape(input, is_paired ? Shape(weight).append(2) : weight);
+      }
     } else if (part >= Part::rate) {
       c.expect_count(input, 1, "a single number");
     }
@@ -85,8 +87,9 @@ Dispatch infer_storage(const StorageContext& c) {
   const UpdateInputs inputs = layout.update_inputs();
   if (layout.optimizer().form == GradientForm::lookup) {
     // As if the gradient were row_sparse, which it is before the fusion.
-    if (!inputs.admits(c) || c.input(inputs.gradient) != Storage::dense)
+    if (!inputs.admits(c) || c.input(inputs.gradient) != Storage::dense) {
       return Dispatch::unsupported;
+    }
   } else if (const Dispatch dispatch = inputs.dispatch(c); dispatch != Dispatch::sparse) {
     return dispatch;
   }
@@ -145,7 +148,8 @@ void add_optimizer(Registry& r, const Optimizer& optimizer) {
     if (input == optimizer.inputs.end() || (is_fused && input->part == Part::gradient)) continue;
     definition.may_run_in_place(static_cast<int>(input - optimizer.inputs.begin()), output);
   }
-  KernelEntry& kernel = add_update_kernel(r, optimizer.name.c_str(), dtypes).skips_unread_outputs();
+  KernelEntry& kernel =
+      add_update_kernel(r, optimizer.name.c_str(), dtypes).skips_unread_outputs().runs_when_empty();
   if (takes_sparse) form == GradientForm::lookup ? kernel.sparse() : kernel.dense_and_sparse();
 }
 

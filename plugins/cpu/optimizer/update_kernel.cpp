@@ -46,12 +46,14 @@ class Operands {
   void apply(int64_t at, int64_t count, const float* gradient, int64_t gradient_at) const {
     const float* in[kMostOperands];
     float* out[kMostOperands] = {};
-    for (int i = 0; i < input_count_; ++i)
+    for (int i = 0; i < input_count_; ++i) {
       in[i] = inputs_[i].in == nullptr ? gradient : inputs_[i].in + offset(inputs_[i], at);
+    }
     for (int i = 0; i < output_count_; ++i) {
       const Array& array = outputs_[i];
-      if (array.out != nullptr)
+      if (array.out != nullptr) {
         out[i] = array.out + offset(array, array.follows_gradient ? gradient_at : at);
+      }
     }
     rule_.apply(in, out, count);
     if (half_copy_ != nullptr) segment_loops().narrow(master_ + at, half_copy_ + at, count);
@@ -94,8 +96,9 @@ void carry_over(const RunContext& c, const Tensor& from, int output, bool expand
   parallel_copy(c, from.values().bytes(), values, stored * size);
   const MutableTensor to = c.allocate(output, from.shape(), rows);
   if (rows > stored) zero(c, to.values());
-  for (int64_t row = 0; row < rows; ++row)
+  for (int64_t row = 0; row < rows; ++row) {
     to.indices().data<int64_t>()[row] = expands ? row : indices[row];
+  }
   for_each_row(c, stored, size / 4, [&](int64_t at) {
     std::copy_n(values + at * size, size,
                 to.values().bytes() + (expands ? indices[at] : at) * size);
@@ -123,9 +126,9 @@ class UpdateKernel {
 
   void run(const RunContext& c) {
     const int rate = std::max(layout_.position(Part::rate), layout_.position(Part::optional_rate));
-    if (rate >= 0) rule_->set_rate(*c.in<float>(rate));
-    if (const int iteration = layout_.position(Part::iteration); iteration >= 0)
-      rule_->set_iteration(*c.in<int64_t>(iteration));
+    const int iteration = layout_.position(Part::iteration);
+    rule_->prepare(rate < 0 ? nullptr : c.in<float>(rate),
+                   iteration < 0 ? nullptr : c.in<int64_t>(iteration));
     const Tensor weight = c.input(layout_.tensors().front());
     if (mode_ == Mode::dense) return update_all(c, open(c, 1, {}), weight.count());
 
@@ -161,8 +164,9 @@ class UpdateKernel {
     for (int input = 0; input < c.input_count(); ++input) {
       const Tensor tensor = c.input(input);
       if (tensor.storage() == Storage::dense ||
-          (layout_.part(input) != Part::weight && layout_.part(input) != Part::half_copy))
+          (layout_.part(input) != Part::weight && layout_.part(input) != Part::half_copy)) {
         continue;
+      }
       require(tensor.indices().count() == tensor.dim(0),
               "a row_sparse weight must store every row, but this one stores ",
               tensor.indices().count(), " of ", tensor.dim(0));
@@ -197,8 +201,9 @@ class UpdateKernel {
     std::byte* target =
         c.wants(output) ? c.output(output).bytes() : c.scratch<std::byte>(from.byte_size());
     if (mode_ == Mode::dense) return target;
-    if (from.storage() == Storage::dense)
+    if (from.storage() == Storage::dense) {
       return parallel_copy(c, from.bytes(), target, from.byte_size()), target;
+    }
     const int64_t size = from.shape().count(1) * size_of(from.dtype());
     parallel_zero(c, target, from.byte_size());
     for_each_row(c, from.indices().count(), size / 4, [&](int64_t at) {
@@ -234,9 +239,10 @@ class UpdateKernel {
         continue;
       }
       states[input] = open_state(c, output, mode_ != Mode::lazy || indices.count > 0);
-      if (layout_.part(input) != Part::half_copy)
+      if (layout_.part(input) != Part::half_copy) {
         operands.add_output(
             {.out = reinterpret_cast<float*>(states[input]), .scale = scale_of(input)});
+      }
     }
     for (int input = 0; input < c.input_count(); ++input) {
       const Part part = layout_.part(input);
@@ -257,8 +263,9 @@ class UpdateKernel {
   void update_all(const RunContext& c, const Operands& operands, int64_t count) const {
     const Tensor gradient = c.input(layout_.gradient());
     c.parallel_for(count, kGrain, [&](int64_t begin, int64_t end) {
-      if (gradient.dtype() == DType::float32)
+      if (gradient.dtype() == DType::float32) {
         return operands.apply(begin, end - begin, gradient.data<float>() + begin, begin);
+      }
       float buffer[kBlock];
       for (int64_t at = begin; at < end; at += kBlock) {
         segment_loops().widen(gradient.data<Half>() + at, buffer, std::min(kBlock, end - at));
@@ -274,8 +281,9 @@ class UpdateKernel {
     c.parallel_for(indices.count, 2 * rows_per_piece(std::max<int64_t>(rows.width, 16)),
                    [&](int64_t begin, int64_t end, int worker) {
                      for (int64_t position = begin; position < end; ++position) {
-                       if (position + kRowsAhead < end)
+                       if (position + kRowsAhead < end) {
                          rows.operands.prefetch(indices[position + kRowsAhead]);
+                       }
                        rows.update(position, worker);
                      }
                    });

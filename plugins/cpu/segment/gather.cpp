@@ -9,14 +9,15 @@
 namespace opdock::cpu {
 namespace {
 
-// On axis 0, a negative index counts from the end.
-IndexList gather_indices(const RunContext& c, int axis) {
+// With `wraps`, a negative index counts from the end.
+IndexList gather_indices(const RunContext& c, int axis, bool wraps = true) {
   const int64_t size = c.input(0).dim(axis);
-  const IndexList indices = checked_indices(c.input(1), size, "index", axis == 0 ? -size : 0);
+  const IndexList indices = checked_indices(c.input(1), size, "index", wraps ? -size : 0);
   if (range_of(indices).least >= 0) return indices;
   auto* wrapped = c.scratch<int64_t>(indices.count);
-  for (int64_t i = 0; i < indices.count; ++i)
+  for (int64_t i = 0; i < indices.count; ++i) {
     wrapped[i] = indices[i] < 0 ? indices[i] + size : indices[i];
+  }
   return {wrapped, true, indices.count};
 }
 
@@ -38,12 +39,15 @@ void infer_gradient(const InferContext& c) {
 
 class Gather {
  public:
-  explicit Gather(const KernelSetup& setup) : axis_(axis_of(setup, setup.input(0).rank())) {}
+  explicit Gather(const KernelSetup& setup)
+      : axis_(axis_of(setup, setup.input(0).rank())),
+        wraps_(setup.has("wrap_indices") ? setup.flag("wrap_indices") : axis_ == 0) {}
 
   void run(const RunContext& c) const {
     constexpr int64_t kRowsAhead = 8;
     const Shape shape = c.input(0).shape();
-    const IndexList indices = gather_indices(c, axis_);
+    const IndexList indices = gather_indices(c, axis_, wraps_);
+    if (c.output(0).count() == 0) return;
     const Bags rows = rows_of(c, c.input(0), indices);
     const auto* table = static_cast<const std::byte*>(rows.table);
     const int64_t size = shape.count(axis_ + 1) * size_of(c.input(0).dtype());
@@ -67,6 +71,7 @@ class Gather {
 
  private:
   int axis_;
+  bool wraps_;
 };
 
 // data, indices, dY
@@ -121,6 +126,8 @@ void add_gather(Registry& r) {
       .input("indices", "Any shape.")
       .output("Y", "The shape of data, with that of the indices in place of the axis.")
       .attribute("axis", 0, "")
+      .optional("wrap_indices", AttributeType::integer,
+                "Allow negative indices; by default on axis 0.")
       .with(declare_match_outer)
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), gathered_shape(c)); })
       .storage([](const StorageContext& c) {
@@ -130,7 +137,7 @@ void add_gather(Registry& r) {
         g.emit(g.integer("axis") == 0 ? "GatherGradient" : "BatchGatherGradient",
                {g.input(0), g.input(1), g.output_gradient(0)}, {g.input_gradient(0)});
       });
-  r.kernel<Gather>("Gather", {kAnyDType, kIndex}).dense_and_sparse();
+  r.kernel<Gather>("Gather", {kAnyDType, kIndex}).dense_and_sparse().runs_when_empty();
 
   define_gradient(r, "GatherGradient",
                   "The row_sparse gradient of Gather on axis 0, with repeated indices summed.")

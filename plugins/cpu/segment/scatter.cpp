@@ -21,9 +21,10 @@ void expect_slices(const InferContext& c, int indices, int slices) {
 void scatter_assign(const RunContext& c) {
   const MutableTensor data = c.output(0);
   const IndexList indices = checked_indices(c.input(1), data.dim(0), "index");
-  const int64_t size = data.byte_size() / data.dim(0);
-  for (int64_t i = 0; i < indices.count; ++i)
+  const int64_t size = data.shape().count(1) * size_of(data.dtype());
+  for (int64_t i = 0; i < indices.count; ++i) {
     std::memcpy(data.bytes() + indices[i] * size, c.input(2).bytes() + i * size, size);
+  }
 }
 
 void infer_scatter_weighted_sum(const InferContext& c) {
@@ -97,7 +98,7 @@ void add_scatter(Registry& r) {
         c.output_like(0, 0);
       })
       .forbid_gradient();
-  r.kernel<scatter_assign>("ScatterAssign", {kAnyDType, kIndex, kAnyDType});
+  r.kernel<scatter_assign>("ScatterAssign", {kAnyDType, kIndex, kAnyDType}).runs_when_empty();
 
   r.define("ScatterWeightedSum", "data[indices] = w0 data[indices] + w1 X1 + ...")
       .input("data", "")
@@ -108,7 +109,8 @@ void add_scatter(Registry& r) {
       .updates_in_place(0, 0)
       .infer(infer_scatter_weighted_sum)
       .forbid_gradient();
-  r.kernel<scatter_weighted_sum>("ScatterWeightedSum", {kFloat32, kFloat32, kIndex, kFloat32});
+  r.kernel<scatter_weighted_sum>("ScatterWeightedSum", {kFloat32, kFloat32, kIndex, kFloat32})
+      .runs_when_empty();
 
   r.define("SparseToDense", "Zeros, to which each row of values is added at its index.")
       .input("indices", "")
@@ -120,7 +122,8 @@ void add_scatter(Registry& r) {
       .gradient([](const GradientContext& g) {
         g.emit_plain("Gather", {g.output_gradient(0), g.input(0)}, {g.input_gradient(1)});
       });
-  r.kernel<sparse_to_dense>("SparseToDense", {kIndex, kFloat32 | kIndex, kAnyDType});
+  r.kernel<sparse_to_dense>("SparseToDense", {kIndex, kFloat32 | kIndex, kAnyDType})
+      .runs_when_empty();
 }
 
 }  // namespace opdock::cpu

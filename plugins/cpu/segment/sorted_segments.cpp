@@ -81,7 +81,7 @@ void add_reductions(Registry& r, const char* word) {
             IsMean ? "LengthsIndicesInGradientMeanGradient" : "LengthsIndicesInGradientSumGradient",
             {g.output_gradient(0), g.input(1), g.input(0)}, {g.input_gradient(0)});
       });
-  r.kernel<by_lengths<IsMean>>(name, {kFloat32 | kFloat16, kIndex});
+  r.kernel<by_lengths<IsMean>>(name, {kFloat32 | kFloat16, kIndex}).runs_when_empty();
 
   name = r.keep(concat("LengthsIndicesInGradient", word, "Gradient"));
   r.define(name, "Hands each row its run's gradient.")
@@ -94,7 +94,7 @@ void add_reductions(Registry& r, const char* word) {
         c.expect_shape(0, c.shape(2).with(0, c.input(1).count()));
         c.output(0, DType::float32, c.shape(2));
       });
-  r.kernel<lengths_gradient<IsMean>>(name, {kFloat32, kIndex, kAnyDType});
+  r.kernel<lengths_gradient<IsMean>>(name, {kFloat32, kIndex, kAnyDType}).runs_when_empty();
 }
 
 }  // namespace

@@ -21,10 +21,10 @@ struct Lookup {
 
   void check(const InferContext& c) const {
     if (table >= 0) c.expect_least_rank(table, 1);
-    c.expect_rank(indices, 1);
     c.expect_rank(lengths, 1);
-    if (weights >= 0)
+    if (weights >= 0) {
       c.expect_count(weights, c.input(indices).count(), "one weight for each index");
+    }
     if (dy < 0) return;
     c.expect_least_rank(dy, 1);
     c.expect_shape(dy, c.shape(table >= 0 ? table : dy).with(0, c.input(lengths).count()));
@@ -131,7 +131,8 @@ void add_lookup(Registry& r, const char* name, const char* doc, bool has_weights
       .storage(table_may_be_sparse)
       .gradient(emit_gradient<IsMean>);
   r.kernel<look_up<IsMean>>(name, {kTable, has_weights ? kFloat32 : kIndex, kIndex})
-      .dense_and_sparse();
+      .dense_and_sparse()
+      .runs_when_empty();
 }
 
 Definition& define_slice_gradient(Registry& r, const char* name, bool has_weights) {
@@ -152,15 +153,15 @@ Definition& define_slice_gradient(Registry& r, const char* name, bool has_weight
 void add_slice_gradients(Registry& r) {
   const char* name = "SparseLengthsIndicesInGradientSumGradient";
   define_slice_gradient(r, name, false).input("indices", "", kShapeOnly);
-  r.kernel<slice_gradient<false>>(name, {kFloat32, kIndex});
+  r.kernel<slice_gradient<false>>(name, {kFloat32, kIndex}).runs_when_empty();
 
   name = "SparseLengthsIndicesInGradientMeanGradient";
   define_slice_gradient(r, name, false).input("indices", "", kShapeOnly);
-  r.kernel<slice_gradient<true>>(name, {kFloat32, kIndex});
+  r.kernel<slice_gradient<true>>(name, {kFloat32, kIndex}).runs_when_empty();
 
   name = "SparseLengthsIndicesInGradientWeightedSumGradient";
   define_slice_gradient(r, name, true).input("indices", "", kShapeOnly);
-  r.kernel<slice_gradient<false>>(name, {kFloat32, kFloat32, kIndex});
+  r.kernel<slice_gradient<false>>(name, {kFloat32, kFloat32, kIndex}).runs_when_empty();
 
   name = "SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient";
   define_slice_gradient(r, name, true)
@@ -173,7 +174,8 @@ void add_slice_gradients(Registry& r) {
       });
   r.kernel<slice_gradient<false>>(name, {kFloat32, kFloat32, kIndex, kTable, kIndex})
       .dense_and_sparse()
-      .skips_unread_outputs();
+      .skips_unread_outputs()
+      .runs_when_empty();
 }
 
 }  // namespace

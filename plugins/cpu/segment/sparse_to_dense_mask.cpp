@@ -93,8 +93,9 @@ struct SparseToDenseMaskGradient : MaskKernel {
     const int64_t width = c.output(0).shape().count(1);
     zero(c, c.output(0));
     for_each_row(c, std::ssize(entries), width, [&](int64_t slot) {
-      if (entries[slot] >= 0)
+      if (entries[slot] >= 0) {
         std::copy_n(c.in<float>(1) + slot * width, width, c.out<float>(0) + entries[slot] * width);
+      }
     });
   }
 };

@@ -14,8 +14,9 @@ const float* inverse_sizes(const RunContext& c, const IndexList& ids, int64_t se
   auto* inverses = c.scratch<float>(segments);
   std::fill_n(sizes, segments, 0);
   for (int64_t row = 0; row < ids.count; ++row) ++sizes[ids[row]];
-  for (int64_t id = 0; id < segments; ++id)
+  for (int64_t id = 0; id < segments; ++id) {
     inverses[id] = 1 / static_cast<float>(std::max<int64_t>(sizes[id], 1));
+  }
   return inverses;
 }
 
@@ -103,7 +104,7 @@ void add_unsorted(Registry& r, const char* name, const char* doc) {
         g.emit(concat(g.type(), "Gradient").c_str(), {g.output_gradient(0), g.input(1)},
                {g.input_gradient(0)});
       });
-  r.kernel<unsorted_segments<IsMean>>(name, {kFloat32 | kFloat16, kIndex});
+  r.kernel<unsorted_segments<IsMean>>(name, {kFloat32 | kFloat16, kIndex}).runs_when_empty();
 }
 
 // The sorted reductions have the same gradients.
@@ -118,7 +119,7 @@ void add_gradient(Registry& r, const char* gradient) {
         c.expect_rank(1, 1);
         c.output(0, c.dtype(0), c.shape(0).with(0, c.input(1).count()));
       });
-  r.kernel<segments_gradient<IsMean>>(gradient, {kFloat32, kIndex});
+  r.kernel<segments_gradient<IsMean>>(gradient, {kFloat32, kIndex}).runs_when_empty();
 }
 
 }  // namespace

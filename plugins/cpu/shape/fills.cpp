@@ -1,4 +1,6 @@
 // Operators that make a tensor from attributes or from random numbers.
+#include <utility>
+
 #include "compute/conversion.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
@@ -58,8 +60,20 @@ bool holds_integers(const opd_attribute& attribute) {
 
 template <class T>
 T number_at(const opd_attribute& attribute, int64_t position) {
-  return holds_integers(attribute) ? cast_element<T>(attribute.ints[position])
-                                   : cast_element<T>(attribute.floats[position]);
+  if (holds_integers(attribute)) {
+    const int64_t value = attribute.ints[position];
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      require(std::in_range<T>(value), "the value ", value, " does not fit ", kDTypeOf<T>);
+    }
+    return cast_element<T>(value);
+  }
+  const float value = attribute.floats[position];
+  if constexpr (std::is_integral_v<T>) {
+    // A larger float may have lost digits already.
+    require(std::abs(value) < 0x1p24F && static_cast<float>(cast_element<T>(value)) == value,
+            "the float ", value, " is not exactly a value of ", kDTypeOf<T>);
+  }
+  return cast_element<T>(value);
 }
 
 class ConstantFill {

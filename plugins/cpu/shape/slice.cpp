@@ -125,8 +125,9 @@ void add_slice(Registry& r) {
       .output("dX", "")
       .with(declare)
       .infer([](const InferContext& c) {
-        if (const std::optional<Box> box = infer_box(c, 2))
+        if (const std::optional<Box> box = infer_box(c, 2)) {
           c.expect_shape(c.input_count() - 1, box->sizes);
+        }
         c.expect_dtype(c.input_count() - 1, c.dtype(0));
         c.output_like(0, 0);
       });

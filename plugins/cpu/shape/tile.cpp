@@ -20,8 +20,9 @@ void infer(const InferContext& c) {
   for (int i = 1; i < c.input_count(); ++i) {
     c.expect_integers(i);
     c.expect_count(i, 1, "a single number");
-    if (!c.input(i).has_contents())
+    if (!c.input(i).has_contents()) {
       return c.output(0, c.dtype(0), Shape::filled(shape.rank(), kUnknown));
+    }
   }
   const int64_t tiles = c.input_count() > 1 ? c.input(1).integer(0) : c.integer("tiles");
   const int axis =
@@ -46,8 +47,9 @@ Shape tiled_layout(const Shape& one, const Shape& all) {
 
 void tile(const RunContext& c) {
   const Shape layout = tiled_layout(c.input(0).shape(), c.output(0).shape());
-  if (layout[1] == 1)
+  if (layout[1] == 1) {
     return parallel_copy(c, c.input(0).bytes(), c.output(0).bytes(), c.input(0).byte_size());
+  }
   const int64_t size = layout[2] * size_of(c.input(0).dtype());
   for_each_row(c, layout[0] * layout[1], layout[2], [&](int64_t row) {
     std::memcpy(c.output(0).bytes() + row * size, c.input(0).bytes() + row / layout[1] * size,

@@ -43,8 +43,9 @@ struct Walk {
   // Where the input holds element `index` of the first `rank` axes.
   int64_t offset(int64_t index, int rank) const {
     int64_t offset = 0;
-    for (int axis = rank - 1; axis >= 0; index /= sizes[axis--])
+    for (int axis = rank - 1; axis >= 0; index /= sizes[axis--]) {
       offset += index % sizes[axis] * strides[axis];
+    }
     return offset;
   }
 };
@@ -91,8 +92,9 @@ class Transpose {
       if (stride == 1) {
         std::memcpy(target, source, width * Size);
       } else {
-        for (int64_t i = 0; i < width; ++i)
+        for (int64_t i = 0; i < width; ++i) {
           std::memcpy(target + i * Size, source + i * stride * Size, Size);
+        }
       }
     });
   }
@@ -110,8 +112,9 @@ void add_transpose(Registry& r) {
                 "For each axis of Y, that of X. By default they are reversed.")
       .infer([](const InferContext& c) {
         Shape shape;
-        for (const int64_t axis : permutation(c, c.input(0).rank()))
+        for (const int64_t axis : permutation(c, c.input(0).rank())) {
           shape.append(c.input(0).dim(static_cast<int>(axis)));
+        }
         c.output(0, c.dtype(0), shape);
       })
       .gradient([](const GradientContext& g) {

@@ -129,8 +129,9 @@ void infer_expand_dims(const InferContext& c) {
 
 void infer_shape(const InferContext& c) {
   Shape dims = c.integers("axes").empty() ? c.shape(0) : Shape();
-  for (const int64_t axis : c.integers("axes"))
+  for (const int64_t axis : c.integers("axes")) {
     dims.append(c.shape(0)[canonical_axis(axis, c.input(0).rank())]);
+  }
   c.output(0, DType::int64, {dims.rank()});
   if (dims.is_known()) std::ranges::copy(dims, c.contents<int64_t>(0));
 }
@@ -158,6 +159,9 @@ void add_views(Registry& r) {
       .input("like", "", kShapeOnly)
       .infer(infer_same)
       .gradient(pass_through);
+  for (const char* name : {"EnsureCPUOutput", "CopyFromCPUInput"}) {
+    define_view(r, name, "The same as Copy.").infer(infer_same).gradient(pass_through);
+  }
   define_view(r, "StopGradient", "X, through which no gradient flows.")
       .infer(infer_same)
       .storage(keep_storage)

@@ -183,8 +183,9 @@ void transpose(const float* source, int64_t stride, int64_t rows, int64_t column
 #if HWY_TARGET != HWY_SCALAR
   if (transpose_with(kTag, source, stride, rows, columns, target, target_stride)) return;
   if (transpose_with(hn::FixedTag<float, 4>(), source, stride, rows, columns, target,
-                     target_stride))
+                     target_stride)) {
     return;
+  }
 #endif
   for (int64_t r = 0; r < rows; ++r) {
     for (int64_t c = 0; c < columns; ++c) target[c * target_stride + r] = source[r * stride + c];

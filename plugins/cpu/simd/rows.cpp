@@ -17,8 +17,9 @@ HWY_INLINE float sum_terms(const float* x, const float* y, int64_t count, const 
   int64_t at = 0;
   for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < 4; ++i)
+    for (int64_t i = 0; i < 4; ++i) {
       sums[i] = sums[i] + term(load(x + at + i * kLanes), load(y + at + i * kLanes));
+    }
   }
   for (; at + kLanes <= count; at += kLanes) sums[0] = sums[0] + term(load(x + at), load(y + at));
   if (const int64_t rest = count - at; rest > 0) {

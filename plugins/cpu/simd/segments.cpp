@@ -14,8 +14,9 @@ namespace {
 constexpr int64_t kLookahead = 1024;
 
 HWY_INLINE void prefetch_row(const float* row, int64_t width) {
-  for (int64_t at = 0; at < HWY_MIN(width, kLookahead); at += kFloatsPerLine)
+  for (int64_t at = 0; at < HWY_MIN(width, kLookahead); at += kFloatsPerLine) {
     __builtin_prefetch(row + at);
+  }
 }
 
 template <class T>
@@ -38,8 +39,9 @@ void find_range_of(const T* values, int64_t count, int64_t* least, int64_t* most
 }
 
 void find_range(const IndexList& indices, int64_t* least, int64_t* most) {
-  if (indices.is_wide)
+  if (indices.is_wide) {
     return find_range_of(static_cast<const int64_t*>(indices.data), indices.count, least, most);
+  }
   find_range_of(static_cast<const int32_t*>(indices.data), indices.count, least, most);
 }
 
@@ -59,8 +61,9 @@ void scatter_add(const Scatter& shared, int64_t begin, int64_t end) {
     const float* source = s.rows + row * s.width;
     float* sum = s.sums + id * s.width;
     int64_t at = 0;
-    for (; at + kLanes <= s.width; at += kLanes)
+    for (; at + kLanes <= s.width; at += kLanes) {
       store(load(sum + at) + load(source + at), sum + at);
+    }
     for (; at < s.width; ++at) sum[at] += source[at];
   }
 }
@@ -124,18 +127,21 @@ HWY_INLINE void sum_columns(const Bags& b, const Entries& entries, int64_t colum
     const T* row = table + b.row(entry) * b.width + column;
     const V weight = splat(b.weights == nullptr ? 1 : b.weights[entry]);
 #pragma GCC unroll 8
-    for (int64_t v = 0; v < Count; ++v)
+    for (int64_t v = 0; v < Count; ++v) {
       totals[v] = hn::MulAdd(weight, load_row(row + v * kLanes), totals[v]);
+    }
   }
 #pragma GCC unroll 8
-  for (int64_t v = 0; v < Count; ++v)
+  for (int64_t v = 0; v < Count; ++v) {
     store(totals[v] * splat(entries.factor), sums + column + v * kLanes);
+  }
 }
 
 template <class T, int64_t Count = 8>
 HWY_INLINE void sum_bag(const Bags& b, const Entries& entries, int64_t column, float* sums) {
-  for (; column + Count * kLanes <= b.width; column += Count * kLanes)
+  for (; column + Count * kLanes <= b.width; column += Count * kLanes) {
     sum_columns<Count, T>(b, entries, column, sums);
+  }
   if constexpr (Count > 1) {
     sum_bag<T, Count / 2>(b, entries, column, sums);
   } else if (column < b.width && b.width > kLanes) {
@@ -155,8 +161,9 @@ void sum_bags(const Bags& shared, int64_t begin, int64_t end, float* sums) {
   const Bags b = shared;
   for (int64_t bag = begin; bag < end; ++bag, sums += b.width) {
     Entries entries{b.start(bag), b.start(bag + 1), b.start(end), 1};
-    if (b.is_mean && entries.end > entries.begin)
+    if (b.is_mean && entries.end > entries.begin) {
       entries.factor = 1 / static_cast<float>(entries.end - entries.begin);
+    }
     b.is_half ? sum_bag<Half>(b, entries, 0, sums) : sum_bag<float>(b, entries, 0, sums);
   }
 }

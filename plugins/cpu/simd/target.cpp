@@ -25,8 +25,9 @@ void choose_vector_target(Registry& registry) {
     names += concat(names.empty() ? "" : " ", name_of(target));
     if (is_forced && std::string_view(wanted) == name_of(target)) chosen = target;
   }
-  if (chosen == 0)
+  if (chosen == 0) {
     fail("OPDOCK_CPU_TARGET is '", wanted, "', but this machine's targets are ", names);
+  }
   if (is_forced) hwy::DisableTargets(~chosen);
   registry.property("vector_target", name_of(chosen));
   registry.property("vector_targets", names);

@@ -86,7 +86,7 @@ struct Mapping;
 template <class Settings, class Result, class... Inputs, Result (*Rule)(const Settings&, Inputs...)>
 struct Mapping<Rule> {
   static constexpr size_t kInputs = sizeof...(Inputs);
-  static constexpr size_t kOutputs = sizeof(Result) / sizeof(V);
+  static constexpr size_t kOutputs = sizeof(Result) / (kLanes * sizeof(float));
 
   static void loop(const Settings& shared, const float* const* inputs, float* const* outputs,
                    int64_t count) {
@@ -100,8 +100,9 @@ struct Mapping<Rule> {
     for (; at + kLanes <= count; at += kLanes) {
       step<false>(settings, in, out, at, kLanes, std::make_index_sequence<kInputs>());
     }
-    if (at < count)
+    if (at < count) {
       step<true>(settings, in, out, at, count - at, std::make_index_sequence<kInputs>());
+    }
   }
 
  private:

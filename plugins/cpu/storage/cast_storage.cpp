@@ -63,10 +63,18 @@ template <class T>
 void dense_to_row_sparse(const RunContext& c, const Tensor& x, bool keeps_all) {
   const StoredRows<T> rows(x);
   auto* kept = c.scratch<int64_t>(rows.count);
+  std::span<const int64_t> earlier;
+  if (c.input_count() == 2 && c.input(1).storage() == Storage::row_sparse) {
+    earlier = c.input(1).indices().elements<int64_t>();
+  }
   int64_t count = 0;
   for (int64_t row = 0; row < rows.count; ++row) {
+    const bool was_stored = !earlier.empty() && earlier.front() == row;
+    if (was_stored) earlier = earlier.subspan(1);
     const T* values = rows.values + row * rows.width;
-    if (keeps_all || std::any_of(values, values + rows.width, is_nonzero<T>)) kept[count++] = row;
+    if (keeps_all || was_stored || std::any_of(values, values + rows.width, is_nonzero<T>)) {
+      kept[count++] = row;
+    }
   }
   const MutableTensor y = c.allocate(0, x.shape(), count);
   std::copy_n(kept, count, y.indices().data<int64_t>());
@@ -121,8 +129,9 @@ class CastStorage {
   void run(const RunContext& c) const {
     const Tensor x = c.input(0);
     const Storage to = c.output(0).storage();
-    if (to == x.storage())
+    if (to == x.storage()) {
       return to == Storage::dense ? copy_elements(c, x, c.output(0)) : copy_sparse(c, x);
+    }
     if (to == Storage::dense) return to_dense(c, x);
     visit(x.dtype(), [&]<class T>(T) {
       if (to == Storage::csr) return to_csr<T>(c, x);
@@ -158,6 +167,8 @@ void add_cast_storage(Registry& r) {
   r.define("cast_storage",
            "The same tensor in another storage type. Zero rows or elements are left out.")
       .input("X", "")
+      .input("earlier", "From dense to row_sparse, the rows that this stores are kept too.",
+             kOptional)
       .output("Y", "")
       .required("stype", AttributeType::text, "dense (or default), row_sparse or csr.")
       .attribute("keep_zero_rows", 0,

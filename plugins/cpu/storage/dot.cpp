@@ -19,8 +19,9 @@ void infer(const InferContext& c) {
 
 Dispatch infer_storage(const StorageContext& c) {
   if (c.input(0) != Storage::csr || c.flag("transpose_b")) return c.dense_or_densify();
-  if (!c.flag("transpose_a"))
+  if (!c.flag("transpose_a")) {
     return c.input(1) == Storage::csr ? Dispatch::densify : Dispatch::sparse;
+  }
   if (c.input(1) != Storage::dense) return Dispatch::densify;
   c.output(0, Storage::row_sparse);
   return Dispatch::sparse;

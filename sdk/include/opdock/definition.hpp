@@ -207,6 +207,7 @@ class KernelEntry {
   KernelEntry& priority(int priority) { return kernel_.priority = priority, *this; }
   KernelEntry& sparse() { return kernel_.dispatch = OPD_DISPATCH_SPARSE, *this; }
   KernelEntry& dense_and_sparse() { return serves_both_ = true, *this; }
+  KernelEntry& runs_when_empty() { return kernel_.flags |= OPD_KERNEL_RUNS_WHEN_EMPTY, *this; }
   KernelEntry& capturable() { return kernel_.flags |= OPD_KERNEL_CAPTURABLE, *this; }
   KernelEntry& skips_unread_outputs() {
     return kernel_.flags |= OPD_KERNEL_SKIPS_UNREAD_OUTPUTS, *this;

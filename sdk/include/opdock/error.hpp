@@ -101,8 +101,9 @@ template <class... Pieces>
 // The pieces are evaluated either way, but joined only on failure.
 template <class... Pieces>
 [[gnu::always_inline]] inline void require(bool condition, const Pieces&... pieces) {
-  if (!condition) [[unlikely]]
+  if (!condition) [[unlikely]] {
     detail::raise(OPD_FAILED, {pieces...});
+  }
 }
 
 // From a kernel's constructor: leaves the node to the next kernel.
@@ -113,8 +114,9 @@ template <class... Pieces>
 
 // Unwinds after a host function has failed. The host has the cause, and ignores this message.
 inline void check(opd_status status) {
-  if (status != OPD_OK) [[unlikely]]
+  if (status != OPD_OK) [[unlikely]] {
     detail::raise(status, {"a call to the host failed"});
+  }
 }
 
 // Runs `body` at the ABI boundary, where `context` is any struct with `host` and `fail`.

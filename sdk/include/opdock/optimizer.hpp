@@ -58,13 +58,16 @@ struct AdamSettings {
   static void declare(Definition& definition) {
     definition.attribute("beta1", 0.9, "The decay of the first moment.")
         .attribute("beta2", 0.999, "The decay of the second moment.")
-        .attribute("epsilon", 1e-5, "Added to the root of the uncorrected second moment.");
+        .attribute("epsilon", 1e-5, "Added to the root of the uncorrected second moment.")
+        .attribute("enableRAdam", 0, "Not supported.");
   }
   explicit AdamSettings(const Node& node)
       : beta1(node.real("beta1")),
         beta2(node.real("beta2")),
         epsilon(node.real("epsilon")),
-        wd(wd_of(node)) {}
+        wd(wd_of(node)) {
+    require(!node.flag("enableRAdam"), "enableRAdam is not supported");
+  }
 
   // `iteration` counts from 0.
   void set_iteration(int64_t iteration) {

@@ -15,8 +15,9 @@ inline bool is_stored_as(const StorageContext& c, std::span<const int> sparse,
   for (int i = 0; i < c.input_count(); ++i) {
     const bool must = std::ranges::find(sparse, i) != sparse.end();
     const bool may = must || std::ranges::find(either, i) != either.end();
-    if (c.input(i) == Storage::row_sparse ? !may : must || c.input(i) != Storage::dense)
+    if (c.input(i) == Storage::row_sparse ? !may : must || c.input(i) != Storage::dense) {
       return false;
+    }
   }
   return true;
 }

@@ -28,8 +28,9 @@ class Tensor {
 
   template <class T>
   const T* data() const {
-    if (dtype() != kDTypeOf<T>) [[unlikely]]
+    if (dtype() != kDTypeOf<T>) [[unlikely]] {
       fail("expected ", kDTypeOf<T>, ", got ", dtype());
+    }
     return static_cast<const T*>(value_->data);
   }
   template <class T>

@@ -117,7 +117,7 @@ class WindowSettings {
     Window window;
     window.rank = extent.rank();
     for (int i = 0; i < window.rank; ++i) {
-      WindowAxis& axis = window.axes[static_cast<size_t>(kMaxWindowRank - window.rank + i)];
+      WindowAxis& axis = *(window.axes.end() - window.rank + i);
       axis = {extent[i], kernel_[i], stride_[i], dilation_[i], pads_[i], pads_[window.rank + i]};
       if (is_global_) {
         require(extent[i] != 0, "cannot pool over the empty extent ", extent);

@@ -58,9 +58,10 @@ TEST_CASE_FIXTURE(Bench, "matrix products") {
       Floats expected(m * n);
       for (int64_t i = 0; i < m * n; ++i) {
         double sum = 0;
-        for (int64_t j = 0; j < k; ++j)
+        for (int64_t j = 0; j < k; ++j) {
           sum += a[trans_a ? j * m + i / n : i / n * k + j] *
                  b[trans_b ? i % n * k + j : j * n + i % n];
+        }
         expected[i] = static_cast<float>(sum);
       }
       const std::string text =

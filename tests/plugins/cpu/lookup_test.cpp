@@ -31,8 +31,9 @@ TEST_CASE_FIXTURE(Bench, "float16 rows keep infinities and NaN, and weights roun
   const Floats y = compute(
       R"(half master = mp_sgd_update(half g master) {"lr": 1}; y = LengthsSum(half lengths))", "y");
   int right = 0;
-  for (size_t i = 0; i < y.size(); ++i)
+  for (size_t i = 0; i < y.size(); ++i) {
     right += y[i] == static_cast<float>(Half(values[i])) ? 1 : 0;
+  }
   CHECK(right == 66);
   CHECK(std::isnan(y[5]));
 }
@@ -45,8 +46,9 @@ TEST_CASE_FIXTURE(Bench, "many long bags and their gradient, against a dense pro
     host::run_init_net(host, workspace, net(R"(ids = UniformIntFill() {"shape": [4000], "max": 2999}
         lengths = ConstantFill() {"shape": [100], "value": 40})"));
     Floats matrix(100 * 3000);
-    for (int64_t i = 0; i < 4000; ++i)
+    for (int64_t i = 0; i < 4000; ++i) {
       matrix[i / 40 * 3000 + workspace.get("ids").tensor().integer(i)] += weights[i];
+    }
     feed("matrix", {100, 3000}, matrix);
     const Floats gradient =
         gradients("y = MatMul(matrix table); loss = Mul(y dy)", "loss", {"table"}).at("table");
@@ -70,6 +72,22 @@ TEST_CASE_FIXTURE(Bench, "sorted segment operators refuse ids that go back") {
                 "the segment id 0 at position 2 is not in ascending order");
   CHECK_REFUSED(run("y = SortedSegmentMean(x ids)", {"y"}),
                 "the segment id 0 at position 2 is not in ascending order");
+}
+
+TEST_CASE_FIXTURE(Bench, "indices are checked even where there is nothing to write") {
+  feed("thin", {2, 0}, Floats{});
+  feed("none", {0, 1}, Floats{});
+  feed("rows", {2, 1}, Floats{1, 2});
+  feed("lr", {1});
+  feed<int32_t>("ids", {2}, {7, 7});
+  feed<int32_t>("lengths", {0}, {});
+  for (const char* text : {R"(y = UnsortedSegmentSum(rows ids) {"num_segments": 0})",
+                           R"(y = UnsortedSegmentMean(thin ids) {"num_segments": 2})",
+                           "y = SparseLengthsSum(rows ids lengths)", "y = Gather(thin ids)",
+                           "none = ScatterAssign(none ids rows); y = Copy(none)",
+                           "y h = SparseAdagrad(none none ids rows lr)"}) {
+    CHECK_REFUSED(run(text, {"y"}), "7 at position 0 is out of the range");
+  }
 }
 
 TEST_CASE_FIXTURE(Bench, "index tensors of rank 2 work, through the gradient and the update") {

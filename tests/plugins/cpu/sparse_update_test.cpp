@@ -96,8 +96,9 @@ TEST_CASE(
       std::vector<Floats> lazy = before;
       for (size_t i = 0; i < lazy.size(); ++i) {
         const int64_t width = std::ssize(lazy[i]) / dense.shape[0];
-        for (const int64_t row : rows)
+        for (const int64_t row : rows) {
           std::copy_n(&expected[i][row * width], width, &lazy[i][row * width]);
+        }
       }
       const auto outcome = [&](bool sparse_weight, bool sparse_state, bool is_lazy) {
         Trial trial(form, seed, sparse_weight, sparse_state);

@@ -60,8 +60,9 @@ TEST_CASE_FIXTURE(Bench, "Softmax treats special values as exp(x - max) / sum do
         const double sum =
             std::exp(value - peak) + static_cast<double>(width - 1) * std::exp(-peak);
         int64_t right = 0;
-        for (int64_t i = 0; i < width; ++i)
+        for (int64_t i = 0; i < width; ++i) {
           right += is_as(y[i], std::exp(x[i] - peak) / sum) ? 1 : 0;
+        }
         CHECK_MESSAGE(right == width, value, " at ", place, " of ", width);
       }
     }

@@ -58,12 +58,13 @@ typedef struct opd_run_context {
 
 enum {
   OPD_KERNEL_SKIPS_UNREAD_OUTPUTS = 1, /* an output that nobody reads may arrive as OPD_ABSENT */
-  OPD_KERNEL_CAPTURABLE = 2            /* its work may be recorded in a device graph and replayed */
+  OPD_KERNEL_CAPTURABLE = 2,           /* its work may be recorded in a device graph and replayed */
+  OPD_KERNEL_RUNS_WHEN_EMPTY = 4       /* also if all its outputs are, say to check indices */
 };
 
 /* Kernels are keyed by operator, device, engine, dispatch mode, dtypes and priority; two that could
- * tie are refused. One instance serves one node, and never runs twice at the same time. It is not
- * run when all its outputs are empty. */
+ * tie are refused. One instance serves one node, and never runs twice at the same time. Unless it
+ * asks to be, it is not run when all its outputs are empty. */
 typedef struct opd_kernel {
   uint64_t struct_size;
   const char* type;   /* "domain::Name@version"; any plugin may define it, earlier or later */

@@ -125,8 +125,9 @@ enum {
   OPD_ROLE_ACCUMULATE = 1, /* the sum of any number of inputs */
   OPD_ROLE_FILL_LIKE = 2,  /* float32 in the input's shape, filled with the attribute "value" */
   OPD_ROLE_IDENTITY = 3,   /* its input under another name */
-  /* Its input in the storage that the attribute "stype" names. With "keep_zero_rows", a row_sparse
-   * result stores every row. */
+  /* Its input in the storage that the attribute "stype" names. A second input is an earlier value
+   * of the same blob: a row_sparse result then keeps the rows that it stored, even if they are
+   * zero. */
   OPD_ROLE_CONVERT_STORAGE = 4
 };
 

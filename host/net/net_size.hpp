@@ -1,0 +1,13 @@
+// Counts a NetDef's parts without building them. A part can take a hundred times more memory than
+// file, so a net past the limits must be refused before it is parsed.
+#pragma once
+
+#include <string_view>
+
+namespace opdock::host {
+
+// These leave all other faults to the parser.
+void check_binary_net_size(std::string_view bytes);
+void check_text_net_size(std::string_view text);
+
+}  // namespace opdock::host
