@@ -44,7 +44,7 @@ void walk(float* data, int64_t count, bool writes) {
     for (int64_t stream = 0; stream < kStreams; ++stream) {
       float* place = data + stream * length + at;
       const V value = hn::LoadU(kTag, place);
-      __builtin_prefetch(place + 512);
+      __builtin_prefetch(place + 512, 0, 2);
       if (writes) hn::StoreU(hn::Neg(value), kTag, place);
       sum = hn::Or(sum, value);
     }

@@ -11,7 +11,7 @@ namespace opdock::cli {
 struct Arguments {
   bool json = false;
   int threads = 0;
-  std::string thread_pool = "plain";
+  std::string thread_pool;
   double memory_limit = 0;
   std::vector<std::string> plugins;
   std::string device;

@@ -90,9 +90,8 @@ class CommandLine {
   CLI::App* with_planning(CLI::App* app) {
     app->add_option("--threads", a_.threads, "By default, all that this process may use")
         ->check(CLI::Range(1, host::kMaxThreads));
-    app->add_option("--thread-pool", a_.thread_pool, "Whose threads")
-        ->check(CLI::IsMember({"plain", "tbb"}))
-        ->capture_default_str();
+    app->add_option("--thread-pool", a_.thread_pool, "By default oneTBB, where it is built in")
+        ->check(CLI::IsMember({"plain", "tbb"}));
     app->add_option("--memory-limit", a_.memory_limit,
                     "For tensors, such as 500MB; by default the machine's memory")
         ->type_name("SIZE")

@@ -15,10 +15,16 @@ namespace opdock::host {
 
 enum class PoolKind { plain, tbb };
 
+#ifdef OPDOCK_WITH_TBB
+inline constexpr PoolKind kDefaultPool = PoolKind::tbb;
+#else
+inline constexpr PoolKind kDefaultPool = PoolKind::plain;
+#endif
+
 struct HostOptions {
   int threads = 0;           // 0: as many as affinity and CPU quota allow
   int64_t memory_limit = 0;  // for tensors, in bytes; 0: the machine's memory
-  PoolKind pool = PoolKind::plain;
+  PoolKind pool = kDefaultPool;
   LogSink log;  // called from any thread, one at a time; must not throw
 };
 

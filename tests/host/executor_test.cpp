@@ -107,7 +107,8 @@ TEST_CASE("a loop visits every piece once, and no two at a time share a worker")
 }
 
 TEST_CASE("independent operators run at the same time") {
-  Bench bench({.threads = 2});
+  // On one core, oneTBB would start no second thread.
+  Bench bench({.threads = 2, .pool = host::PoolKind::plain});
   bench.host.add_plugin(probes_entry);
   bench.feed("x", {1});
   host::Net model = net("a = test::Meet(x); b = test::Meet(x); y = Add(a b)");

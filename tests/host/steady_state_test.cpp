@@ -33,8 +33,10 @@ int64_t allocations_in_steady_state(Bench& bench, const host::Net& model, const 
 }  // namespace
 
 TEST_CASE("a training step allocates nothing once it is warm") {
-  for (const int threads : {1, 2}) {
-    Bench bench({.threads = threads});
+  for (const host::HostOptions& options : {host::HostOptions{.threads = 1},
+                                           {.threads = 2},
+                                           {.threads = 2, .pool = host::PoolKind::plain}}) {
+    Bench bench(options);
     bench.feed_random("x", {16, 3, 20, 20});
     bench.feed<int32_t>("label", {16}, std::vector<int32_t>(16, 1));
     host::run_init_net(bench.host, bench.workspace, net(R"(

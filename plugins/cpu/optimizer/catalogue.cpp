@@ -14,7 +14,7 @@ namespace {
 template <class Settings>
 class LoopRule final : public Rule {
  public:
-  LoopRule(const Node& node, MapLoop<Settings> loop) : settings_(node), loop_(loop) {}
+  LoopRule(const Node& node, UpdateLoop<Settings> loop) : settings_(node), loop_(loop) {}
 
   void prepare(const float* rate, [[maybe_unused]] const int64_t* iteration) override {
     if (rate != nullptr) settings_.rate = *rate;
@@ -25,17 +25,22 @@ class LoopRule final : public Rule {
     require(!kDividesByRate || settings_.rate != 0, "this rule divides by the rate, which is 0");
   }
   void apply(const float* const* inputs, float* const* outputs, int64_t count) const override {
-    loop_(settings_, inputs, outputs, count);
+    loop_.map(settings_, inputs, outputs, count);
+  }
+  bool has_rows_loop() const override { return loop_.rows != nullptr; }
+  void apply_to_rows(const ScatteredRows<const float>* inputs, const ScatteredRows<float>* outputs,
+                     int64_t rows, int64_t width) const override {
+    loop_.rows(settings_, inputs, outputs, rows, width);
   }
 
  private:
   Settings settings_;
-  MapLoop<Settings> loop_;
+  UpdateLoop<Settings> loop_;
 };
 
 template <auto Loop>
 std::unique_ptr<Rule> rule(const Node& node) {
-  return [&]<class Settings>(MapLoop<Settings> loop) {
+  return [&]<class Settings>(UpdateLoop<Settings> loop) {
     return std::make_unique<LoopRule<Settings>>(node, loop);
   }(update_loops().*Loop);
 }
@@ -128,7 +133,7 @@ Optimizer on_slices(Optimizer whole, size_t place) {
 }
 
 // They take the weight, the gradient and the state, and give the weight and the state.
-template <class Settings, MapLoop<Settings> Loops::*Loop>
+template <class Settings, UpdateLoop<Settings> Loops::*Loop>
 Optimizer of_mxnet(const char* name, const char* doc, std::initializer_list<const char*> states,
                    bool has_master = false) {
   Optimizer optimizer{name,
@@ -175,7 +180,8 @@ std::vector<Optimizer> make_all() {
   row_wise.inputs[1].part = row_state;
   row_wise.outputs.resize(2);
   row_wise.make_rule = [](const Node& node) -> std::unique_ptr<Rule> {
-    return std::make_unique<LoopRule<AdagradSettings>>(node, row_wise_adagrad);
+    return std::make_unique<LoopRule<AdagradSettings>>(
+        node, UpdateLoop<AdagradSettings>{row_wise_adagrad});
   };
   all.insert(
       all.end(),

@@ -20,6 +20,11 @@ class Rule {
   virtual void prepare(const float* rate, const int64_t* iteration) = 0;
   // A MapLoop. Its inputs and outputs are the operator's float32 tensors, in their order.
   virtual void apply(const float* const* inputs, float* const* outputs, int64_t count) const = 0;
+  // The same as a RowsLoop, if has_rows_loop.
+  virtual bool has_rows_loop() const = 0;
+  virtual void apply_to_rows(const ScatteredRows<const float>* inputs,
+                             const ScatteredRows<float>* outputs, int64_t rows,
+                             int64_t width) const = 0;
 };
 
 // What an input is.

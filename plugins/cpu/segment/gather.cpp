@@ -5,6 +5,7 @@
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
 #include "segment/lookup_storage.hpp"
+#include "simd/prefetch.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -44,7 +45,6 @@ class Gather {
         wraps_(setup.has("wrap_indices") ? setup.flag("wrap_indices") : axis_ == 0) {}
 
   void run(const RunContext& c) const {
-    constexpr int64_t kRowsAhead = 8;
     const Shape shape = c.input(0).shape();
     const IndexList indices = gather_indices(c, axis_, wraps_);
     if (c.output(0).count() == 0) return;
@@ -58,10 +58,8 @@ class Gather {
                      int64_t entry = begin % indices.count;
                      for (int64_t at = begin; at < end; ++at) {
                        const std::byte* slab = table + outer * shape[axis_] * size;
-                       for (int64_t line = 0; entry + kRowsAhead < indices.count &&
-                                              line < std::min<int64_t>(size, 512);
-                            line += 64) {
-                         __builtin_prefetch(slab + rows.row(entry + kRowsAhead) * size + line);
+                       if (entry + kRowsAhead < indices.count) {
+                         prefetch_row(slab + rows.row(entry + kRowsAhead) * size, size);
                        }
                        std::memcpy(target + at * size, slab + rows.row(entry) * size, size);
                        if (++entry == indices.count) entry = 0, ++outer;

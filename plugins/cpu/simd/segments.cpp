@@ -4,20 +4,12 @@
 #define HWY_TARGET_INCLUDE "simd/segments.cpp"
 #include <hwy/foreach_target.h>
 
+#include "simd/prefetch.hpp"
 #include "simd/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opdock::cpu::HWY_NAMESPACE {
 namespace {
-
-// How far ahead rows are fetched, in floats: enough to cover the latency of memory.
-constexpr int64_t kLookahead = 1024;
-
-HWY_INLINE void prefetch_row(const float* row, int64_t width) {
-  for (int64_t at = 0; at < HWY_MIN(width, kLookahead); at += kFloatsPerLine) {
-    __builtin_prefetch(row + at);
-  }
-}
 
 template <class T>
 void find_range_of(const T* values, int64_t count, int64_t* least, int64_t* most) {
@@ -47,13 +39,13 @@ void find_range(const IndexList& indices, int64_t* least, int64_t* most) {
 
 void scatter_add(const Scatter& shared, int64_t begin, int64_t end) {
   const Scatter s = shared;
-  const int64_t ahead = HWY_MIN(HWY_MAX(kLookahead / s.width, 1), 32);
+  const int64_t row_size = s.width * static_cast<int64_t>(sizeof(float));
   for (int64_t row = begin; row < end; ++row) {
-    if (row + ahead < end) {
-      const int64_t coming = s.ids[row + ahead];
+    if (row + kRowsAhead < end) {
+      const int64_t coming = s.ids[row + kRowsAhead];
       if (coming >= s.first_id && coming < s.end_id) {
-        prefetch_row(s.sums + coming * s.width, s.width);
-        prefetch_row(s.rows + (row + ahead) * s.width, s.width);
+        prefetch_row(s.sums + coming * s.width, row_size);
+        prefetch_row(s.rows + (row + kRowsAhead) * s.width, row_size);
       }
     }
     const int64_t id = s.ids[row];
@@ -112,17 +104,14 @@ struct Entries {
 // Sums `Count` vectors of columns in registers. The first columns' pass fetches the coming rows.
 template <int64_t Count, class T>
 HWY_INLINE void sum_columns(const Bags& b, const Entries& entries, int64_t column, float* sums) {
-  constexpr int64_t kRowsAhead = 24;
   const T* table = static_cast<const T*>(b.table);
-  const int64_t fetched = HWY_MIN(b.width * static_cast<int64_t>(sizeof(T)), 1024);
+  const int64_t row_size = b.width * static_cast<int64_t>(sizeof(T));
   V totals[Count];
 #pragma GCC unroll 8
   for (V& sum : totals) sum = zeros();
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
     if (column == 0 && entry + kRowsAhead < entries.last_known) {
-      const auto* coming =
-          reinterpret_cast<const char*>(table + b.row(entry + kRowsAhead) * b.width);
-      for (int64_t at = 0; at < fetched; at += 64) __builtin_prefetch(coming + at);
+      prefetch_row(table + b.row(entry + kRowsAhead) * b.width, row_size);
     }
     const T* row = table + b.row(entry) * b.width + column;
     const V weight = splat(b.weights == nullptr ? 1 : b.weights[entry]);

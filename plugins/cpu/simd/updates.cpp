@@ -182,22 +182,22 @@ HWY_INLINE Vectors<4> ftml(const mxnet::Ftml& s, V weight, V grad, V d, V v, V z
 
 const UpdateLoops& table() {
   static constexpr UpdateLoops kLoops{
-      .momentum_step = kMap<momentum_step>,
-      .momentum_update = kMap<momentum_update>,
-      .adagrad = kMap<adagrad>,
-      .adam = kMap<adam>,
-      .rms_prop = kMap<rms_prop>,
-      .adadelta = kMap<adadelta>,
-      .ftrl = ftrl,
-      .sgd = kMap<sgd>,
-      .sgd_momentum = kMap<sgd_momentum>,
-      .mxnet_adam = kMap<mxnet_adam>,
-      .mxnet_rms_prop = kMap<mxnet_rms_prop>,
-      .centred_rms_prop = kMap<centred_rms_prop>,
-      .mxnet_ftrl = kMap<mxnet_ftrl>,
-      .ftml = kMap<ftml>,
-      .master_sgd = kMap<master_sgd>,
-      .master_sgd_momentum = kMap<master_sgd_momentum>,
+      .momentum_step = {kMap<momentum_step>, Mapping<momentum_step>::rows_loop},
+      .momentum_update = {kMap<momentum_update>, Mapping<momentum_update>::rows_loop},
+      .adagrad = {kMap<adagrad>, Mapping<adagrad>::rows_loop},
+      .adam = {kMap<adam>, Mapping<adam>::rows_loop},
+      .rms_prop = {kMap<rms_prop>, Mapping<rms_prop>::rows_loop},
+      .adadelta = {kMap<adadelta>, Mapping<adadelta>::rows_loop},
+      .ftrl = {ftrl},
+      .sgd = {kMap<sgd>, Mapping<sgd>::rows_loop},
+      .sgd_momentum = {kMap<sgd_momentum>, Mapping<sgd_momentum>::rows_loop},
+      .mxnet_adam = {kMap<mxnet_adam>, Mapping<mxnet_adam>::rows_loop},
+      .mxnet_rms_prop = {kMap<mxnet_rms_prop>, Mapping<mxnet_rms_prop>::rows_loop},
+      .centred_rms_prop = {kMap<centred_rms_prop>, Mapping<centred_rms_prop>::rows_loop},
+      .mxnet_ftrl = {kMap<mxnet_ftrl>, Mapping<mxnet_ftrl>::rows_loop},
+      .ftml = {kMap<ftml>, Mapping<ftml>::rows_loop},
+      .master_sgd = {kMap<master_sgd>, Mapping<master_sgd>::rows_loop},
+      .master_sgd_momentum = {kMap<master_sgd_momentum>, Mapping<master_sgd_momentum>::rows_loop},
   };
   return kLoops;
 }

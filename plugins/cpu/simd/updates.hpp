@@ -7,26 +7,32 @@
 
 namespace opdock::cpu {
 
+template <class Settings>
+struct UpdateLoop {
+  MapLoop<Settings> map;
+  RowsLoop<Settings> rows = nullptr;  // where the operands are all alike
+};
+
 struct UpdateLoops {
-  MapLoop<MomentumSettings> momentum_step;    // grad, moment -> step, moment
-  MapLoop<MomentumSettings> momentum_update;  // grad, moment, param -> step, moment, param
-  MapLoop<AdagradSettings> adagrad;           // param, history, grad -> param, history, rate, step
-  MapLoop<AdamSettings> adam;                 // param, m, v, grad -> param, m, v, direction
-  MapLoop<RmsPropSettings> rms_prop;          // grad, squares, moment -> step, squares, moment
-  MapLoop<AdadeltaSettings> adadelta;         // param, squares, deltas, grad -> the first three
-  MapLoop<FtrlSettings> ftrl;                 // param, n_z, grad -> the first two; n_z has 2 for 1
+  UpdateLoop<MomentumSettings> momentum_step;    // grad, moment -> step, moment
+  UpdateLoop<MomentumSettings> momentum_update;  // grad, moment, param -> step, moment, param
+  UpdateLoop<AdagradSettings> adagrad;    // param, history, grad -> param, history, rate, step
+  UpdateLoop<AdamSettings> adam;          // param, m, v, grad -> param, m, v, direction
+  UpdateLoop<RmsPropSettings> rms_prop;   // grad, squares, moment -> step, squares, moment
+  UpdateLoop<AdadeltaSettings> adadelta;  // param, squares, deltas, grad -> the first three
+  UpdateLoop<FtrlSettings> ftrl;          // param, n_z, grad -> the first two; n_z has 2 for 1
 
   // These take the weight, the gradient and the state, and give the weight and the state.
-  MapLoop<mxnet::Common> sgd;
-  MapLoop<mxnet::SgdMomentum> sgd_momentum;
-  MapLoop<mxnet::Adam> mxnet_adam;
-  MapLoop<mxnet::RmsProp> mxnet_rms_prop;
-  MapLoop<mxnet::CentredRmsProp> centred_rms_prop;
-  MapLoop<mxnet::Ftrl> mxnet_ftrl;
-  MapLoop<mxnet::Ftml> ftml;
+  UpdateLoop<mxnet::Common> sgd;
+  UpdateLoop<mxnet::SgdMomentum> sgd_momentum;
+  UpdateLoop<mxnet::Adam> mxnet_adam;
+  UpdateLoop<mxnet::RmsProp> mxnet_rms_prop;
+  UpdateLoop<mxnet::CentredRmsProp> centred_rms_prop;
+  UpdateLoop<mxnet::Ftrl> mxnet_ftrl;
+  UpdateLoop<mxnet::Ftml> ftml;
   // The same with the weight last, where the master copy of a float16 weight stands.
-  MapLoop<mxnet::Common> master_sgd;
-  MapLoop<mxnet::SgdMomentum> master_sgd_momentum;
+  UpdateLoop<mxnet::Common> master_sgd;
+  UpdateLoop<mxnet::SgdMomentum> master_sgd_momentum;
 };
 
 const UpdateLoops& update_loops();

@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "simd/map.hpp"
+#include "simd/prefetch.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opdock::cpu::HWY_NAMESPACE {
@@ -94,14 +95,47 @@ struct Mapping<Rule> {
     const Settings settings = shared;
     const float* in[kInputs];
     float* out[kOutputs];
-    std::memcpy(in, inputs, sizeof in);
-    std::memcpy(out, outputs, sizeof out);
+    // One at a time: a wider load would wait for the caller's stores, and all before them, to end.
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kInputs; ++i) in[i] = inputs[i];
+#pragma GCC unroll 8
+    for (size_t o = 0; o < kOutputs; ++o) out[o] = outputs[o];
     int64_t at = 0;
     for (; at + kLanes <= count; at += kLanes) {
       step<false>(settings, in, out, at, kLanes, std::make_index_sequence<kInputs>());
     }
     if (at < count) {
       step<true>(settings, in, out, at, count - at, std::make_index_sequence<kInputs>());
+    }
+  }
+
+  static void rows_loop(const Settings& shared, const ScatteredRows<const float>* inputs,
+                        const ScatteredRows<float>* outputs, int64_t rows, int64_t width) {
+    const Settings settings = shared;
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* in[kInputs];
+      const float* coming[kInputs];
+      float* out[kOutputs];
+#pragma GCC unroll 8
+      for (size_t i = 0; i < kInputs; ++i) {
+        in[i] = inputs[i].base + inputs[i].offsets[row];
+        coming[i] = inputs[i].base + inputs[i].offsets[HWY_MIN(row + kRowsAhead, rows - 1)];
+      }
+#pragma GCC unroll 8
+      for (size_t o = 0; o < kOutputs; ++o) {
+        out[o] = outputs[o].base == nullptr ? nullptr : outputs[o].base + outputs[o].offsets[row];
+      }
+      for (int64_t at = 0; at < width; at += kLanes) {
+        if (at % kFloatsPerLine == 0) {
+#pragma GCC unroll 8
+          for (size_t i = 0; i < kInputs; ++i) prefetch_line(coming[i] + at);
+        }
+        if (at + kLanes <= width) {
+          step<false>(settings, in, out, at, kLanes, std::make_index_sequence<kInputs>());
+        } else {
+          step<true>(settings, in, out, at, width - at, std::make_index_sequence<kInputs>());
+        }
+      }
     }
   }
 
