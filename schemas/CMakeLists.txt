@@ -19,3 +19,5 @@ target_include_directories(opdock_schemas SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_D
 target_link_libraries(opdock_schemas PUBLIC protobuf::libprotobuf)
 
 install(DIRECTORY . DESTINATION share/opdock/schemas FILES_MATCHING PATTERN *.proto PATTERN *.json)
+# Without it, generated code logs to stderr about names that are not UTF-8, which proto2 allows.
+target_compile_definitions(opdock_schemas PRIVATE NDEBUG)

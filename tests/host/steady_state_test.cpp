@@ -6,9 +6,12 @@
 
 static std::atomic<int64_t> new_calls;
 
-void* operator new(size_t size) {
+void* operator new(size_t size, const std::nothrow_t& /*unused*/) noexcept {
   ++new_calls;
-  if (void* memory = std::malloc(size)) return memory;
+  return std::malloc(size);
+}
+void* operator new(size_t size) {
+  if (void* memory = operator new(size, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
