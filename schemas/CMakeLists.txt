@@ -15,9 +15,9 @@ add_library(opdock_schemas STATIC ${generated})
 add_dependencies(opdock_schemas opdock_generated)
 set_target_properties(opdock_schemas PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_options(opdock_schemas PRIVATE ${OPDOCK_COLD_OPTIONS})
+# Without it, generated code logs to stderr about names that are not UTF-8, which proto2 allows.
+target_compile_definitions(opdock_schemas PRIVATE NDEBUG)
 target_include_directories(opdock_schemas SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(opdock_schemas PUBLIC protobuf::libprotobuf)
 
 install(DIRECTORY . DESTINATION share/opdock/schemas FILES_MATCHING PATTERN *.proto PATTERN *.json)
-# Without it, generated code logs to stderr about names that are not UTF-8, which proto2 allows.
-target_compile_definitions(opdock_schemas PRIVATE NDEBUG)
