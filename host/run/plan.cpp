@@ -80,6 +80,7 @@ Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net,
     const GraphNode& node = graph_.nodes[index];
     std::vector<const Value*> inputs;
     std::vector<StepOutput> outputs;
+    inputs.reserve(node.inputs.size());
     for (const ValueId id : node.inputs) inputs.push_back(values[id]);
     for (const ValueId id : node.outputs) {
       const Placement& placement = sharing.placements[id];

@@ -101,8 +101,8 @@ void Operands::apply(const Batch& batch) const {
   ScatteredRows<const float> in[kMostOperands];
   ScatteredRows<float> out[kMostOperands];
   for (int i = 0; i < input_count_; ++i) {
-    in[i] =
-        inputs_[i].in == nullptr ? batch.gradient : ScatteredRows{inputs_[i].in, batch.weights_at};
+    in[i] = inputs_[i].in == nullptr ? batch.gradient
+                                     : ScatteredRows<const float>{inputs_[i].in, batch.weights_at};
   }
   for (int i = 0; i < output_count_; ++i) {
     out[i] = {outputs_[i].out, outputs_[i].follows_gradient ? batch.steps_at : batch.weights_at};
