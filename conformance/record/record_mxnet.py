@@ -39,7 +39,8 @@ def to_mxnet(value: Any) -> Any:
     if isinstance(value, RowSparse):
         if not len(value.indices):
             return mx.nd.sparse.zeros("row_sparse", value.shape)
-        return mx.nd.sparse.row_sparse_array((value.rows, value.indices), shape=value.shape)
+        parts = (value.rows, value.indices)
+        return mx.nd.sparse.row_sparse_array(parts, shape=value.shape, dtype=value.rows.dtype)
     if isinstance(value, Csr):
         return mx.nd.sparse.csr_matrix((value.data, value.indices, value.indptr), value.shape)
     return mx.nd.array(value, dtype=value.dtype)
@@ -97,6 +98,10 @@ def update_cases(r: Draw, name: str) -> Iterator[Case]:
     if name in WITH_LAZY_UPDATE:
         yield Case("dense_weight_lazy", with_sparse(""), tuned())
         yield Case("dense_weight_standard", with_sparse(""), {**tuned(), "lazy_update": 0})
+    else:
+        yield Case("dense_weight_default", with_sparse(""), tuned())
+    if name in ("rmsprop_update", "rmspropalex_update", "ftml_update"):
+        yield Case("sparse_default", with_sparse(f"weight {state}"), tuned())
 
 
 def holey(r: Draw, rows: int, columns: int) -> Array:
@@ -158,7 +163,7 @@ def check_formulas(seed: int) -> int:
     agreeing = differing = 0
     for operator in storage.FAMILY.operators:
         for case in operator.cases(seed):
-            if case.error:
+            if case.error or operator.name not in OPTIMIZERS:
                 continue
             expected = operator.reference(*case.inputs.values(), **case.args)
             pairs = zip(

@@ -1,7 +1,7 @@
-// Per-channel sums and maps over tensors of one layout. Statistics are taken about the mean, in a
-// second pass, so they stay accurate when the mean is far larger than the spread.
+// Per-channel sums and maps over tensors of one layout.
 #pragma once
 
+#include "compute/moments.hpp"
 #include "opdock/standard/channels.hpp"
 
 namespace opdock::cpu {
@@ -22,8 +22,12 @@ class Channels : public ChannelLayout {
   float samples() const { return static_cast<float>(outer * inner); }
   float* vector() const { return c_.scratch<float>(channels); }
 
-  // `squares` gets the sums of (x - mean)^2.
-  void take_moments(const float* x, float* mean, float* squares) const;
+  // One for each channel, in scratch memory.
+  const Moments* moments(const float* x) const;
+
+  // result = (x - mean) scale + bias, with the moments' whole means.
+  void standardise(const float* x, const Moments* moments, const float* scale, const float* bias,
+                   float* result) const;
 
   // result = (x - mean) scale + shift, and with y also + factor y
   void normalise(const float* x, const float* mean, const float* scale, const float* shift,
@@ -35,7 +39,9 @@ class Channels : public ChannelLayout {
 
  private:
   void sum(const float* x, float* sums) const;
-  // The sums of y (x - mean), or without y of (x - mean)^2.
+  // Those of some rows, where the channels are last. `sums` has room for two rows.
+  void take_column_moments(const float* x, int64_t rows, float* sums, Moments* moments) const;
+  // The sums of y (x - mean).
   void sum_centred(const float* y, const float* x, const float* mean, float* sums) const;
 
   const RunContext& c_;

@@ -91,10 +91,12 @@ void PaddedImage::lay_out(const ConvShape& shape) {
   const int64_t channels = shape.groups * shape.channels;
   bool is_padded = false;
   int64_t extent = is_nhwc ? channels : 1;
+  int64_t first_window = 0;
   for (size_t i = kMaxWindowRank; i-- > 0;) {
     strides_[i] = extent;
-    extent = dim_product(extent, axes[i].head + axes[i].size + axes[i].tail);
-    is_padded = is_padded || axes[i].head + axes[i].tail > 0;
+    first_window += axes[i].window_start() * extent;
+    extent = dim_product(extent, axes[i].padded_size());
+    is_padded = is_padded || axes[i].padded_size() > axes[i].size;
   }
   // An odd number of cache lines for each plane spreads the planes over the cache's sets.
   if (is_padded) extent = round_up(extent, 32) + 16;
@@ -115,7 +117,7 @@ void PaddedImage::lay_out(const ConvShape& shape) {
   };
   pixel_offsets_.clear();
   for_each_position(&WindowAxis::steps, &WindowAxis::stride,
-                    [&](int64_t offset) { pixel_offsets_.push_back(offset); });
+                    [&](int64_t offset) { pixel_offsets_.push_back(first_window + offset); });
   const int64_t taps = shape.taps();
   tap_offsets_.resize(std::max<int64_t>(shape.depth(), 1));
   int64_t tap = 0;
@@ -137,8 +139,8 @@ void PaddedImage::for_each_row(const Visit& visit) const {
   int64_t plain = 0;
   for (int64_t plane = 0; plane < planes; ++plane) {
     for (int64_t d = 0; d < axes[0].size; ++d) {
-      int64_t padded = plane * channel_stride_ + (d + axes[0].head) * strides_[0] +
-                       axes[1].head * strides_[1] + axes[2].head * strides_[2];
+      int64_t padded = plane * channel_stride_ + (d + axes[0].input_start()) * strides_[0] +
+                       axes[1].input_start() * strides_[1] + axes[2].input_start() * strides_[2];
       for (int64_t h = 0; h < axes[1].size; ++h, plain += length, padded += strides_[1]) {
         visit(plain, padded, length);
       }

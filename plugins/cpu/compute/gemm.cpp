@@ -95,6 +95,7 @@ int64_t packed_size(int64_t rows, int64_t columns) {
 }
 
 void pack(const Matrix& b, float* panels) {
+  if (b.rows == 0) return;  // however many columns it has
   const ProductLoops& loops = product_loops();
   for (int64_t column = 0; column < b.columns; column += loops.panel_width) {
     const Matrix part = b.block(0, b.rows, column, std::min(loops.panel_width, b.columns - column));

@@ -1,7 +1,10 @@
 #include "compute/transposed_convolution.hpp"
 
+#include <cmath>
+
 #include "compute/gemm.hpp"
 #include "simd/interleave.hpp"
+#include "simd/rows.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -109,10 +112,14 @@ class Bands : Factors {
         rows_(ceil_div(height.cells(), per_image_)),
         pitch_(dim_product(width.cells() + width.taps(0) - 1, shape.filters)),
         strip_size_(round_up(dim_product(rows_ + height.taps(0) - 1, pitch_), 16)),
-        own_size_(strip_size_ + round_up(dim_product(rows_ * width.cells(), columns), 16)),
-        memory_(c.scratch<float>(dim_product(own_size_, c.thread_count()))),
+        results_size_(round_up(dim_product(rows_ * width.cells(), columns), 16)),
+        long_columns_(width.kernel % width.stride * shape.channels),
+        copies_(long_columns_ > 0 ? 2 : 1),
+        memory_(
+            c.scratch<float>(dim_product(strip_size_ + results_size_, copies_ * c.thread_count()))),
         cell_offsets_(c.scratch<int64_t>(rows_ * width.cells())),
         tap_offsets_(c.scratch<int64_t>(height.taps(0) * tap_depth + 1)),
+        short_tap_offsets_(c.scratch<int64_t>(height.taps(0) * tap_depth + 1)),
         biases_(bias == nullptr ? nullptr : c.scratch<float>(shape.groups * columns)) {
     for (int64_t row = 0, *next = cell_offsets_; row < rows_; ++row) {
       for (int64_t i = 0; i < width.cells(); ++i) *next++ = row * pitch_ + i * shape.filters;
@@ -120,6 +127,8 @@ class Bands : Factors {
     for (int64_t tap = 0, *next = tap_offsets_; tap < height.taps(0); ++tap) {
       for (int64_t k = 0; k < tap_depth; ++k) *next++ = (height.taps(0) - 1 - tap) * pitch_ + k;
     }
+    for (int64_t k = 0; k < height.taps(0) * tap_depth; ++k)
+      short_tap_offsets_[k] = tap_offsets_[k] + (k % tap_depth < shape.filters ? strip_size_ : 0);
     for (int64_t i = 0; bias != nullptr && i < shape.groups * width.stride; ++i) {
       std::copy_n(bias + i / width.stride * shape.channels, shape.channels,
                   biases_ + i * shape.channels);
@@ -133,25 +142,30 @@ class Bands : Factors {
     const int64_t image = task / tasks_per_image();
     const int64_t group = task / per_image_ % in_.groups;
     const int64_t top = height.first_cell() + task % per_image_ * rows_;
-    float* strip = memory_ + worker * own_size_;
-    float* results = strip + strip_size_;
+    float* strip = memory_ + worker * copies_ * (strip_size_ + results_size_);
+    float* results = strip + copies_ * strip_size_;
     gather(x, image, group, top, strip);
+    const int64_t gathered = (rows_ + height.taps(0) - 1) * pitch_;
+    const bool redoes = long_columns_ > 0 && !std::isfinite(row_loops().sum(strip, gathered));
+    if (redoes) std::fill_n(strip + strip_size_, strip_size_, 0.0F);
     for (int64_t phase = 0; phase < height.stride; ++phase) {
       const int64_t begin = std::max(top, height.begin(phase));
       const int64_t end = std::min(top + rows_, height.end(phase));
       if (begin >= end) continue;
       const int64_t depth = height.taps(phase) * tap_depth;
-      multiply_in_blocks({.rows = (end - begin) * width.cells(),
-                          .columns = columns,
-                          .depth = depth,
-                          .a = strip + (begin - top) * pitch_,
-                          .row_offsets = cell_offsets_,
-                          .depth_offsets = tap_offsets_,
-                          .panels = packed + offset(group, phase),
-                          .packed_depth = depth,
-                          .c = results,
-                          .c_stride = columns,
-                          .bias = biases_ == nullptr ? nullptr : biases_ + group * columns});
+      const Product product{.rows = (end - begin) * width.cells(),
+                            .columns = columns,
+                            .depth = depth,
+                            .a = strip + (begin - top) * pitch_,
+                            .row_offsets = cell_offsets_,
+                            .depth_offsets = tap_offsets_,
+                            .panels = packed + offset(group, phase),
+                            .packed_depth = depth,
+                            .c = results,
+                            .c_stride = columns,
+                            .bias = biases_ == nullptr ? nullptr : biases_ + group * columns};
+      multiply_in_blocks(product);
+      if (redoes) redo_short_phases(product);
       const float* row = results + width.head % width.stride * out_.channels;
       for (int64_t cell = begin; cell < end; ++cell, row += width.cells() * columns) {
         const int64_t at = cell * height.stride + phase - height.head;
@@ -161,6 +175,18 @@ class Bands : Factors {
   }
 
  private:
+  // Where the stride does not divide the kernel, the later phases of the width have one tap less.
+  // Their weight 0 for that pixel makes NaN of an infinity, so this reads zeros in its place.
+  void redo_short_phases(Product product) const {
+    float* results = product.c;
+    product.depth_offsets = short_tap_offsets_;
+    product.c += results_size_;
+    multiply_in_blocks(product);
+    for (int64_t at = 0; at < product.rows * columns; at += columns)
+      std::copy(product.c + at + long_columns_, product.c + at + columns,
+                results + at + long_columns_);
+  }
+
   void gather(const float* x, int64_t image, int64_t group, int64_t top, float* strip) const {
     const int64_t left = width.first_cell() - (width.taps(0) - 1);
     const int64_t begin = std::max<int64_t>(left, 0);
@@ -182,10 +208,13 @@ class Bands : Factors {
   int64_t rows_;       // of cells, in a band
   int64_t pitch_;      // between the strip's rows
   int64_t strip_size_;
-  int64_t own_size_;
+  int64_t results_size_;
+  int64_t long_columns_;  // those of the phases with one more tap; 0 if all have as many
+  int64_t copies_;        // of the strip and the results: the second is for redo_short_phases
   float* memory_;
   int64_t* cell_offsets_;
   int64_t* tap_offsets_;
+  int64_t* short_tap_offsets_;
   float* biases_;  // one for each column
 };
 

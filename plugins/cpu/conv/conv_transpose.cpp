@@ -23,16 +23,9 @@ class TransposeSettings {
   explicit TransposeSettings(const Node& node)
       : window_(node, 2),
         groups_(node.integer("group")),
-        is_padded_(node.integer("legacy_pad") == 0),
-        adjustments_(Shape::filled(2, node.has("adj") ? node.integer("adj") : 0)) {
+        adjustments_(WindowSpelling{"adj", "adjs", {"adj_h", "adj_w"}}.read(node, 2, 0)) {
     require(groups_ >= 1, "group should be at least 1, but is ", groups_);
     require(node.integer("legacy_pad") != 3, "legacy_pad 3 is for pooling");
-    if (!node.integers("adjs").empty()) {
-      adjustments_ = Shape(node.integers("adjs"));
-    } else if (node.has("adj_h") && node.has("adj_w")) {
-      adjustments_ = {node.integer("adj_h"), node.integer("adj_w")};
-    }
-    require(adjustments_.rank() == 2, "'adjs' should have 2 values, but has ", adjustments_.rank());
   }
 
   // The convolution that leads from the output back to x.
@@ -71,7 +64,6 @@ class TransposeSettings {
     require(adjustment >= 0 && adjustment <= axis.stride, "adj should be from 0 to the stride ",
             axis.stride, ", but is ", adjustment);
     require(steps != 0, "the input's images are empty");
-    if (!is_padded_) axis.head = axis.tail = 0;
     axis.steps = steps;
     if (steps == kUnknown || axis.kernel == kUnknown) return;
     const int64_t whole =
@@ -83,7 +75,6 @@ class TransposeSettings {
 
   WindowSettings window_;
   int64_t groups_;
-  bool is_padded_;
   Shape adjustments_;
 };
 

@@ -31,11 +31,14 @@ class InstanceSettings {
     return {c, ChannelLayout::of(c.input(0).shape().with(0, 1), order_)};
   }
 
-  void take_statistics(const Channels& image, const float* x, float* mean, float* inverse) const {
-    image.take_moments(x, mean, inverse);
+  const Moments* take_statistics(const Channels& image, const float* x, float* mean,
+                                 float* inverse) const {
+    const Moments* moments = image.moments(x);
     for (int64_t k = 0; k < image.channels; ++k) {
-      inverse[k] = 1 / std::sqrt(inverse[k] / image.samples() + epsilon_);
+      mean[k] = moments[k].centre();
+      inverse[k] = static_cast<float>(1 / std::sqrt(moments[k].variance() + epsilon_));
     }
+    return moments;
   }
 
  private:
@@ -58,11 +61,11 @@ struct InstanceNorm : InstanceSettings {
     float* factor = image.vector();
     for (int64_t n = 0; n < c.input(0).dim(0); ++n) {
       const float* x = c.in<float>(0) + n * size;
-      take_statistics(image, x, mean, factor);
+      const Moments* moments = take_statistics(image, x, mean, factor);
       if (c.wants(1)) std::copy_n(mean, image.channels, c.out<float>(1) + n * image.channels);
       if (c.wants(2)) std::copy_n(factor, image.channels, c.out<float>(2) + n * image.channels);
       for (int64_t k = 0; k < image.channels; ++k) factor[k] *= c.in<float>(1)[k];
-      image.normalise(x, mean, factor, c.in<float>(2), c.out<float>(0) + n * size);
+      image.standardise(x, moments, factor, c.in<float>(2), c.out<float>(0) + n * size);
     }
   }
 };

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compute/moments.hpp"
 #include "compute/parallel.hpp"
 #include "compute/reduction.hpp"
 #include "opdock/plugin.hpp"
@@ -35,7 +36,6 @@ class LayerNorm {
 
   void run(const RunContext& c) const {
     const Rows rows = Rows::from(axis_, c.input(0).shape());
-    const float share = 1 / static_cast<float>(std::max<int64_t>(rows.width, 1));
     const RowLoops& loops = row_loops();
     const float* gamma = c.in<float>(1);
     const float* beta = c.in<float>(2);
@@ -45,11 +45,12 @@ class LayerNorm {
     float* deviations = c.out<float>(2);
     for_each_row(c, rows.count, rows.width, [&](int64_t row) {
       const float* x = c.in<float>(0) + row * rows.width;
-      const float mean = loops.sum(x, rows.width) * share;
-      const float deviation = std::sqrt(loops.dot(x, mean, x, mean, rows.width) * share + epsilon_);
-      map(finish, {mean, 1 / deviation}, {x, gamma, beta}, {c.out<float>(0) + row * rows.width},
-          rows.width);
-      if (means != nullptr) means[row] = mean;
+      const Moments moments = moments_of(loops, x, rows.width);
+      const auto deviation = static_cast<float>(std::sqrt(moments.variance() + epsilon_));
+      const float inverse = 1 / deviation;
+      map(finish, {moments.centre(), inverse, -moments.remainder() * inverse}, {x, gamma, beta},
+          {c.out<float>(0) + row * rows.width}, rows.width);
+      if (means != nullptr) means[row] = moments.centre();
       if (deviations != nullptr) deviations[row] = deviation;
     });
   }
@@ -83,12 +84,18 @@ class LayerNormGradient {
     const float* x = c.in<float>(4);
     const float* gamma = c.in<float>(5);
     float* dx = c.out<float>(0);
+    // The standardised row is (x - mean) / deviation + shift.
+    const auto shift_of = [&](int64_t row) -> float {
+      if (!needs_remainder(mean[row], 1 / deviation[row])) return 0;
+      const double sum = row_loops().deviations(x + row * width, mean[row], width).sum;
+      return static_cast<float>(-sum / static_cast<double>(width)) / deviation[row];
+    };
     if (gamma != nullptr) {
       // dX serves as scratch memory until its turn.
       for_each_row(c, rows.count, width, [&](int64_t row) {
         const int64_t at = row * width;
-        map(normalization_loops().weighted, {mean[row], 1 / deviation[row]}, {x + at, dy + at},
-            {dx + at}, width);
+        map(normalization_loops().weighted, {mean[row], 1 / deviation[row], shift_of(row)},
+            {x + at, dy + at}, {dx + at}, width);
       });
       reduce(c, Reduction::sum, dx, {rows.count, width}, c.out<float>(1), {1, width});
       reduce(c, Reduction::sum, dy, {rows.count, width}, c.out<float>(2), {1, width});
@@ -100,9 +107,12 @@ class LayerNormGradient {
       const float* slope = (gamma == nullptr ? dy : dx) + at;
       const float inverse = 1 / deviation[row];
       const float share = inverse / static_cast<float>(width);
-      const float along = row_loops().dot(x + at, mean[row], slope, 0, width) * inverse * inverse;
+      const float shift = shift_of(row);
+      const float sum = row_loops().sum(slope, width);
+      const float along =
+          row_loops().dot(x + at, mean[row], slope, 0, width) * inverse + shift * sum;
       map(loops.normalise_and_add_by_scalars,
-          {mean[row], -along * share, -row_loops().sum(slope, width) * share, inverse},
+          {mean[row], -along * inverse * share, -(sum + along * shift) * share, inverse},
           {x + at, slope}, {dx + at}, width);
     });
   }

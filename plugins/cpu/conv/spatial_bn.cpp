@@ -11,7 +11,9 @@ namespace {
 struct Settings : BatchNormSettings {
   using BatchNormSettings::BatchNormSettings;
 
-  float inverse_deviation(float variance) const { return 1 / std::sqrt(variance + epsilon); }
+  float inverse_deviation(double variance) const {
+    return static_cast<float>(1 / std::sqrt(variance + epsilon));
+  }
 };
 
 Shape expect_channel_vectors(const InferContext& c, std::initializer_list<int> inputs) {
@@ -37,27 +39,30 @@ struct SpatialBN : Settings {
 
   void run(const RunContext& c) const {
     const Channels image(c, ChannelLayout::of(c.input(0).shape(), order));
-    if (!is_test) take_statistics(c, image);
+    const Moments* moments = is_test ? nullptr : take_statistics(c, image);
     float* scale = image.vector();
     for (int64_t k = 0; k < image.channels; ++k) {
       scale[k] =
           c.in<float>(1)[k] * (is_test ? inverse_deviation(c.in<float>(4)[k]) : c.out<float>(4)[k]);
     }
-    image.normalise(c.in<float>(0), is_test ? c.in<float>(3) : c.out<float>(3), scale,
-                    c.in<float>(2), c.out<float>(0));
+    is_test
+        ? image.normalise(c.in<float>(0), c.in<float>(3), scale, c.in<float>(2), c.out<float>(0))
+        : image.standardise(c.in<float>(0), moments, scale, c.in<float>(2), c.out<float>(0));
   }
 
-  void take_statistics(const RunContext& c, const Channels& image) const {
-    const float n = image.samples();
-    float* mean = c.out<float>(3);
-    float* squares = c.out<float>(4);
-    image.take_moments(c.in<float>(0), mean, squares);
+  const Moments* take_statistics(const RunContext& c, const Channels& image) const {
+    const Moments* moments = image.moments(c.in<float>(0));
     for (int64_t k = 0; k < image.channels; ++k) {
+      const Moments& m = moments[k];
       // One sample says nothing about the variance.
-      if (n > 0) c.out<float>(1)[k] = blend(c.out<float>(1)[k], mean[k]);
-      if (n > 1) c.out<float>(2)[k] = blend(c.out<float>(2)[k], squares[k] / (n - 1));
-      squares[k] = inverse_deviation(squares[k] / std::max(n, 1.0F));
+      if (m.count > 0) c.out<float>(1)[k] = blend(c.out<float>(1)[k], m.centre());
+      if (m.count > 1)
+        c.out<float>(2)[k] =
+            blend(c.out<float>(2)[k], static_cast<float>(m.squares / (m.count - 1)));
+      c.out<float>(3)[k] = m.centre();
+      c.out<float>(4)[k] = inverse_deviation(m.variance());
     }
+    return moments;
   }
 };
 

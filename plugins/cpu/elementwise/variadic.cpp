@@ -83,19 +83,21 @@ void weighted_sum(const RunContext& c) {
 
 void infer_weighted_sum_gradient(const InferContext& c) {
   expect_weighted_terms(c, 1);
-  const int step = c.flag("grad_on_w") ? 1 : 2;
-  require(c.output_count() * step == c.input_count() - 1, "it should have ",
-          (c.input_count() - 1) / step, " outputs");
-  for (int i = 0; i < c.output_count(); ++i) c.output_like(i, 1 + i * step);
+  const int terms = c.input_count() / 2;
+  const int outputs = c.flag("grad_on_w") ? 2 * terms : terms;
+  require(c.output_count() == outputs, "it should have ", outputs, " outputs");
+  require(outputs < 4 || c.output_name(1) != concat(c.input_name(2), "_grad"), "its output '",
+          c.output_name(std::min(outputs - 1, 1)),
+          "' is out of place: the gradients of all terms come before those of the weights");
+  for (int i = 0; i < outputs; ++i) c.output_like(i, 1 + i % terms * 2 + i / terms);
 }
 
 void weighted_sum_gradient(const RunContext& c) {
   const int terms = c.input_count() / 2;
-  const bool has_weights = c.output_count() > terms;
   for (int term = 0; term < terms; ++term) {
-    scale_into(c, 0, *c.in<float>(2 + 2 * term), has_weights ? 2 * term : term);
-    if (!has_weights || !c.wants(2 * term + 1)) continue;
-    *c.out<float>(2 * term + 1) = static_cast<float>(
+    scale_into(c, 0, *c.in<float>(2 + 2 * term), term);
+    if (!c.wants(terms + term)) continue;
+    *c.out<float>(terms + term) = static_cast<float>(
         parallel_sum(c, c.input(0).count(), kGrain, [&](int64_t begin, int64_t end) {
           return row_loops().dot(c.in<float>(0) + begin, 0, c.in<float>(1 + 2 * term) + begin, 0,
                                  end - begin);
@@ -136,8 +138,8 @@ void add_weighted_sum(Registry& r) {
         Names inputs = g.inputs();
         inputs.insert(inputs.begin(), g.output_gradient(0));
         Names outputs;
-        for (int i = 0; i < g.input_count(); i += g.flag("grad_on_w") ? 1 : 2) {
-          outputs.push_back(g.input_gradient(i));
+        for (int first = 0; first < (g.flag("grad_on_w") ? 2 : 1); ++first) {
+          for (int i = first; i < g.input_count(); i += 2) outputs.push_back(g.input_gradient(i));
         }
         g.emit("WeightedSumGradient", inputs, outputs);
       });
@@ -146,7 +148,7 @@ void add_weighted_sum(Registry& r) {
   r.define("WeightedSumGradient", "The gradient of WeightedSum.")
       .input("dY", "")
       .input("X_and_w", "", kVariadic)
-      .output("gradients", "Of each term, and with grad_on_w of its weight.", kVariadic)
+      .output("gradients", "Of each term, and then with grad_on_w of each weight.", kVariadic)
       .with(declare)
       .infer(infer_weighted_sum_gradient);
   r.kernel<weighted_sum_gradient>("WeightedSumGradient", {kFloat32}).skips_unread_outputs();

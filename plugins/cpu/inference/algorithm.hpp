@@ -17,16 +17,20 @@ struct Filters {
   int64_t taps;
   Order order;
 
+  // Within one filter.
+  int64_t position(int64_t channel, int64_t tap) const {
+    return order == Order::nchw ? channel * taps + tap : tap * channels + channel;
+  }
   float at(int64_t filter, int64_t channel, int64_t tap) const {
-    const int64_t inside = order == Order::nchw ? channel * taps + tap : tap * channels + channel;
-    return factors[filter] * weights[filter * channels * taps + inside];
+    return factors[filter] * weights[filter * channels * taps + position(channel, tap)];
   }
 };
 
 // y = activation(convolution(x) + bias + addend)
 struct ConvOperands {
   const float* x;
-  const float* packed;
+  Filters filters;
+  const float* packed;  // the same
   const float* bias;
   const float* addend;  // may be null, or y itself
   Activation activation;
@@ -46,6 +50,10 @@ class ConvAlgorithm {
 std::unique_ptr<ConvAlgorithm> make_direct();
 // For one channel and one filter in each group.
 std::unique_ptr<ConvAlgorithm> make_depthwise();
+// Computes the listed pixels of the output, counted over the batch, from the unpacked filters of
+// one group.
+void convolve_pixels(const RunContext& c, const ConvShape& shape, const ConvOperands& operands,
+                     std::span<const int64_t> pixels);
 // For one group of 3 x 3 filters, with stride and dilation 1. The tile's side is 2 or 4.
 std::unique_ptr<ConvAlgorithm> make_winograd(int tile_side);
 

@@ -1,9 +1,13 @@
 #include "inference/chain.hpp"
 
 #include "opdock/standard/broadcast.hpp"
+#include "simd/rows.hpp"
 
 namespace opdock::cpu {
 namespace {
+
+// Only an empty image can have more, and the terms for them would take memory.
+constexpr int64_t kMostChannels = 1 << 24;
 
 bool is_float(const Tensor& value) {
   return value.dtype() == DType::float32 && value.storage() == Storage::dense;
@@ -36,7 +40,8 @@ Chain::Chain(const RewriteContext& c, int64_t first, const std::vector<bool>& is
   input = output = head.input_name(0);
   if (head.type() == "Conv") order = order_of(head);
   channels = ImageShape::of(c.value(head.output_name(0)).shape(), order).channels;
-  for (int64_t position = first; channels > 0 && !is_taken[position];) {
+  for (int64_t position = first;
+       channels > 0 && channels <= kMostChannels && !is_taken[position];) {
     const Node node = c.node(position);
     if (!is_plain_image_node(c, node) || !has_one_used_output(c, node)) return;
     const bool goes_on = (position == first && take_convolution(node)) ||
@@ -51,15 +56,34 @@ Chain::Chain(const RewriteContext& c, int64_t first, const std::vector<bool>& is
 
 bool Chain::take_convolution(const Node& node) {
   has_convolution = node.type() == "Conv" && is_float_constant(c_.value(node.input_name(1))) &&
-                    (node.input_count() == 2 || add_step(ChannelStep::add, node, 2, 1));
+                    (node.input_count() == 2 || add_step(ChannelStep::add, node, 2));
+  if (has_convolution) weights_ = c_.value(node.input_name(1)).elements<float>();
   return has_convolution;
 }
 
-bool Chain::add_step(ChannelStep step, const Node& node, int first_input, int count) {
-  const std::span names(node.abi()->inputs + first_input, static_cast<size_t>(count));
-  if (!std::ranges::all_of(names,
-                           [&](const char* name) { return is_float_constant(c_.value(name)); }))
-    return false;
+bool Chain::add_step(ChannelStep step, const Node& node, int first_input) {
+  const std::span names(node.abi()->inputs + first_input, operand_count(step));
+  std::vector<std::span<const float>> values;
+  for (const char* name : names) {
+    if (!is_float_constant(c_.value(name))) return false;
+    values.push_back(c_.value(name).elements<float>());
+  }
+  const float step_epsilon = step == ChannelStep::batch_norm ? node.real("epsilon") : epsilon;
+  const int64_t depth = std::ssize(weights_) / channels;
+  std::vector<ComposedSteps> composed = composed_;
+  composed.resize(channels);
+  for (int64_t k = 0; k < channels; ++k) {
+    const double before = std::abs(composed[k].factor());
+    composed[k].take(step, k, step_epsilon, [&](int index) { return values[index]; });
+    if (!composed[k].is_accurate()) return false;
+    const double factor = std::abs(composed[k].factor());
+    if (factor > std::max(before, 1.0) &&
+        factor * row_loops().largest_magnitude(weights_.data() + k * depth, depth) >
+            std::numeric_limits<float>::max())
+      return false;
+  }
+  composed_ = std::move(composed);
+  epsilon = step_epsilon;
   steps.push_back(static_cast<int64_t>(step));
   operands.insert(operands.end(), names.begin(), names.end());
   return true;
@@ -71,11 +95,8 @@ bool Chain::take_step(const Node& node) {
   if (type == "SpatialBN") {
     const bool is_second =
         std::ranges::count(steps, static_cast<int64_t>(ChannelStep::batch_norm)) > 0;
-    if (is_second || !node.flag("is_test") || order_of(node) != order ||
-        !add_step(ChannelStep::batch_norm, node, 1, 4))
-      return false;
-    epsilon = node.real("epsilon");
-    return true;
+    return !is_second && node.flag("is_test") && order_of(node) == order &&
+           add_step(ChannelStep::batch_norm, node, 1);
   }
   if (type != "Add" && type != "Sub" && type != "Mul") return false;
   const Shape image = c_.value(output).shape();
@@ -84,7 +105,7 @@ bool Chain::take_step(const Node& node) {
   if (operand.without(axis) != Shape{1, 1, 1} || image[axis] != channels) return false;
   return add_step(type == "Add" ? ChannelStep::add
                                 : (type == "Sub" ? ChannelStep::subtract : ChannelStep::multiply),
-                  node, 1, 1);
+                  node, 1);
 }
 
 bool Chain::take_residual(const Node& node) {
@@ -115,8 +136,7 @@ bool Chain::take_activation(const Node& node) {
     slope = node.real("alpha");
     is_sloped = true;
   } else {
-    is_sloped =
-        type == "PRelu" && order_of(node) == order && add_step(ChannelStep::slope, node, 1, 1);
+    is_sloped = type == "PRelu" && order_of(node) == order && add_step(ChannelStep::slope, node, 1);
     return is_sloped;
   }
   return true;

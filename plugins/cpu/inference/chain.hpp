@@ -1,7 +1,7 @@
 // Finding the operators that one fused kernel can stand for.
 #pragma once
 
-#include "inference/fused.hpp"
+#include "inference/channel_steps.hpp"
 #include "opdock/rewrite.hpp"
 #include "opdock/standard/window.hpp"
 #include "simd/fused_activation.hpp"
@@ -14,7 +14,7 @@ bool is_plain_image_node(const RewriteContext& c, const Node& node);
 bool has_one_used_output(const RewriteContext& c, const Node& node);
 
 // A convolution or none; then steps on each channel; a residual, after a convolution; an
-// activation.
+// activation. It ends before a step that would lose accuracy in being folded.
 struct Chain {
   // Empty if the node at `first` starts none. It takes no node that `is_taken` marks.
   Chain(const RewriteContext& c, int64_t first, const std::vector<bool>& is_taken);
@@ -39,9 +39,11 @@ struct Chain {
   bool take_step(const Node& node);
   bool take_residual(const Node& node);
   bool take_activation(const Node& node);
-  bool add_step(ChannelStep step, const Node& node, int first_input, int count);
+  bool add_step(ChannelStep step, const Node& node, int first_input);
 
   const RewriteContext& c_;
+  std::span<const float> weights_;
+  std::vector<ComposedSteps> composed_;  // for each channel
 };
 
 }  // namespace opdock::cpu

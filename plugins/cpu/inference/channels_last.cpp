@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "inference/chain.hpp"
+#include "inference/fused.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/rearrange.hpp"
 
@@ -118,7 +119,8 @@ class ChannelsLast {
   int images_of(const Node& node, std::vector<Setting>& settings) const {
     const std::string_view type = node.type();
     if (is_among(type, {"MaxPool", "AveragePool", "LRN", "PadImage", "ResizeNearest",
-                        "InstanceNorm", "ChannelShuffle", "PRelu", "ConvTranspose"})) {
+                        "InstanceNorm", "ChannelShuffle", "PRelu", "ConvTranspose"}) ||
+        (type == "SpatialBN" && node.flag("is_test"))) {
       settings.emplace_back("order", "NHWC");
       const bool has_filters = type == "ConvTranspose";
       if (order_of(node) != Order::nchw ||

@@ -123,18 +123,17 @@ class Direct final : public ConvAlgorithm {
   static Image padded(const RunContext& c, const ConvShape& shape, const float* x) {
     const WindowAxis& down = shape.window.axes[1];
     const WindowAxis& across = shape.window.axes[2];
-    Image image{x, down.head + down.size + down.tail, across.head + across.size + across.tail,
-                shape.groups * shape.channels};
+    Image image{x, down.padded_size(), across.padded_size(), shape.groups * shape.channels};
     if (image.height == down.size && image.width == across.size) return image;
     const int64_t length = dim_product(image.width, image.channels);
     auto* copy = c.scratch<float>(dim_product(dim_product(shape.batch, image.height), length));
     for_each_row(c, shape.batch * image.height, length, [&](int64_t row) {
-      const int64_t inside = row % image.height - down.head;
+      const int64_t inside = row % image.height - down.input_start();
       float* target = copy + row * length;
       float* end = target + length;
       if (inside >= 0 && inside < down.size) {
         const int64_t size = across.size * image.channels;
-        target = std::fill_n(target, across.head * image.channels, 0.0F);
+        target = std::fill_n(target, across.input_start() * image.channels, 0.0F);
         target = std::copy_n(x + (row / image.height * down.size + inside) * size, size, target);
       }
       std::fill(target, end, 0.0F);
@@ -162,8 +161,9 @@ class Direct final : public ConvAlgorithm {
     const WindowAxis& down = shape.window.axes[1];
     const WindowAxis& across = shape.window.axes[2];
     for (int64_t line = first / across.steps, x = first % across.steps; count > 0; ++line, x = 0) {
+      const int64_t y = down.window_start() + line % down.steps * down.stride;
       const int64_t start =
-          (line / down.steps * image.height + line % down.steps * down.stride) * image.width;
+          (line / down.steps * image.height + y) * image.width + across.window_start();
       for (; x < across.steps && count > 0; ++x, --count)
         *offsets++ = (start + x * across.stride) * image.channels;
     }

@@ -4,9 +4,11 @@
 
 #include "compute/parallel.hpp"
 #include "inference/algorithm.hpp"
+#include "inference/channel_steps.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/random.hpp"
 #include "simd/channelwise.hpp"
+#include "simd/rows.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -35,7 +37,7 @@ class ChannelTerms {
     for (const int64_t step : c.integers("steps")) {
       require(step >= 0 && step <= static_cast<int64_t>(ChannelStep::slope), "there is no step ",
               step);
-      inputs += static_cast<ChannelStep>(step) == ChannelStep::batch_norm ? 4 : 1;
+      inputs += operand_count(static_cast<ChannelStep>(step));
     }
     require(inputs == c.input_count(), "its steps take ", inputs, " inputs");
     for (int i = 0; i < c.input_count(); ++i) {
@@ -49,31 +51,18 @@ class ChannelTerms {
     const Terms terms(c.out<float>(0), c.output(0).dim(1));
     for (int64_t channel = 0; channel < c.output(0).dim(1); ++channel) {
       int input = 0;
-      const auto next = [&]() -> double {
-        const std::span<const float> values = c.input(input++).elements<float>();
-        return values[values.size() == 1 ? 0 : channel];
-      };
-      double factor = 1;
-      double shift = 0;
+      const auto operand = [&](int index) { return c.input(input + index).elements<float>(); };
+      ComposedSteps composed;
       terms.slopes[channel] = slope_;
-      for (const int64_t step : steps_) {
-        const double value = next();
-        switch (static_cast<ChannelStep>(step)) {
-          case ChannelStep::add: shift += value; break;
-          case ChannelStep::subtract: shift -= value; break;
-          case ChannelStep::multiply: factor *= value, shift *= value; break;
-          case ChannelStep::slope: terms.slopes[channel] = static_cast<float>(value); break;
-          case ChannelStep::batch_norm: {
-            const double bias = next();
-            const double mean = next();
-            const double gain = value / std::sqrt(next() + epsilon_);
-            factor *= gain;
-            shift = (shift - mean) * gain + bias;
-          }
-        }
+      for (const int64_t number : steps_) {
+        const auto step = static_cast<ChannelStep>(number);
+        if (step == ChannelStep::slope)
+          terms.slopes[channel] = operand(0)[operand(0).size() == 1 ? 0 : channel];
+        composed.take(step, channel, epsilon_, operand);
+        input += operand_count(step);
       }
-      terms.factors[channel] = static_cast<float>(factor);
-      terms.shifts[channel] = static_cast<float>(shift);
+      terms.factors[channel] = static_cast<float>(composed.factor());
+      terms.shifts[channel] = static_cast<float>(composed.shift());
     }
   }
 
@@ -121,9 +110,28 @@ class ChannelMap {
   ActivationSettings activation_;
 };
 
+// Winograd's transforms mix a filter's taps, so one that is far above the usual size would reach
+// outputs for which it meets a zero.
+bool has_outliers(std::span<const float> weights) {
+  constexpr size_t kSamples = 511;
+  constexpr float kLargestRatio = 4096;
+  const float largest = row_loops().largest_magnitude(weights.data(), std::ssize(weights));
+  if (!std::isfinite(largest)) return true;
+  std::vector<float> sizes;
+  for (size_t i = 0; i < kSamples && !weights.empty(); ++i) {
+    if (const float weight = weights[mix_bits(i) % weights.size()]; weight != 0)
+      sizes.push_back(std::abs(weight));
+  }
+  if (sizes.empty()) return false;
+  // Above the median, as trained nets have many filters that have died away.
+  const auto usual = sizes.begin() + std::ssize(sizes) * 7 / 8;
+  std::ranges::nth_element(sizes, usual);
+  return largest > kLargestRatio * *usual;
+}
+
 // Winograd's tiles save multiplications but enlarge the weights, which pays only if each weight
 // serves enough tiles: reading one from memory takes about as long as 16 multiplications by it.
-std::unique_ptr<ConvAlgorithm> choose_algorithm(const ConvShape& shape) {
+std::unique_ptr<ConvAlgorithm> choose_algorithm(const ConvShape& shape, const Tensor& w) {
   if (shape.channels == 1 && shape.filters == 1) return make_depthwise();
   const auto fits = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
@@ -131,7 +139,7 @@ std::unique_ptr<ConvAlgorithm> choose_algorithm(const ConvShape& shape) {
   const WindowAxis& down = shape.window.axes[1];
   const WindowAxis& across = shape.window.axes[2];
   if (shape.groups > 1 || !fits(down) || !fits(across) ||
-      std::min(shape.channels, shape.filters) < 8)
+      std::min(shape.channels, shape.filters) < 8 || has_outliers(w.elements<float>()))
     return make_direct();
   if (shape.pixels() == kUnknown)
     return make_winograd(shape.channels * shape.filters <= 256 * 256 ? 4 : 2);
@@ -153,7 +161,7 @@ class FusedConv {
     if (!w.is_constant() || !setup.input(2).is_constant())
       decline("its filters and terms must be constants");
     const ConvShape shape = shape_of(settings_, order_, setup.input(0), w);
-    algorithm_ = choose_algorithm(shape);
+    algorithm_ = choose_algorithm(shape, w);
     const Filters filters{w.data<float>(), setup.input(2).data<float>(), shape.channels,
                           shape.taps(), order_};
     // The packed filters belong to W, so the factors that are folded into them are part of the key.
@@ -180,9 +188,11 @@ class FusedConv {
 
   void run(const RunContext& c) const {
     const Terms terms(c.in<float>(2), c.input(1).dim(0));
-    algorithm_->run(c, shape_of(settings_, order_, c.input(0), c.input(1)),
-                    {c.in<float>(0), packed_, terms.shifts, c.in<float>(3), activation_.with(terms),
-                     c.out<float>(0)});
+    const ConvShape shape = shape_of(settings_, order_, c.input(0), c.input(1));
+    const Filters filters{c.in<float>(1), terms.factors, shape.channels, shape.taps(), order_};
+    algorithm_->run(c, shape,
+                    {c.in<float>(0), filters, packed_, terms.shifts, c.in<float>(3),
+                     activation_.with(terms), c.out<float>(0)});
   }
 
  private:

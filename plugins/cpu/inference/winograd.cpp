@@ -1,9 +1,12 @@
 // Winograd's convolution: tiles of the image and the filters are transformed so that a tile's
-// outputs come from one product for each of its planes.
+// outputs come from one product for each of its planes. That spreads the rounding errors of each
+// pixel over its whole tile, so tiles with an outlier, an infinity or a NaN are computed directly.
 #include "simd/winograd.hpp"
 
+#include <cmath>
 #include <utility>
 
+#include "compute/parallel.hpp"
 #include "inference/algorithm.hpp"
 #include "inference/panels.hpp"
 
@@ -15,6 +18,12 @@ constexpr int kMostSide = 6;
 constexpr int64_t kFilterBlock = 64;
 // A task's transformed tiles should leave the level 2 cache room for the weights that stream by.
 constexpr int64_t kMostTransformedFloats = 160 << 10;
+
+// A tile's errors are about 1e-6 of its largest pixel. That pixel may be 32 times the norm of the
+// tile's smallest window; this is the square.
+constexpr float kLargestEnergyRatio = 32 * 32;
+// With this scale, a pixel that would overflow the transform has an infinite energy.
+constexpr float kLeastChannelScale = 1e-12F;
 
 using Line = std::array<float, kMostSide>;
 
@@ -35,20 +44,28 @@ class Winograd final : public ConvAlgorithm {
       : tile_(tile_side), side_(tile_side + 2), planes_(side_ * side_) {}
 
   const char* name() const override { return tile_ == 2 ? "winograd 2" : "winograd 4"; }
+  // After the planes comes each channel's scale, which is its largest weight.
   int64_t packed_size(const ConvShape& shape) const override {
-    return planes_ * cpu::packed_size(shape.channels, shape.filters);
+    return planes_size(shape) + shape.channels;
   }
 
   void pack(const ConvShape& shape, const Filters& filters, float* packed) const override {
-    std::fill_n(packed, packed_size(shape), 0.0F);
+    float* scales = std::fill_n(packed, planes_size(shape), 0.0F);
+    std::fill_n(scales, shape.channels, kLeastChannelScale);
     for (int64_t first = 0; first < shape.filters; first += kFilterBlock) {
       const int64_t count = std::min(kFilterBlock, shape.filters - first);
       const int64_t plane_size = cpu::packed_size(shape.channels, count);
       for_each_packed(shape.channels, count, [&](int64_t channel, int64_t filter, int64_t at) {
-        const auto tap = [&](int index) { return filters.at(first + filter, channel, index); };
+        float taps[9];
+        float scale = scales[channel];
+        for (int tap = 0; tap < 9; ++tap) {
+          taps[tap] = filters.at(first + filter, channel, tap);
+          scale = std::max(scale, std::abs(taps[tap]));
+        }
+        scales[channel] = scale;
         Line columns[3];
         for (int x = 0; x < 3; ++x)
-          columns[x] = transform_filter(tile_, tap(x), tap(3 + x), tap(6 + x));
+          columns[x] = transform_filter(tile_, taps[x], taps[3 + x], taps[6 + x]);
         for (int y = 0; y < side_; ++y) {
           const Line row = transform_filter(tile_, columns[0][y], columns[1][y], columns[2][y]);
           for (int x = 0; x < side_; ++x) packed[(y * side_ + x) * plane_size + at] = row[x];
@@ -72,6 +89,7 @@ class Winograd final : public ConvAlgorithm {
         c.scratch<int64_t>(c.thread_count());  // the block that each worker has transformed
     std::fill_n(padding, shape.channels, 0.0F);
     std::fill_n(held, c.thread_count(), -1);
+    const bool* is_even = find_even_tiles(c, shape, operands, tiles);
 
     c.parallel_for(ceil_div(tiles, block) * filter_parts, 1,
                    [&](int64_t task, int64_t, int worker) {
@@ -99,10 +117,13 @@ class Winograd final : public ConvAlgorithm {
                             .c_stride = kFilterBlock},
                            operands.packed + packed_size(shape));
                      }
-                     for (int64_t i = 0; i < count; ++i)
+                     for (int64_t i = 0; i < count; ++i) {
+                       if (!is_even[first + i]) continue;
                        write_tile(shape, operands, first + i, filter, filters,
                                   products + i * kFilterBlock, output_plane);
+                     }
                    });
+    convolve_pixels(c, shape, operands, pixels_left_out(c, shape, {is_even, is_even + tiles}));
   }
 
  private:
@@ -111,6 +132,10 @@ class Winograd final : public ConvAlgorithm {
     int64_t y;
     int64_t x;
   };
+
+  int64_t planes_size(const ConvShape& shape) const {
+    return planes_ * cpu::packed_size(shape.channels, shape.filters);
+  }
 
   int64_t tiles_along(const ConvShape& shape, int axis) const {
     return ceil_div(shape.window.axes[axis].steps, tile_);
@@ -122,10 +147,75 @@ class Winograd final : public ConvAlgorithm {
             tile % tiles_along(shape, 2) * tile_};
   }
 
+  // A pixel's energy is the sum of the squares of its channels, each times its scale. They are laid
+  // out with the padding, and up to whole tiles.
+  const bool* find_even_tiles(const RunContext& c, const ConvShape& shape,
+                              const ConvOperands& operands, int64_t tiles) const {
+    const WindowAxis& down = shape.window.axes[1];
+    const WindowAxis& across = shape.window.axes[2];
+    const int64_t height = tiles_along(shape, 1) * tile_ + 2;
+    const int64_t width = tiles_along(shape, 2) * tile_ + 2;
+    auto* energies = c.scratch<float>(shape.batch * height * width);
+    for_each_row(c, shape.batch * height, width * shape.channels / 4, [&](int64_t row) {
+      std::fill_n(energies + row * width, width, 0.0F);
+      const int64_t y = row % height - down.head;
+      if (y < 0 || y >= down.size) return;
+      loops_.measure(operands.x + (row / height * down.size + y) * across.size * shape.channels,
+                     operands.packed + planes_size(shape), across.size, shape.channels,
+                     energies + row * width + across.head);
+    });
+    auto* is_even = c.scratch<bool>(tiles);
+    for_each_row(c, tiles, planes_, [&](int64_t tile) {
+      const Corner corner = corner_of(shape, tile);
+      is_even[tile] =
+          has_even_energy(energies + (corner.image * height + corner.y) * width + corner.x, width,
+                          std::min<int64_t>(tile_, down.steps - corner.y),
+                          std::min<int64_t>(tile_, across.steps - corner.x));
+    });
+    return is_even;
+  }
+
+  // For a tile with that many rows and columns of outputs.
+  static bool has_even_energy(const float* energy, int64_t stride, int64_t rows, int64_t columns) {
+    float largest = 0;
+    float least = std::numeric_limits<float>::max();
+    float total = 0;
+    for (int64_t y = 0; y < rows; ++y, energy += stride) {
+      Line sums;
+      for (int64_t x = 0; x < columns + 2; ++x) {
+        sums[x] = energy[x] + energy[stride + x] + energy[2 * stride + x];
+        largest = std::max(largest, sums[x]);
+        total += sums[x];
+      }
+      for (int64_t x = 0; x < columns; ++x)
+        least = std::min(least, sums[x] + sums[x + 1] + sums[x + 2]);
+    }
+    return std::isfinite(total) && largest <= kLargestEnergyRatio * least;
+  }
+
+  std::span<const int64_t> pixels_left_out(const RunContext& c, const ConvShape& shape,
+                                           std::span<const bool> is_even) const {
+    const int64_t uneven = std::ranges::count(is_even, false);
+    if (uneven == 0) return {};
+    const int64_t height = shape.window.axes[1].steps;
+    const int64_t width = shape.window.axes[2].steps;
+    auto* const pixels = c.scratch<int64_t>(uneven * tile_ * tile_);
+    int64_t* next = pixels;
+    for (int64_t tile = 0; tile < std::ssize(is_even); ++tile) {
+      if (is_even[tile]) continue;
+      const Corner corner = corner_of(shape, tile);
+      for (int64_t y = corner.y; y < std::min(corner.y + tile_, height); ++y) {
+        for (int64_t x = corner.x; x < std::min(corner.x + tile_, width); ++x)
+          *next++ = (corner.image * height + y) * width + x;
+      }
+    }
+    return {pixels, next};
+  }
+
   // The weights are read once for each block, so large weights want few blocks.
   int64_t tile_block(const ConvShape& shape, int64_t tiles, int64_t filter_parts,
                      int64_t threads) const {
-    const bool weights_stay = packed_size(shape) <= kMostTransformedFloats;
+    const bool weights_stay = planes_size(shape) <= kMostTransformedFloats;
     const int64_t most =
         weights_stay
             ? 12

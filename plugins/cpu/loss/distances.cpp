@@ -27,20 +27,33 @@ struct SquaredL2Distance {
 };
 
 struct CosineSimilarity {
-  static float square(const float* x, int64_t width) {
-    return std::max(dot(x, x, width), kLeastSquaredNorm);
+  static RowProducts products(const float* a, const float* b, int64_t width) {
+    RowProducts p{dot(a, a, width), dot(b, b, width), dot(a, b, width)};
+    if (std::isfinite(p.aa + p.bb + p.ab)) return p;
+    p = {};
+    for (int64_t i = 0; i < width; ++i) {
+      const double x = a[i];
+      const double y = b[i];
+      p = p + RowProducts{x * x, y * y, x * y};
+    }
+    return p;
   }
   static float value(const float* a, const float* b, int64_t width) {
-    return dot(a, b, width) / (std::sqrt(square(a, width)) * std::sqrt(square(b, width)));
+    return products(a, b, width).cosine();
   }
   static DistanceSlopes slopes(const float* a, const float* b, int64_t width) {
-    const float square_a = square(a, width);
-    const float square_b = square(b, width);
-    const float inverse = 1 / (std::sqrt(square_a) * std::sqrt(square_b));
-    const float cosine = dot(a, b, width) * inverse;
-    return {-cosine / square_a, -cosine / square_b, inverse};
+    return products(a, b, width).cosine_slopes();
   }
 };
+
+// result = on_x x + on_y y, with factors that a float may not hold
+void combine_rows(double on_x, const float* x, double on_y, const float* y, float* result,
+                  int64_t width) {
+  const Scalars factors{static_cast<float>(on_x), static_cast<float>(on_y)};
+  if ((on_x == 0 || std::isnormal(factors.a)) && (on_y == 0 || std::isnormal(factors.b)))
+    return map(arithmetic_loops().weighted_sum, factors, {x, y}, {result}, width);
+  for (int64_t i = 0; i < width; ++i) result[i] = static_cast<float>(on_x * x[i] + on_y * y[i]);
+}
 
 int64_t row_count(const Tensor& tensor) { return compared_rows(tensor.shape()).count; }
 
@@ -56,18 +69,15 @@ void forward(const RunContext& c) {
 template <class Measure>
 void backward(const RunContext& c) {
   const int64_t width = c.input(0).shape().count(1);
-  const ScalarLoop combine = arithmetic_loops().weighted_sum;
   for_each_row(c, row_count(c.input(0)), width, [&](int64_t row) {
     const float* a = c.in<float>(0) + row * width;
     const float* b = c.in<float>(1) + row * width;
     const float dy = c.in<float>(2)[row];
     const DistanceSlopes s = Measure::slopes(a, b, width);
-    if (c.wants(0)) {
-      map(combine, {dy * s.own_a, dy * s.other}, {a, b}, {c.out<float>(0) + row * width}, width);
-    }
-    if (c.wants(1)) {
-      map(combine, {dy * s.own_b, dy * s.other}, {b, a}, {c.out<float>(1) + row * width}, width);
-    }
+    if (c.wants(0))
+      combine_rows(dy * s.own_a, a, dy * s.other, b, c.out<float>(0) + row * width, width);
+    if (c.wants(1))
+      combine_rows(dy * s.own_b, b, dy * s.other, a, c.out<float>(1) + row * width, width);
   });
 }
 

@@ -147,7 +147,7 @@ class SoftmaxWithLossGradient : public LossKernel {
     for_each_row(c, t.rows.count, width, [&](int64_t row) {
       const float* p = probabilities + row * width;
       float* dx = gradient + row * width;
-      const auto factor = static_cast<float>(common * t.weight(row));
+      const float factor = gradient_factor(common, t.weight(row));
       if (factor == 0) {
         std::fill_n(dx, width, 0.0F);
       } else if (t.probabilities != nullptr) {

@@ -117,7 +117,7 @@ class SpatialSoftmaxWithLossGradient {
       float* dx = c.out<float>(0) + block.offset;
       float factors[kBlock];
       for (int64_t i = 0; i < block.size; ++i) {
-        factors[i] = static_cast<float>(common * t.weight(block.pixel + i));
+        factors[i] = gradient_factor(common, t.weight(block.pixel + i));
       }
       for (int64_t k = 0; k < t.classes; ++k) {
         map(arithmetic_loops().multiply.both, {}, {p + k * t.area, factors}, {dx + k * t.area},

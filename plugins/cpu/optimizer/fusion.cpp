@@ -53,6 +53,7 @@ void try_to_fuse(const RewriteContext& c, int64_t position) {
   const Setting mean("mean", lookup->is_mean);
   std::vector<const opd_attribute*> attributes(
       update.abi()->attributes, update.abi()->attributes + update.abi()->attribute_count);
+  std::erase_if(attributes, [](const opd_attribute* given) { return given->is_default != 0; });
   attributes.push_back(mean.abi());
   const opd_node fused = make_node(name.c_str(), inputs, outputs, attributes);
   c.replace(std::array{*writer, position}, std::span(&fused, 1));

@@ -64,7 +64,7 @@ Dispatch infer_storage(const StorageContext& c) {
   } else if (const Dispatch dispatch = inputs.dispatch(c); dispatch != Dispatch::sparse) {
     return dispatch;
   }
-  const bool is_lazy = inputs.is_lazy(c, [&](int input) { return c.input(input); });
+  const bool is_lazy = layout.is_lazy(c, [&](int input) { return c.input(input); });
   for (int output = 0; output < c.output_count(); ++output) {
     const int input = layout.replaced_by(output);
     c.output(output,
@@ -81,7 +81,13 @@ void add_optimizer(Registry& r, const Optimizer& optimizer) {
                                .forbid_gradient();
   if (is_fused) definition.attribute("mean", 0, "The lookup takes means.");
   if (optimizer.takes_sparse()) {
-    definition.attribute("lazy_update", 1, "With a row_sparse gradient, change only its rows.")
+    const bool is_lazy = is_lazy_by_default(optimizer.rule, Storage::row_sparse);
+    definition
+        .attribute("lazy_update", is_lazy ? 1 : 0,
+                   is_lazy == is_lazy_by_default(optimizer.rule, Storage::dense)
+                       ? "With a row_sparse gradient, change only its rows."
+                       : "With a row_sparse gradient, change only its rows. For a dense weight the "
+                         "default is 0.")
         .exempt("sparse", "a lazy update leaves the rows without a gradient as they are")
         .storage(infer_storage);
   }

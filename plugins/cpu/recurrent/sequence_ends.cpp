@@ -16,6 +16,7 @@ void for_each_step_row(const RunContext& c, const Body& body) {
   const auto* lengths = c.in<int32_t>(1);
   const int64_t batch = x.dim(1);
   for (int64_t n = 0; n < batch; ++n) recurrent::check_length(lengths[n], n, x.dim(0));
+  if (x.count() == 0) return;  // however many steps it has
   for_each_row(c, x.dim(0) * batch, x.dim(2),
                [&](int64_t row) { body(row, row % batch, lengths[row % batch] - row / batch); });
 }

@@ -3,6 +3,7 @@
 #include "compute/bags.hpp"
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
+#include "compute/scatter_sums.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/segments.hpp"
 #include "segment/lookup_storage.hpp"
@@ -85,12 +86,16 @@ class BatchGatherGradient {
     const Shape shape = c.input(0).shape();
     const IndexList indices = gather_indices(c, axis_);
     const int64_t width = shape.count(axis_ + 1);
-    zero(c, c.output(0));
-    for_each_row(c, shape.count(0, axis_), indices.count * width, [&](int64_t outer) {
-      const Scatter scatter{c.in<float>(2) + outer * indices.count * width, indices, width,
-                            c.out<float>(0) + outer * shape[axis_] * width, 0,       shape[axis_]};
-      segment_loops().scatter_add(scatter, 0, indices.count);
-    });
+    const auto slab = [&](int64_t outer) {
+      return Scatter{c.in<float>(2) + outer * indices.count * width, indices, width,
+                     c.out<float>(0) + outer * shape[axis_] * width, 0,       shape[axis_]};
+    };
+    const ScatterSums sums(c, slab(0), c.thread_count());
+    c.parallel_for(shape.count(0, axis_), rows_per_piece((indices.count + shape[axis_]) * width),
+                   [&](int64_t begin, int64_t end, int worker) {
+                     for (int64_t outer = begin; outer < end; ++outer)
+                       sums.run(slab(outer), 0, indices.count, worker);
+                   });
   }
 
  private:

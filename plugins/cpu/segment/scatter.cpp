@@ -4,9 +4,9 @@
 
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
+#include "compute/scatter_sums.hpp"
 #include "opdock/plugin.hpp"
 #include "simd/arithmetic.hpp"
-#include "simd/segments.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -71,11 +71,9 @@ void sparse_to_dense(const RunContext& c) {
   const MutableTensor y = c.allocate(0, c.input(1).shape().with(0, rows));
   const int64_t width = y.shape().count(1);
   if (y.count() == 0) return;
+  if (y.dtype() == DType::float32)
+    return sum_by_id(c, {c.in<float>(1), indices, width, y.data<float>(), 0, rows});
   zero(c, y);
-  if (y.dtype() == DType::float32) {
-    return segment_loops().scatter_add({c.in<float>(1), indices, width, y.data<float>(), 0, rows},
-                                       0, indices.count);
-  }
   visit_among<int32_t, int64_t>(y.dtype(), [&]<class T>(T) {
     for (int64_t i = 0; i < indices.count * width; ++i) {
       T& sum = y.data<T>()[indices[i / width] * width + i % width];

@@ -1,9 +1,9 @@
 #include "compute/bags.hpp"
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
+#include "compute/scatter_sums.hpp"
 #include "opdock/plugin.hpp"
 #include "simd/arithmetic.hpp"
-#include "simd/segments.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -20,32 +20,6 @@ const float* inverse_sizes(const RunContext& c, const IndexList& ids, int64_t se
   return inverses;
 }
 
-// Threads share out the rows, each with sums of its own, if those are small beside the input.
-// Otherwise they share out the segments, and each skips the rows of the others.
-void sum_segments(const RunContext& c, const Scatter& all) {
-  const int64_t rows = all.ids.count;
-  const int64_t size = all.end_id * all.width;
-  const int64_t parts = std::clamp<int64_t>(rows * all.width / (4 * kGrain), 1, c.thread_count());
-  const bool shares_rows = (parts - 1) * all.end_id * 8 <= rows;
-  float* others = shares_rows ? c.scratch<float>((parts - 1) * size) : nullptr;
-  c.parallel_for(parts, 1, [&](int64_t part, int64_t) {
-    Scatter own = all;
-    if (!shares_rows) {
-      own.first_id = all.end_id * part / parts;
-      own.end_id = all.end_id * (part + 1) / parts;
-    } else if (part > 0) {
-      own.sums = others + (part - 1) * size;
-    }
-    std::fill(own.sums + own.first_id * all.width, own.sums + own.end_id * all.width, 0.0F);
-    segment_loops().scatter_add(own, shares_rows ? rows * part / parts : 0,
-                                shares_rows ? rows * (part + 1) / parts : rows);
-  });
-  for (int64_t part = 1; shares_rows && part < parts; ++part) {
-    parallel_map(c, arithmetic_loops().add.both, {}, {all.sums, others + (part - 1) * size},
-                 {all.sums}, size);
-  }
-}
-
 template <bool IsMean>
 void unsorted_segments(const RunContext& c) {
   const Tensor data = c.input(0);
@@ -57,11 +31,11 @@ void unsorted_segments(const RunContext& c) {
   const int64_t width = y.count() / segments;
   float* sums = y.data<float>();
   if (data.dtype() == DType::float32) {
-    sum_segments(c, {data.data<float>(), ids, width, sums, 0, segments});
+    sum_by_id(c, {data.data<float>(), ids, width, sums, 0, segments});
   } else {
     auto* widened = c.scratch<float>(data.count());
     sum_bags(c, rows_of(data), ids.count, widened);
-    sum_segments(c, {widened, ids, width, sums, 0, segments});
+    sum_by_id(c, {widened, ids, width, sums, 0, segments});
   }
   if (!IsMean) return;
   const float* inverses = inverse_sizes(c, ids, segments);

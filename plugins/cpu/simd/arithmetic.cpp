@@ -31,7 +31,6 @@ HWY_INLINE V minimum(S, V x, V y) { return hn::IfThenElse(hn::Or(x < y, hn::IsNa
 HWY_INLINE V weighted_sum(S s, V x, V y) { return hn::MulAdd(splat(s.b), y, splat(s.a) * x); }
 HWY_INLINE V where_equal(S, V x, V y, V z) { return hn::IfThenElseZero(x == y, z); }
 HWY_INLINE V centred_product(S, V x, V y, V z, V w) { return hn::MulAdd(y, z - w, x); }
-HWY_INLINE V centred_square(S, V x, V y, V z) { return hn::MulAdd(y - z, y - z, x); }
 
 HWY_INLINE V normalise(S, V x, V mean, V scale, V shift) {
   return hn::MulAdd(x - mean, scale, shift);
@@ -57,7 +56,6 @@ const ArithmeticLoops& table() {
       .weighted_sum = kMap<weighted_sum>,
       .where_equal = kMap<where_equal>,
       .centred_product = kMap<centred_product>,
-      .centred_square = kMap<centred_square>,
       .normalise = kMap<normalise>,
       .normalise_by_scalars = kMap<normalise_by_scalars>,
       .normalise_and_add = kMap<normalise_and_add>,

@@ -18,7 +18,6 @@ struct ArithmeticLoops {
   ScalarLoop weighted_sum;      // a x + b y
   ScalarLoop where_equal;       // z where x == y, else 0
   ScalarLoop centred_product;   // x + y (z - w)
-  ScalarLoop centred_square;    // x + (y - z)^2
   // (x - mean) scale + shift, with those three as the next inputs, or as a, b and c
   ScalarLoop normalise, normalise_by_scalars;
   // (x - mean) scale + shift + factor y; likewise, with y second and the factor last

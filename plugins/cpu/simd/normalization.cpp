@@ -53,8 +53,15 @@ HWY_INLINE Vectors<2> response_terms(S s, V sum, V y, V dy) {
 }
 
 HWY_INLINE V add_product(S s, V x, V y, V z) { return hn::MulAdd(splat(s.a) * y, z, x); }
-HWY_INLINE V weighted(S s, V x, V y) { return (x - splat(s.a)) * splat(s.b) * y; }
+HWY_INLINE V weighted(S s, V x, V y) {
+  return hn::MulAdd(x - splat(s.a), splat(s.b), splat(s.c)) * y;
+}
 HWY_INLINE V affine(S s, V x, V y, V z) { return weighted(s, x, y) + z; }
+
+HWY_INLINE Vectors<2> add_deviation(S, V sum, V squares, V x, V centre) {
+  const V distance = x - centre;
+  return {{sum + distance, hn::MulAdd(distance, distance, squares)}};
+}
 
 const NormalizationLoops& table() {
   static constexpr NormalizationLoops kLoops{
@@ -64,6 +71,7 @@ const NormalizationLoops& table() {
       .add_product = kMap<add_product>,
       .affine = kMap<affine>,
       .weighted = kMap<weighted>,
+      .add_deviation = kMap<add_deviation>,
   };
   return kLoops;
 }

@@ -1,4 +1,4 @@
-// Loops for local response and layer normalization. a to d are the scalars.
+// Loops for the normalizations. a to d are the scalars.
 #pragma once
 
 #include "simd/map.hpp"
@@ -19,8 +19,9 @@ struct NormalizationLoops {
   ScalarLoop respond;         // sum, x -> x scale^-c, scale
   ScalarLoop response_terms;  // sum, y, dy -> dy scale^-c, dy y / scale
   ScalarLoop add_product;     // x + a y z
-  ScalarLoop affine;          // (x - a) b y + z
-  ScalarLoop weighted;        // (x - a) b y
+  ScalarLoop affine;          // ((x - a) b + c) y + z
+  ScalarLoop weighted;        // ((x - a) b + c) y
+  ScalarLoop add_deviation;   // sum, squares, x, centre -> both, with x - centre taken in
 };
 
 const NormalizationLoops& normalization_loops();

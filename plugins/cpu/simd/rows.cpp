@@ -12,7 +12,7 @@ namespace {
 
 // Adds up term(x, y) in four chains, which hides the latency of addition and loses less precision.
 template <class Term>
-HWY_INLINE float sum_terms(const float* x, const float* y, int64_t count, const Term& term) {
+HWY_INLINE float sum_run(const float* x, const float* y, int64_t count, const Term& term) {
   V sums[4] = {zeros(), zeros(), zeros(), zeros()};
   int64_t at = 0;
   for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
@@ -27,6 +27,18 @@ HWY_INLINE float sum_terms(const float* x, const float* y, int64_t count, const 
                                                                    load_first(y + at, rest)));
   }
   return total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+// Each chain takes at most 512 terms, and then the runs are added in double precision.
+constexpr int64_t kRun = 2048 * kLanes;
+
+template <class Term>
+HWY_INLINE float sum_terms(const float* x, const float* y, int64_t count, const Term& term) {
+  if (HWY_LIKELY(count <= kRun)) return sum_run(x, y, count, term);
+  double sum = 0;
+  for (int64_t at = 0; at < count; at += kRun)
+    sum += sum_run(x + at, y + at, HWY_MIN(kRun, count - at), term);
+  return static_cast<float>(sum);
 }
 
 struct First {
@@ -49,6 +61,32 @@ float dot(const float* x, float x_centre, const float* y, float y_centre, int64_
 
 float squared_distance(const float* x, const float* y, int64_t count) {
   return sum_terms(x, y, count, SquaredDifference());
+}
+
+Deviations deviations(const float* x, float centre, int64_t count) {
+  const V middle = splat(centre);
+  Deviations result{};
+  for (int64_t at = 0; at < count;) {
+    V sums[4] = {zeros(), zeros(), zeros(), zeros()};
+    V squares[4] = {zeros(), zeros(), zeros(), zeros()};
+    const auto take = [&](int64_t chain, V distance) HWY_ATTR {
+      sums[chain] = sums[chain] + distance;
+      squares[chain] = hn::MulAdd(distance, distance, squares[chain]);
+    };
+    const int64_t end = HWY_MIN(at + kRun, count);
+    for (; at + 4 * kLanes <= end; at += 4 * kLanes) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < 4; ++i) take(i, load(x + at + i * kLanes) - middle);
+    }
+    for (; at + kLanes <= end; at += kLanes) take(0, load(x + at) - middle);
+    if (at < end) {
+      take(1, hn::IfThenElseZero(first_lanes(end - at), load_first(x + at, end - at) - middle));
+      at = end;
+    }
+    result.sum += total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    result.squares += total((squares[0] + squares[1]) + (squares[2] + squares[3]));
+  }
+  return result;
 }
 
 HWY_INLINE V load_tail_for_max(const float* x, int64_t count) {
@@ -74,6 +112,17 @@ float max(const float* x, int64_t count) {
   const V peaks = lane_maxima<larger>(x, count);
   if (!hn::AllFalse(kTag, hn::IsNaN(peaks))) return std::numeric_limits<float>::quiet_NaN();
   return hn::GetLane(hn::MaxOfLanes(kTag, peaks));
+}
+
+float largest_magnitude(const float* x, int64_t count) {
+  // The bits of magnitudes are in the order of their values, with NaN above infinity.
+  const hn::RebindToSigned<Tag> bits;
+  auto peaks = hn::Zero(bits);
+  for (int64_t at = 0; at < count; at += kLanes) {
+    const V next = at + kLanes <= count ? load(x + at) : load_first(x + at, count - at);
+    peaks = hn::Max(peaks, hn::BitCast(bits, hn::Abs(next)));
+  }
+  return hn::GetLane(hn::BitCast(kTag, hn::MaxOfLanes(bits, peaks)));
 }
 
 SoftmaxNorm softmax(const float* x, float* y, int64_t count, const float* upcoming) {
@@ -104,7 +153,8 @@ SoftmaxNorm softmax(const float* x, float* y, int64_t count, const float* upcomi
 }
 
 const RowLoops& table() {
-  static constexpr RowLoops kLoops{sum, max, dot, squared_distance, softmax};
+  static constexpr RowLoops kLoops{sum,        max,    largest_magnitude, dot, squared_distance,
+                                   deviations, softmax};
   return kLoops;
 }
 

@@ -37,8 +37,10 @@ void find_range(const IndexList& indices, int64_t* least, int64_t* most) {
   find_range_of(static_cast<const int32_t*>(indices.data), indices.count, least, most);
 }
 
-void scatter_add(const Scatter& shared, int64_t begin, int64_t end) {
+int64_t scatter_add(const Scatter& shared, int64_t begin, int64_t end, const Carries& carries) {
   const Scatter s = shared;
+  uint16_t* const counts = carries.counts;
+  int64_t carried = 0;
   const int64_t row_size = s.width * static_cast<int64_t>(sizeof(float));
   for (int64_t row = begin; row < end; ++row) {
     if (row + kRowsAhead < end) {
@@ -57,7 +59,13 @@ void scatter_add(const Scatter& shared, int64_t begin, int64_t end) {
       store(load(sum + at) + load(source + at), sum + at);
     }
     for (; at < s.width; ++at) sum[at] += source[at];
+    if (counts == nullptr || HWY_LIKELY(++counts[id] < kLongestSum)) continue;
+    std::memcpy(carries.rows + carried * s.width, sum, row_size);
+    std::memset(sum, 0, row_size);
+    counts[id] = 0;
+    carries.ids[carried++] = id;
   }
+  return carried;
 }
 
 // Below AVX2, Highway's float16 conversions truncate, and lose infinities and NaN.
@@ -129,35 +137,65 @@ HWY_INLINE void sum_columns(const Bags& b, const Entries& entries, int64_t colum
   }
 }
 
+// The columns from `column` up to `end`, which are all or at least a vector's worth.
 template <class T, int64_t Count = 8>
-HWY_INLINE void sum_bag(const Bags& b, const Entries& entries, int64_t column, float* sums) {
-  for (; column + Count * kLanes <= b.width; column += Count * kLanes) {
+HWY_INLINE void sum_bag(const Bags& b, const Entries& entries, int64_t column, int64_t end,
+                        float* sums) {
+  for (; column + Count * kLanes <= end; column += Count * kLanes) {
     sum_columns<Count, T>(b, entries, column, sums);
   }
   if constexpr (Count > 1) {
-    sum_bag<T, Count / 2>(b, entries, column, sums);
-  } else if (column < b.width && b.width > kLanes) {
-    sum_columns<1, T>(b, entries, b.width - kLanes, sums);  // overlaps the columns before it
-  } else if (column < b.width) {
+    sum_bag<T, Count / 2>(b, entries, column, end, sums);
+  } else if (column < end && end > kLanes) {
+    sum_columns<1, T>(b, entries, end - kLanes, sums);  // overlaps the columns before it
+  } else if (column < end) {
     float totals[kLanes] = {};
     for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
       const T* row = static_cast<const T*>(b.table) + b.row(entry) * b.width;
       const float weight = b.weights == nullptr ? 1 : b.weights[entry];
-      for (int64_t i = 0; i < b.width; ++i) totals[i] += weight * static_cast<float>(row[i]);
+      for (int64_t i = 0; i < end; ++i) totals[i] += weight * static_cast<float>(row[i]);
     }
-    for (int64_t i = 0; i < b.width; ++i) sums[i] = totals[i] * entries.factor;
+    for (int64_t i = 0; i < end; ++i) sums[i] = totals[i] * entries.factor;
   }
 }
 
-void sum_bags(const Bags& shared, int64_t begin, int64_t end, float* sums) {
+// Adds up its runs of kLongestSum entries in double precision, a strip of columns at a time.
+template <class T>
+HWY_NOINLINE void sum_long_bag(const Bags& b, const Entries& entries, float* sums) {
+  constexpr int64_t kStrip = 256;
+  const double divisor = b.is_mean ? static_cast<double>(entries.end - entries.begin) : 1;
+  for (int64_t column = 0, end = 0; column < b.width; column = end) {
+    end = b.width - column < 2 * kStrip ? b.width : column + kStrip;
+    double totals[2 * kStrip] = {};
+    for (int64_t first = entries.begin; first < entries.end; first += kLongestSum) {
+      const Entries run{first, HWY_MIN(first + kLongestSum, entries.end), entries.last_known, 1};
+      sum_bag<T>(b, run, column, end, sums);
+      for (int64_t i = column; i < end; ++i) totals[i - column] += sums[i];
+    }
+    for (int64_t i = column; i < end; ++i)
+      sums[i] = static_cast<float>(totals[i - column] / divisor);
+  }
+}
+
+template <class T>
+HWY_INLINE void sum_bags_of(const Bags& shared, int64_t begin, int64_t end, float* sums) {
   const Bags b = shared;
   for (int64_t bag = begin; bag < end; ++bag, sums += b.width) {
     Entries entries{b.start(bag), b.start(bag + 1), b.start(end), 1};
     if (b.is_mean && entries.end > entries.begin) {
       entries.factor = 1 / static_cast<float>(entries.end - entries.begin);
     }
-    b.is_half ? sum_bag<Half>(b, entries, 0, sums) : sum_bag<float>(b, entries, 0, sums);
+    if (HWY_UNLIKELY(entries.end - entries.begin > kLongestSum)) {
+      sum_long_bag<T>(shared, Entries(entries), sums);
+    } else {
+      sum_bag<T>(b, entries, 0, b.width, sums);
+    }
   }
+}
+
+void sum_bags(const Bags& bags, int64_t begin, int64_t end, float* sums) {
+  bags.is_half ? sum_bags_of<Half>(bags, begin, end, sums)
+               : sum_bags_of<float>(bags, begin, end, sums);
 }
 #undef OPDOCK_NATIVE_HALF
 

@@ -6,6 +6,17 @@
 
 namespace opdock::cpu {
 
+// A float32 sum of this many terms errs by at most 2^-13 of its terms' magnitudes. Longer sums are
+// made of such sums.
+inline constexpr int64_t kLongestSum = 2048;
+
+// Takes in the sums that have reached kLongestSum rows, so that they can start anew.
+struct Carries {
+  uint16_t* counts = nullptr;  // of the rows in each sum; null if none can grow that long
+  float* rows = nullptr;
+  int64_t* ids = nullptr;
+};
+
 struct Scatter {
   const float* rows;
   IndexList ids;
@@ -32,9 +43,11 @@ struct Bags {
 struct SegmentLoops {
   // Of a list that is not empty, and that need not have been checked.
   void (*find_range)(const IndexList& indices, int64_t* least, int64_t* most);
-  // Adds each of the rows in [begin, end) to the row of `sums` that its id names.
-  void (*scatter_add)(const Scatter& scatter, int64_t begin, int64_t end);
-  // Writes a row for each bag in [begin, end), summed in float32 and in the entries' order.
+  // Adds each of the rows in [begin, end) to the row of `sums` that its id names. Returns the
+  // number of carries, which may overwrite the rows and ids that have been read.
+  int64_t (*scatter_add)(const Scatter& scatter, int64_t begin, int64_t end,
+                         const Carries& carries);
+  // Writes a row for each bag in [begin, end), summed in the entries' order.
   void (*sum_bags)(const Bags& bags, int64_t begin, int64_t end, float* sums);
   void (*widen)(const Half* source, float* target, int64_t count);
   void (*narrow)(const float* source, Half* target, int64_t count);

@@ -114,9 +114,35 @@ void transform_output(const float* planes, int64_t stride, const WinogradOutput&
   });
 }
 
+template <int64_t Pixels>
+HWY_INLINE void measure_pixels(const float* x, const float* scales, int64_t channels,
+                               float* energies) {
+  V sums[Pixels];
+#pragma GCC unroll 4
+  for (V& sum : sums) sum = zeros();
+  for_each_vector(channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+    const V scale = lanes.read(scales + channel);
+#pragma GCC unroll 4
+    for (int64_t p = 0; p < Pixels; ++p) {
+      const V scaled = lanes.read(x + p * channels + channel) * scale;
+      sums[p] = hn::MulAdd(scaled, scaled, sums[p]);
+    }
+  });
+#pragma GCC unroll 4
+  for (int64_t p = 0; p < Pixels; ++p) energies[p] = total(sums[p]);
+}
+
+void measure(const float* x, const float* scales, int64_t pixels, int64_t channels,
+             float* energies) {
+  int64_t p = 0;
+  for (; p + 4 <= pixels; p += 4)
+    measure_pixels<4>(x + p * channels, scales, channels, energies + p);
+  for (; p < pixels; ++p) measure_pixels<1>(x + p * channels, scales, channels, energies + p);
+}
+
 const WinogradLoops& table(int tile_side) {
-  static constexpr WinogradLoops kSmall{transform_input<4>, transform_output<4>};
-  static constexpr WinogradLoops kLarge{transform_input<6>, transform_output<6>};
+  static constexpr WinogradLoops kSmall{transform_input<4>, transform_output<4>, measure};
+  static constexpr WinogradLoops kLarge{transform_input<6>, transform_output<6>, measure};
   return tile_side == 2 ? kSmall : kLarge;
 }
 

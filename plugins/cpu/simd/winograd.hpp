@@ -23,6 +23,9 @@ struct WinogradLoops {
   void (*transform_input)(const float* const* pixels, int64_t channels, float* planes,
                           int64_t plane_stride);
   void (*transform_output)(const float* planes, int64_t plane_stride, const WinogradOutput& output);
+  // For each pixel, the sum of the squares of its channels times their scales.
+  void (*measure)(const float* x, const float* scales, int64_t pixels, int64_t channels,
+                  float* energies);
 };
 
 const WinogradLoops& winograd_loops(int tile_side);

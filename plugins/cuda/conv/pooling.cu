@@ -13,7 +13,8 @@ struct MaxOrSum {
   bool is_max;
 
   __device__ float start() const { return is_max ? -INFINITY : 0; }
-  __device__ float operator()(float a, float b) const { return is_max ? Larger{}(a, b) : a + b; }
+  // A window may be a whole image, whose sum needs a double.
+  __device__ double operator()(double a, double b) const { return is_max ? Larger{}(a, b) : a + b; }
 };
 
 // The input under one window.
@@ -43,7 +44,7 @@ __global__ void pool_kernel(PoolIndices w, MaxOrSum combine, int64_t count, cons
     int64_t plane = i;
     const int64_t lane = take(plane, w.inner);
     const Spans spans(w, w.output.take(plane));
-    float result = combine.start();
+    double result = combine.start();
     Point at{};
     for (at.depth = spans.depth.begin; at.depth < spans.depth.end; ++at.depth) {
       for (at.height = spans.height.begin; at.height < spans.height.end; ++at.height) {
@@ -67,17 +68,18 @@ template <class T>
 __global__ void pool_planes_kernel(RowTeams teams, int64_t area, MaxOrSum combine, const T* x,
                                    T* y) {
   for (const int64_t plane : teams.rows()) {
-    float result = combine.start();
+    double result = combine.start();
     for (const int64_t i : teams.items(plane)) result = combine(result, widen(x[plane * area + i]));
     result = teams.reduce(result, combine);
     if (teams.leads(plane))
-      y[plane] = narrow<T>(combine.is_max ? result : result / static_cast<float>(area));
+      y[plane] = narrow<T>(combine.is_max ? result : result / static_cast<double>(area));
   }
 }
 
 // The steps at which the window covers this input position.
 __device__ StridedRange steps_over(const AxisIndices& axis, int64_t position) {
   const int64_t padded = position + axis.head;
+  if (padded < 0) return {0, 0, 1};
   const int64_t first =
       padded < axis.kernel ? 0 : axis.by_stride.divide(padded - axis.kernel).quotient + 1;
   return {first, min(axis.by_stride.divide(padded).quotient + 1, axis.steps), 1};

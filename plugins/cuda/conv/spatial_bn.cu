@@ -1,4 +1,5 @@
-// As on the CPU, the variance is taken about the mean in a second pass.
+// Statistics are summed in double precision and about each channel's first value, so that they stay
+// accurate where the mean is far larger than the spread.
 #include "compute/channel_map.hpp"
 #include "compute/channel_sums.hpp"
 #include "compute/float_list.hpp"
@@ -46,9 +47,11 @@ struct Batch {
         spread(FloatList::of(c.input(4))),
         record(record_of(c)) {}
 
-  __device__ float average(float sum) const { return sum / fmaxf(samples, 1); }
-  __device__ float inverse_deviation(float variance) const {
-    return 1 / sqrtf(variance + settings.epsilon);
+  __device__ double average(double sum) const {
+    return samples == 0 ? 0 : sum / static_cast<double>(layout.outer * layout.inner);
+  }
+  __device__ float inverse_deviation(double variance) const {
+    return static_cast<float>(1 / sqrt(variance + settings.epsilon));
   }
 };
 
@@ -75,37 +78,47 @@ struct Statistics {
   }
 };
 
-// The elements, or their squared distances from the mean once that is known.
-template <class T>
-struct Moment {
-  const T* x;
-  const ChannelTerms* centres;
+// The sums of x - centre, and of its squares.
+struct Deviations {
+  double sum;
+  double squares;
 
-  __device__ float operator()(int64_t channel, int64_t offset) const {
-    const float value = widen(x[offset]);
-    if (centres == nullptr) return value;
-    return (value - centres[channel].mean) * (value - centres[channel].mean);
+  __device__ Deviations operator+(const Deviations& other) const {
+    return {sum + other.sum, squares + other.squares};
   }
 };
 
-struct FinishMoment {
+template <class T>
+struct Deviation {
+  const T* x;
+  int64_t inner;
+
+  __device__ double centre(int64_t channel) const { return widen(x[channel * inner]); }
+  __device__ Deviations operator()(int64_t channel, int64_t offset) const {
+    const double distance = widen(x[offset]) - centre(channel);
+    return {distance, distance * distance};
+  }
+};
+
+template <class T>
+struct FinishMoments {
   Batch batch;
+  Deviation<T> deviation;
   Statistics statistics;
   FloatList bias;
   ChannelTerms* terms;
-  bool is_variance;
 
-  __device__ void operator()(int64_t k, float sum) const {
-    if (!is_variance) {
-      terms[k].mean = batch.average(sum);
-      return;
-    }
-    const float mean = terms[k].mean;
-    const float inverse = batch.inverse_deviation(batch.average(sum));
-    statistics.saved_mean.set(k, mean);
+  __device__ void operator()(int64_t k, const Deviations& sums) const {
+    const double offset = batch.average(sums.sum);
+    const double mean = batch.samples == 0 ? 0 : deviation.centre(k) + offset;
+    const double variance = Larger{}(batch.average(sums.squares) - offset * offset, 0.0);
+    const auto rounded = static_cast<float>(mean);
+    const float inverse = batch.inverse_deviation(variance);
+    statistics.saved_mean.set(k, rounded);
     statistics.saved_inverse.set(k, inverse);
-    statistics.update(batch, k, mean, batch.average(sum));
-    terms[k] = {mean, batch.scale[k] * inverse, 0, bias[k]};
+    statistics.update(batch, k, rounded, static_cast<float>(variance));
+    const float on_x = batch.scale[k] * inverse;
+    terms[k] = {rounded, on_x, 0, bias[k] - static_cast<float>(mean - rounded) * on_x};
   }
 };
 
@@ -127,9 +140,10 @@ __global__ void update_running_statistics_kernel(Batch batch, Statistics statist
 struct SlopeSums {
   float plain;
   float centred;  // each times x - mean
+  float offsets;  // x - mean alone, which shows what the saved mean has lost in rounding
 
   __device__ SlopeSums operator+(const SlopeSums& other) const {
-    return {plain + other.plain, centred + other.centred};
+    return {plain + other.plain, centred + other.centred, offsets + other.offsets};
   }
 };
 
@@ -141,7 +155,8 @@ struct Slope {
 
   __device__ SlopeSums operator()(int64_t channel, int64_t offset) const {
     const float slope = widen(dy[offset]);
-    return {slope, slope * (widen(x[offset]) - mean[channel])};
+    const float distance = widen(x[offset]) - mean[channel];
+    return {slope, slope * distance, distance};
   }
 };
 
@@ -156,10 +171,12 @@ struct FinishSlopes {
     const float inverse = is_test ? batch.inverse_deviation(batch.spread[k]) : batch.spread[k];
     const float on_dy = batch.scale[k] * inverse;
     // Running statistics do not depend on X.
-    const float share = is_test ? 0 : batch.average(-on_dy);
-    terms[k] = {batch.mean[k], share * inverse * (sums.centred * inverse), on_dy,
-                share * sums.plain};
-    dscale.set(k, sums.centred * inverse);
+    const float share = is_test ? 0 : static_cast<float>(batch.average(-on_dy));
+    const float remainder = is_test ? 0 : static_cast<float>(batch.average(sums.offsets));
+    const float along = (sums.centred - remainder * sums.plain) * inverse;
+    const float on_x = share * inverse * along;
+    terms[k] = {batch.mean[k], on_x, on_dy, share * sums.plain - remainder * on_x};
+    dscale.set(k, along);
     dbias.set(k, sums.plain);
   }
 };
@@ -175,10 +192,9 @@ void SpatialBN::run(const RunContext& c) const {
            terms);
   } else {
     visit_floats(c.input(0).dtype(), [&]<class T>(T) {
-      for (const bool is_variance : {false, true}) {
-        sum_channels<float>(c, batch.layout, Moment<T>{in<T>(c, 0), is_variance ? terms : nullptr},
-                            FinishMoment{batch, Statistics(c), bias, terms, is_variance});
-      }
+      const Deviation<T> deviation{in<T>(c, 0), batch.layout.inner};
+      sum_channels<Deviations>(c, batch.layout, deviation,
+                               FinishMoments<T>{batch, deviation, Statistics(c), bias, terms});
     });
   }
   map_channels(c, batch.layout, Normalise{terms, false}, c.input(0), nullptr, c.output(0));

@@ -35,7 +35,7 @@ WindowLists::List WindowLists::of(int64_t WindowAxis::*field,
 bool WindowLists::has_even_padding() const {
   return std::ranges::all_of(window_.axes, [](const WindowAxis& axis) {
     const int64_t padded = axis.size + 2 * axis.head;
-    return padded >= axis.span() && padded <= INT_MAX &&
+    return axis.head >= 0 && padded >= axis.span() && padded <= INT_MAX &&
            (padded - axis.span()) / axis.stride + 1 == axis.steps;
   });
 }

@@ -32,7 +32,8 @@ __global__ void cast_any(int64_t count, DType from, const void* x, DType to, voi
       value = static_cast<Exact>(widen(static_cast<const From*>(x)[i]));
     });
     visit_on_device(to, [&]<class To>(To) {
-      static_cast<To*>(y)[i] = narrow<To>(cast_element<Wide<To>>(value));
+      using Step = std::conditional_t<std::is_same_v<To, Half>, Exact, To>;
+      static_cast<To*>(y)[i] = narrow<To>(cast_element<Step>(value));
     });
   }
 }

@@ -114,17 +114,16 @@ void selection_gradient(const RunContext& c) {
 // dY, then each term and its weight.
 void weighted_sum_gradient(const RunContext& c) {
   const int terms = c.input_count() / 2;
-  const int step = c.output_count() > terms ? 2 : 1;
   const Array dy = Array::flat(c.input(0));
   for (int term = 0; term < terms; ++term) {
-    if (c.wants(step * term)) {
+    if (c.wants(term)) {
       combine(c, Operation::multiply, dy, Array::flat(c.input(2 + 2 * term)),
-              Array::flat(c.output(step * term)));
+              Array::flat(c.output(term)));
     }
-    if (step == 1 || !c.wants(2 * term + 1)) continue;
+    if (!c.wants(terms + term)) continue;
     const Array products = Array::float_scratch(c, dy.shape);
     combine(c, Operation::multiply, dy, Array::flat(c.input(1 + 2 * term)), products);
-    reduce(c, Reduction::sum, products, Array::flat(c.output(2 * term + 1)));
+    reduce(c, Reduction::sum, products, Array::flat(c.output(terms + term)));
   }
 }
 

@@ -9,16 +9,6 @@ namespace {
 
 enum class Measure { dot, squared_distance, cosine };
 
-struct Products {
-  float aa;
-  float bb;
-  float ab;
-
-  __device__ Products operator+(const Products& other) const {
-    return {aa + other.aa, bb + other.bb, ab + other.ab};
-  }
-};
-
 template <class T>
 struct Pairs {
   Measure measure;
@@ -28,31 +18,23 @@ struct Pairs {
   const T* b;
 
   // The whole block calls it. For the distance, `a` is first replaced by the difference.
-  __device__ Products products(int64_t row) const {
-    Products sums{};
+  __device__ RowProducts products(int64_t row) const {
+    RowProducts sums{};
     for (const int64_t i : teams.items(row)) {
-      const float y = widen(b[row * width + i]);
-      const float x = widen(a[row * width + i]) - (measure == Measure::squared_distance ? y : 0);
-      sums = sums + Products{x * x, y * y, x * y};
+      const double y = widen(b[row * width + i]);
+      const double x = widen(a[row * width + i]) - (measure == Measure::squared_distance ? y : 0);
+      sums = sums + RowProducts{x * x, y * y, x * y};
     }
     return teams.reduce(sums);
   }
 };
 
-// Its slopes, of which `other` is 1 over the product of the norms.
-__device__ DistanceSlopes cosine_slopes(const Products& p) {
-  const float aa = Larger{}(p.aa, float{kLeastSquaredNorm});
-  const float bb = Larger{}(p.bb, float{kLeastSquaredNorm});
-  const float inverse = 1 / (sqrtf(aa) * sqrtf(bb));
-  return {-p.ab * inverse / aa, -p.ab * inverse / bb, inverse};
-}
-
 template <class T>
 __global__ void measure_kernel(Pairs<T> pairs, T* y) {
   for (const int64_t row : pairs.teams.rows()) {
-    const Products p = pairs.products(row);
-    float value = pairs.measure == Measure::squared_distance ? p.aa / 2 : p.ab;
-    if (pairs.measure == Measure::cosine) value *= cosine_slopes(p).other;
+    const RowProducts p = pairs.products(row);
+    double value = pairs.measure == Measure::squared_distance ? p.aa / 2 : p.ab;
+    if (pairs.measure == Measure::cosine) value = p.cosine();
     if (pairs.teams.leads(row)) y[row] = narrow<T>(value);
   }
 }
@@ -62,7 +44,7 @@ __global__ void measure_gradient_kernel(Pairs<T> pairs, const T* dy, T* da, T* d
   for (const int64_t row : pairs.teams.rows()) {
     DistanceSlopes s =
         pairs.measure == Measure::dot ? DistanceSlopes{0, 0, 1} : DistanceSlopes{1, 1, -1};
-    if (pairs.measure == Measure::cosine) s = cosine_slopes(pairs.products(row));
+    if (pairs.measure == Measure::cosine) s = pairs.products(row).cosine_slopes();
     for (const int64_t i : pairs.teams.items(row)) {
       const int64_t at = row * pairs.width + i;
       const float a = widen(pairs.a[at]);

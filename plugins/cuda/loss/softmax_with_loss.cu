@@ -94,7 +94,7 @@ __global__ void softmax_with_loss_gradient_kernel(int64_t packs, Divider width, 
     const int64_t at = pack * Width;
     Pack<T, Width> values = load_pack<Width>(p + at);
     const auto [row, column] = width.divide(at);
-    const auto factor = static_cast<float>(common.read() * targets.weights[row]);
+    const float factor = gradient_factor(common.read(), targets.weights[row]);
     int64_t label = 0;
     if (targets.probabilities == nullptr) targets.labels.read(row, label);
 #pragma unroll

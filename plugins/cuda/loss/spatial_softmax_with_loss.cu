@@ -67,7 +67,7 @@ __global__ void spatial_softmax_gradient_kernel(Pixels pixels, const T* p, const
   for (const int64_t pixel : grid_range(pixels.count())) {
     const StridedRange logits = pixels.logits(pixel);
     int64_t label = 0;
-    const auto factor = static_cast<float>(*common * dloss[0] * pixels.weight(pixel, label));
+    const float factor = gradient_factor(*common * dloss[0], pixels.weight(pixel, label));
     int64_t k = 0;
     for (const int64_t at : logits) {
       const auto target = static_cast<float>(k++ == label);

@@ -92,17 +92,18 @@ __global__ void sum_bags_kernel(Bags bags, int64_t count, Divider packs, Pieces 
     const int64_t first_piece = (first + pieces.start(1) - 1) >> pieces.size_bits;
     const int64_t end_piece = end >> pieces.size_bits;
     Pack<float, Width> sum{};
+    double of_pieces[Width] = {};
     if (pieces.count > 0 && first_piece < end_piece) {
       add_entries<T>(bags, first, pieces.start(first_piece), column, sum);
-#pragma unroll 8
+#pragma unroll 4
       for (int64_t piece = first_piece; piece < end_piece; ++piece) {
         const Pack<float, Width> part = load_pack<Width>(pieces.sums + piece * bags.width + column);
-        for (int k = 0; k < Width; ++k) sum[k] += part[k];
+        for (int k = 0; k < Width; ++k) of_pieces[k] += part[k];
       }
       first = pieces.start(end_piece);
     }
     add_entries<T>(bags, first, end, column, sum);
-    for (int k = 0; k < Width; ++k) sum[k] *= scale;
+    for (int k = 0; k < Width; ++k) sum[k] = (sum[k] + static_cast<float>(of_pieces[k])) * scale;
     store_pack(sums + item * Width, sum);
   }
 }
@@ -120,8 +121,9 @@ __global__ void list_runs_kernel(SortedIndices sorted, Runs runs, int64_t* indic
 // Their size is near a quarter of the root of the entries' number, which keeps both loops short.
 Pieces pieces_for(const RunContext& c, const Bags& bags) {
   constexpr int kLeastSizeBits = 6;
+  constexpr int kMostSizeBits = 11;  // a longer float32 sum loses digits
   const auto bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(bags.entry_count)));
-  const int size_bits = std::max(bits / 2 - 1, kLeastSizeBits);
+  const int size_bits = std::clamp(bits / 2 - 1, kLeastSizeBits, kMostSizeBits);
   const int64_t count = bags.entry_count >> size_bits;
   if (bags.offsets == nullptr || count < 2) return {};
   return {scratch<float>(c, count * bags.width), count, size_bits};

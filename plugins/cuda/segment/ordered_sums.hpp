@@ -14,11 +14,11 @@ __global__ void add_in_order_kernel(const T* terms, SortedIndices sorted, const 
   for (const int64_t item : grid_range(count)) {
     const auto [line, column] = width.divide(item);
     const auto [slab, row] = rows.divide(line);
-    T sum = 0;
+    std::conditional_t<std::is_floating_point_v<T>, double, T> sum = 0;
     for (int64_t at = offsets[row]; at < offsets[row + 1]; ++at) {
       sum += terms[(slab * sorted.count + sorted.positions[at]) * width.divisor() + column];
     }
-    sums[item] = sum;
+    sums[item] = static_cast<T>(sum);
   }
 }
 

@@ -16,15 +16,15 @@ kernel void sum_bags(long count, long bags, long height, long width, TENSOR(tabl
     const long column = i / width / bags * height * width + i % width;
     const long begin = offsets ? offsets[bag] : bag;
     const long end = offsets ? offsets[bag + 1] : bag + 1;
-    float sum = 0;
+    LongSum sum = NO_SUM;
     for (long at = begin; at < end; ++at) {
       const long entry = order ? order[at] : at;
       const long row = rows ? rows[entry] : entry;
       if (row < 0 || row >= height) continue;
       float weight = weights ? weights[entry] : 1;
       if (sharers) weight /= max(sharers[row + 1] - sharers[row], 1L);
-      sum += weight * load_real(table, is_half, column + row * width);
+      add_term(&sum, weight * load_real(table, is_half, column + row * width));
     }
-    sums[i] = is_mean && end > begin ? sum / (end - begin) : sum;
+    sums[i] = is_mean && end > begin ? total_of(&sum) / (end - begin) : total_of(&sum);
   }
 }

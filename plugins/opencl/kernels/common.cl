@@ -45,6 +45,23 @@ void store_bits(global uchar* elements, int size, long at, ulong bits) {
 // Unlike fmax, it keeps NaN.
 float larger(float a, float b) { return a > b || isnan(a) ? a : b; }
 
+// A sum that stays accurate however long it grows, on devices without doubles too: each level
+// hands its total to the next after 1,024 terms.
+typedef struct {
+  float3 levels;
+  uint count;
+} LongSum;
+#define NO_SUM {(float3)0, 0}
+
+void add_term(LongSum* sum, float term) {
+  sum->levels.x += term;
+  if (++sum->count % 1024 != 0) return;
+  sum->levels.xy = (float2)(0, sum->levels.x + sum->levels.y);
+  if (sum->count % (1024 * 1024) == 0) sum->levels.yz = (float2)(0, sum->levels.y + sum->levels.z);
+}
+
+float total_of(const LongSum* sum) { return sum->levels.x + sum->levels.y + sum->levels.z; }
+
 // Where a walk's three operands are at one of its steps.
 long3 walk_to(const struct Walk* walk, long step) {
   long3 at = 0;

@@ -20,9 +20,9 @@ kernel void softmax(long rows, int lanes, long width, TENSOR(x), TENSOR(p), TENS
   float peak = -INFINITY;
   for (long at = first; at < end; at += lanes) peak = larger(peak, x[at]);
   peak = team_reduce(&team, kLargest, peak, peaks);
-  float sum = 0;
-  for (long at = first; at < end; at += lanes) sum += exp(x[at] - peak);
-  sum = team_reduce(&team, kSum, sum, sums);
+  LongSum own = NO_SUM;
+  for (long at = first; at < end; at += lanes) add_term(&own, exp(x[at] - peak));
+  const float sum = team_reduce(&team, kSum, total_of(&own), sums);
   const float log_sum = log(sum);
   float loss = 0;
   for (long at = first; at < end; at += lanes) {
@@ -58,7 +58,8 @@ kernel void loss_gradient(long count, long width, TENSOR(p), TENSOR(labels), TEN
   OPEN(float, dx);
   FOR_EACH(i, count) {
     const long row = i / width;
-    const float factor = *common * (weights ? weights[row] : 1);
+    const float weight = weights ? weights[row] : 1;
+    const float factor = weight == 0 ? 0 : *common * weight;
     const float target = labels ? labels[row] == i - row * width : targets[i];
     dx[i] = factor == 0 ? 0 : (p[i] - target) * factor;
   }

@@ -99,13 +99,18 @@ kernel void pool(long count, struct Windows w, long inner, int reduction, int co
   FOR_EACH(i, count) {
     const long start = i / inner / volume(steps) * volume(size) * inner + i % inner;
     const Box box = box_of(&w, unflatten(i / inner, steps));
-    float result = identity_of(reduction);
+    float maximum = volume(box.end - box.begin) == 0 ? -FLT_MAX : -INFINITY;
+    LongSum sum = NO_SUM;
     long3 at;
     FOR_BOX(at, box.begin, box.end) {
-      result = combine(reduction, result, x[start + flatten(at, size) * inner]);
+      const float value = x[start + flatten(at, size) * inner];
+      if (reduction == kSum) {
+        add_term(&sum, value);
+      } else {
+        maximum = larger(maximum, value);
+      }
     }
-    const float maximum = volume(box.end - box.begin) == 0 ? -FLT_MAX : result;
-    y[i] = reduction == kSum ? result / divisor_of(&w, box, counts_padding) : maximum;
+    y[i] = reduction == kSum ? total_of(&sum) / divisor_of(&w, box, counts_padding) : maximum;
   }
 }
 
@@ -121,7 +126,7 @@ kernel void pool_gradient(long count, struct Windows w, long inner, int reductio
     const long start = i / inner / volume(size) * volume(steps) * inner + i % inner;
     const long3 padded = unflatten(i / inner, size) + AXES(w.head);
     const long3 begin = max(padded - AXES(w.kernel_size) + stride, (long3)0) / stride;
-    const long3 end = min(padded / stride + 1, steps);
+    const long3 end = min(max(padded + stride, (long3)0) / stride, steps);
     float sum = 0;
     long3 step;
     FOR_BOX(step, begin, end) {

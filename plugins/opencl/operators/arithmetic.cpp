@@ -127,14 +127,10 @@ void weighted_sum(const Run& c) {
 void weighted_sum_gradient(const Run& c) {
   const Shape all{c.input(0).count()};
   const int terms = c.input_count() / 2;
-  const int step = c.output_count() / terms;
   for (int term = 0; term < terms; ++term) {
-    const int output = step * term;
-    if (c.wants(output)) {
-      map(c, {kMultiply}, all, c.out(output), {c.in(0), all}, {c.in(2 + 2 * term)});
-    }
-    if (step == 2 && c.wants(output + 1)) {
-      reduce(c, kSum, {1, all[0]}, c.in(0), c.out(output + 1), 1, c.in(1 + 2 * term));
+    if (c.wants(term)) map(c, {kMultiply}, all, c.out(term), {c.in(0), all}, {c.in(2 + 2 * term)});
+    if (c.wants(terms + term)) {
+      reduce(c, kSum, {1, all[0]}, c.in(0), c.out(terms + term), 1, c.in(1 + 2 * term));
     }
   }
 }

@@ -41,11 +41,23 @@ struct Half {
   }
 };
 
+// A float that rounds to the same Half as `value` does. The nearest one may be a tie that `value`
+// is not, so of the two around an inexact value this takes the odd one.
+constexpr float rounded_to_odd(double value) {
+  const auto nearest = static_cast<float>(value);
+  const auto word = std::bit_cast<uint32_t>(nearest);
+  if ((word & 1U) != 0 || !(nearest < value || nearest > value)) return nearest;
+  const bool is_short = value > 0 ? nearest < value : nearest > value;
+  return std::bit_cast<float>(is_short ? word + 1 : word - 1);
+}
+
 // static_cast, extended to Half on either side.
 template <class To, class From>
 To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
+  } else if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, double>) {
+    return Half(rounded_to_odd(value));
   } else if constexpr (std::is_same_v<To, Half> || std::is_same_v<From, Half>) {
     return static_cast<To>(static_cast<float>(value));
   } else {

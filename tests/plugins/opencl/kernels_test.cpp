@@ -1,5 +1,6 @@
 // The kernels against the CPU's, on sizes that take many groups and leave odd tails.
 #include "opdock/random.hpp"
+#include "tests/plugins/exact_values.hpp"
 #include "tests/support/devices.hpp"
 
 namespace opdock::test {
@@ -34,6 +35,13 @@ struct OpenCl : DeviceBench {
 };
 
 }  // namespace
+
+TEST_CASE_FIXTURE(OpenCl, "OpenCL gets the values that float32 easily spoils") {
+  ExactValues values(*this, options);
+  values.check_long_sums(1'100'000);
+  values.check_rows_of_weight_zero();
+  values.check_centred_windows();
+}
 
 TEST_CASE_FIXTURE(OpenCl, "OpenCL broadcasts, reduces and rearranges") {
   feed_random("x", {3, 2311, 11});

@@ -22,7 +22,9 @@ __device__ Wide<T> widen(T value) {
 
 template <class T, class From>
 __device__ T narrow(From value) {
-  if constexpr (std::is_same_v<T, Half>) {
+  if constexpr (std::is_same_v<T, Half> && std::is_same_v<From, double>) {
+    return narrow<Half>(rounded_to_odd(value));
+  } else if constexpr (std::is_same_v<T, Half>) {
     Half half;
     half.bits = __half_as_ushort(__float2half_rn(static_cast<float>(value)));
     return half;

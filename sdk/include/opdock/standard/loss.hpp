@@ -1,6 +1,8 @@
 // The settings, limits and row layouts of the losses, as every back end must read them.
 #pragma once
 
+#include <cmath>
+
 #include "opdock/standard/rows.hpp"
 
 namespace opdock {
@@ -25,6 +27,11 @@ constexpr double loss_factor(double scale, double divisor) {
   return divisor == 0 ? 0 : scale / divisor;
 }
 
+// On a row's or a pixel's gradient. One of weight 0 is left out, even if `common` is not finite.
+constexpr float gradient_factor(double common, float weight) {
+  return weight == 0 ? 0 : static_cast<float>(common * weight);
+}
+
 struct SoftmaxLossSettings {
   int64_t axis;
   float scale;
@@ -38,9 +45,36 @@ struct SoftmaxLossSettings {
 
 // The gradient of each distance combines the two rows: dA = dY (own_a A + other B), likewise dB.
 struct DistanceSlopes {
-  float own_a;
-  float own_b;
-  float other;
+  double own_a;
+  double own_b;
+  double other;
+};
+
+// The dot products of two rows with themselves and each other. A double holds any of them.
+struct RowProducts {
+  double aa;
+  double bb;
+  double ab;
+
+  constexpr RowProducts operator+(const RowProducts& other) const {
+    return {aa + other.aa, bb + other.bb, ab + other.ab};
+  }
+
+  // Exactly 1 for equal rows, and never beyond it.
+  constexpr float cosine() const {
+    const double ratio = ab / norms();
+    return static_cast<float>(ratio > 1 ? 1 : (ratio < -1 ? -1 : ratio));
+  }
+  constexpr DistanceSlopes cosine_slopes() const {
+    const double inverse = 1 / norms();
+    return {-ab * inverse / floored(aa), -ab * inverse / floored(bb), inverse};
+  }
+
+ private:
+  static constexpr double floored(double square) {
+    return square < kLeastSquaredNorm ? kLeastSquaredNorm : square;
+  }
+  constexpr double norms() const { return std::sqrt(floored(aa) * floored(bb)); }
 };
 
 }  // namespace opdock

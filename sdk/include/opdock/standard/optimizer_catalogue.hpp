@@ -41,6 +41,20 @@ constexpr bool divides_by_rate(UpdateRule rule) {
 }
 inline constexpr const char* kZeroRateMessage = "this rule divides by the rate, which is 0";
 
+// What a row_sparse gradient does where the net gives no `lazy_update`. MXNet has no lazy form of
+// most of its rules, and one of its FTRL only for row_sparse weights.
+constexpr bool is_lazy_by_default(UpdateRule rule, Storage weight) {
+  switch (rule) {
+    case UpdateRule::mxnet_rms_prop:
+    case UpdateRule::centred_rms_prop:
+    case UpdateRule::ftml:
+    case UpdateRule::master_sgd:
+    case UpdateRule::master_sgd_momentum: return false;
+    case UpdateRule::mxnet_ftrl: return weight == Storage::row_sparse;
+    default: return true;
+  }
+}
+
 // What an input is.
 enum class Part {
   weight,

@@ -26,6 +26,13 @@ class Layout {
   // The weight, or for a rule that only computes a step its first state, and then all other state.
   std::span<const int> tensors() const { return {tensors_.data(), tensor_count_}; }
   UpdateInputs update_inputs() const { return {gradient(), tensors(), position(Part::half_copy)}; }
+  // With a row_sparse gradient. `storage_of` maps an input's position to its Storage.
+  template <class StorageOf>
+  bool is_lazy(const Node& node, const StorageOf& storage_of) const {
+    return update_inputs().is_lazy(node, storage_of) &&
+           (node.has("lazy_update") ||
+            is_lazy_by_default(optimizer_->rule, storage_of(tensors_.front())));
+  }
   // The input whose next value an output is; -1 if the output is like the gradient.
   int replaced_by(int output) const { return replaced_[output]; }
 
@@ -77,7 +84,7 @@ inline Mode mode_of(const KernelSetup& setup, const Layout& layout) {
   const auto storage_of = [&](int input) { return setup.input(input).storage(); };
   const GradientForm form = layout.optimizer().form;
   if (form == GradientForm::lookup || storage_of(layout.gradient()) != Storage::dense) {
-    return layout.update_inputs().is_lazy(setup, storage_of) ? Mode::lazy : Mode::standard;
+    return layout.is_lazy(setup, storage_of) ? Mode::lazy : Mode::standard;
   }
   return form == GradientForm::whole ? Mode::dense : Mode::one_by_one;
 }

@@ -45,11 +45,15 @@ struct WindowAxis {
   int64_t kernel = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
-  int64_t head = 0;  // padding
+  int64_t head = 0;  // padding; negative if the first window starts inside the input
   int64_t tail = 0;
   int64_t steps = 1;  // the output's size
 
   int64_t span() const { return dilation * (kernel - 1) + 1; }
+  // For kernels that work on a padded copy: where the input and the first window start in it.
+  int64_t input_start() const { return std::max<int64_t>(head, 0); }
+  int64_t window_start() const { return std::max<int64_t>(-head, 0); }
+  int64_t padded_size() const { return input_start() + size + tail; }
 };
 
 inline constexpr int kMaxWindowRank = 3;
@@ -67,20 +71,52 @@ struct Window {
   }
 };
 
-// The geometry attributes, in any of Caffe2's spellings.
+// A setting with a value for each axis or side, which Caffe2 lets a net spell in three ways.
+struct WindowSpelling {
+  const char* all;
+  const char* list;
+  std::array<const char*, 4> parts;  // height and width, or the four sides
+
+  // The list wins over the single value, and that over the parts, which count only together.
+  Shape read(const Node& node, int count, int64_t fallback) const {
+    const std::span names(parts.data(), parts[2] == nullptr ? 2 : 4);
+    const auto is_given = [&](const char* name) { return node.has(name); };
+    const bool has_all_parts = std::ranges::all_of(names, is_given);
+    Shape values = Shape::filled(count, node.has(all) ? node.integer(all) : fallback);
+    if (!node.integers(list).empty()) {
+      values = Shape(node.integers(list));
+    } else if (has_all_parts && !node.has(all)) {
+      values = {};
+      for (const char* name : names) values.append(node.integer(name));
+    }
+    require(values.rank() == count, "'", list, "' should have ", count, " values, but has ",
+            values.rank());
+    for (int i = 0; !has_all_parts && i < std::ssize(names); ++i) {
+      if (!is_given(names[i]) || (i < count && node.integer(names[i]) == values[i])) continue;
+      fail("'", names[i], "' has no effect without '", *std::ranges::find_if_not(names, is_given),
+           "': give that too, or use '", list, "'");
+    }
+    return values;
+  }
+};
+
+// The geometry attributes.
 class WindowSettings {
  public:
   static void declare(Definition& definition) {
-    for (const Spelling& name : {kKernel, kStride, kDilation}) {
-      definition.optional(name.all, AttributeType::integer, name.doc)
+    const auto declare_for_axes = [&](const WindowSpelling& name, const char* doc) {
+      definition.optional(name.all, AttributeType::integer, doc)
           .optional(name.list, AttributeType::integers, "The same, for each axis.")
-          .optional(name.height, AttributeType::integer, "The same, for the height.")
-          .optional(name.width, AttributeType::integer, "The same, for the width.");
-    }
+          .optional(name.parts[0], AttributeType::integer, "The same, for the height.")
+          .optional(name.parts[1], AttributeType::integer, "The same, for the width.");
+    };
+    declare_for_axes(kKernel, "The window's size.");
+    declare_for_axes(kStride, "The window's step; 1 by default.");
+    declare_for_axes(kDilation, "The distance between its elements; 1 by default.");
     definition.optional("pad", AttributeType::integer, "Padding on every side; 0 by default.")
         .optional("pads", AttributeType::integers, "Padding before each axis, then after each.");
-    for (const char* side : kSides) {
-      definition.optional(side, AttributeType::integer, "One side; counts if all four are given.");
+    for (const char* side : kPad.parts) {
+      definition.optional(side, AttributeType::integer, "One side; give all four.");
     }
     definition
         .attribute("legacy_pad", 0,
@@ -96,18 +132,15 @@ class WindowSettings {
     require(rank >= 1 && rank <= kMaxWindowRank, "the input should have 1 to ", kMaxWindowRank,
             " spatial axes beside batch and channels, but its rank is ", rank + 2);
     require(legacy_pad_ >= 0 && legacy_pad_ <= kCaffe, "legacy_pad ", legacy_pad_, " is unknown");
-    kernel_ = per_axis(node, kKernel, rank, 0);
-    stride_ = per_axis(node, kStride, rank, 1);
-    dilation_ = per_axis(node, kDilation, rank, 1);
-    pads_ = Shape::filled(int64_t{2} * rank, node.has("pad") ? node.integer("pad") : 0);
-    if (!node.integers("pads").empty()) {
-      pads_ = Shape(node.integers("pads"));
-    } else if (std::all_of(kSides.begin(), kSides.end(),
-                           [&](auto side) { return node.has(side); })) {
-      pads_ = {};
-      for (const char* side : kSides) pads_.append(node.integer(side));
-    }
-    check_list("pads", pads_, 2 * rank, 0);
+    kernel_ = read(node, kKernel, rank, 0);
+    stride_ = read(node, kStride, rank, 1);
+    dilation_ = read(node, kDilation, rank, 1);
+    pads_ = read(node, kPad, 2 * rank, 0);
+    const bool is_padded = std::ranges::max(pads_) > 0;
+    require(!is_padded || (legacy_pad_ != kValid && legacy_pad_ != kSame), "legacy_pad ",
+            legacy_pad_, " chooses the padding, so it takes none beside it");
+    require(!is_global_ || (!is_padded && stride_.count() == 1 && dilation_.count() == 1),
+            "global_pooling takes no padding, stride or dilation");
   }
 
   Order order() const { return order_; }
@@ -136,56 +169,41 @@ class WindowSettings {
   }
 
  private:
-  struct Spelling {
-    const char* all;
-    const char* list;
-    const char* height;
-    const char* width;
-    const char* doc;
-  };
-  static constexpr Spelling kKernel{"kernel", "kernels", "kernel_h", "kernel_w",
-                                    "The window's size."};
-  static constexpr Spelling kStride{"stride", "strides", "stride_h", "stride_w",
-                                    "The window's step; 1 by default."};
-  static constexpr Spelling kDilation{"dilation", "dilations", "dilation_h", "dilation_w",
-                                      "The distance between its elements; 1 by default."};
-  static constexpr std::array<const char*, 4> kSides{"pad_t", "pad_l", "pad_b", "pad_r"};
+  static constexpr WindowSpelling kKernel{"kernel", "kernels", {"kernel_h", "kernel_w"}};
+  static constexpr WindowSpelling kStride{"stride", "strides", {"stride_h", "stride_w"}};
+  static constexpr WindowSpelling kDilation{"dilation", "dilations", {"dilation_h", "dilation_w"}};
+  static constexpr WindowSpelling kPad{"pad", "pads", {"pad_t", "pad_l", "pad_b", "pad_r"}};
   static constexpr int64_t kValid = 1;
   static constexpr int64_t kSame = 2;
   static constexpr int64_t kCaffe = 3;
   static constexpr int64_t kLargest = int64_t{1} << 30;  // keeps all the arithmetic in 64 bits
 
-  static void check_list(const char* name, const Shape& list, int count, int64_t least) {
-    require(list.rank() == count, "'", name, "' should have ", count, " values, but has ",
-            list.rank());
-    for (const int64_t value : list) {
-      require(value >= least && value <= kLargest, "'", name, "' should be from ", least, " to ",
-              kLargest, ", but is ", value);
+  static Shape read(const Node& node, const WindowSpelling& name, int count, int64_t least) {
+    const Shape values = name.read(node, count, least);
+    for (const int64_t value : values) {
+      require(value >= least && value <= kLargest, "'", name.list, "' should be from ", least,
+              " to ", kLargest, ", but is ", value);
     }
-  }
-
-  static Shape per_axis(const Node& node, const Spelling& name, int rank, int64_t fallback) {
-    Shape list = Shape::filled(rank, node.has(name.all) ? node.integer(name.all) : fallback);
-    if (!node.integers(name.list).empty()) {
-      list = Shape(node.integers(name.list));
-    } else if (node.has(name.height) && node.has(name.width)) {
-      list = {node.integer(name.height), node.integer(name.width)};
-    }
-    check_list(name.list, list, rank, fallback);
-    return list;
+    return values;
   }
 
   void count_steps(WindowAxis& axis) const {
     axis.steps = kUnknown;
     if (axis.size == kUnknown || axis.kernel == kUnknown) return;
     require(axis.kernel <= kLargest, "the kernel size ", axis.kernel, " is too large");
-    if (legacy_pad_ == kValid) axis.head = axis.tail = 0;
     if (legacy_pad_ == kCaffe) axis.tail = axis.head;
     if (legacy_pad_ == kSame) {
+      // Windows that reach less far than the input are centred in it.
       const int64_t reach = (ceil_div(axis.size, axis.stride) - 1) * axis.stride + axis.span();
-      const int64_t needed = std::max<int64_t>(reach - axis.size, 0);
-      axis.head = needed / 2;
-      axis.tail = needed - axis.head;
+      const int64_t needed = reach - axis.size;
+      axis.head = axis.size > 0 ? needed / 2 : 0;
+      axis.tail = std::max<int64_t>(needed - axis.head, 0);
+    }
+    // These two modes keep a single window that overhangs the input by less than a stride.
+    const int64_t overhang = axis.span() - (axis.size + axis.head + axis.tail);
+    if ((legacy_pad_ == kValid || legacy_pad_ == kCaffe) && axis.size > 0 && overhang > 0 &&
+        overhang < axis.stride) {
+      axis.tail += overhang;
     }
     const int64_t room = axis.size + axis.head + axis.tail - axis.span();
     require(room >= 0, "a window that spans ", axis.span(), " does not fit into ", axis.size,
