@@ -121,8 +121,7 @@ class ExactValues {
     check_near(gradients[1], gradients[0], 1e-5);
   }
 
-  void check_batch_norm(const std::string& engine = "") {
-    options_.engine = engine;
+  void check_batch_norm() {
     const std::string call = "y mean var m s = SpatialBN(x one zero mean var)";
     check_standardises(call + R"( {"is_test": 0})", {1, 1, -1, 1});
     check_standardises(call + R"( {"is_test": 0})", {-1, 1, 1, 1});

@@ -20,7 +20,7 @@ void Channels::sum(const float* x, float* sums) const {
 void Channels::sum_centred(const float* y, const float* x, const float* mean, float* sums) const {
   const ArithmeticLoops& loops = arithmetic_loops();
   const int64_t block = inner == 1 ? kRowBlock : 1;
-  const int64_t blocks = ceil_div(outer, block);
+  const int64_t blocks = inner == 0 || channels == 0 ? 0 : ceil_div(outer, block);
   auto* partial = c_.scratch<float>(blocks * channels);
   if (inner == 1) {
     for_each_row(c_, blocks, block * channels, [&](int64_t index) {
@@ -33,7 +33,7 @@ void Channels::sum_centred(const float* y, const float* x, const float* mean, fl
     });
   } else {
     const auto dot = row_loops().dot;
-    for_each_row(c_, outer * channels, inner, [&](int64_t plane) {
+    for_each_row(c_, blocks * channels, inner, [&](int64_t plane) {
       partial[plane] = dot(x + plane * inner, mean[plane % channels], y + plane * inner, 0, inner);
     });
   }
@@ -42,6 +42,7 @@ void Channels::sum_centred(const float* y, const float* x, const float* mean, fl
 
 void Channels::normalise(const float* x, const float* mean, const float* scale, const float* shift,
                          float* result, const float* y, const float* factor) const {
+  if (inner == 0 || channels == 0) return;  // however many images there are
   const ArithmeticLoops& loops = arithmetic_loops();
   if (inner == 1) {
     return for_each_row(c_, outer, channels, [&](int64_t row) {
@@ -76,7 +77,7 @@ void Channels::take_column_moments(const float* x, int64_t rows, float* sums,
 
 const Moments* Channels::moments(const float* x) const {
   const int64_t block = inner == 1 ? kRowBlock : 1;
-  const int64_t blocks = inner == 0 ? 0 : ceil_div(outer, block);
+  const int64_t blocks = inner == 0 || channels == 0 ? 0 : ceil_div(outer, block);
   auto* partial = c_.scratch<Moments>(std::max<int64_t>(blocks, 1) * channels);
   if (blocks == 0) {
     std::fill_n(partial, channels, Moments());
@@ -96,7 +97,7 @@ const Moments* Channels::moments(const float* x) const {
       partial[plane] = moments_of(loops, x + plane * inner, inner);
     });
   }
-  for (int64_t i = 1; i < blocks && channels > 0; ++i) {
+  for (int64_t i = 1; i < blocks; ++i) {
     for (int64_t k = 0; k < channels; ++k) partial[k].merge(partial[i * channels + k]);
   }
   return partial;

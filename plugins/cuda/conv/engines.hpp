@@ -13,6 +13,7 @@ struct Engine {
 
 inline constexpr Engine kNative{"NATIVE", 0};
 inline constexpr Engine kCudnn{"CUDNN", 1};
+inline constexpr Engine kCudnnOnRequest{"CUDNN", -1};
 
 template <class Kernel>
 void add_to_engine(Registry& r, const Engine& engine, const char* type,

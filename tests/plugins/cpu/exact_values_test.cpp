@@ -72,6 +72,12 @@ TEST_CASE_FIXTURE(Bench, "the size of an empty tensor costs no time") {
   feed<int32_t>("lengths", {1}, {5});
   CHECK(run("all last = SequenceEnds(x lengths)", {"all", "last"}).output("all").shape() ==
         Shape{kHuge, 1, 0});
+  feed("image", {kHuge, 1, 1, 0}, Floats{});
+  for (const char* name : {"one", "mean", "var"}) feed(name, Floats{1});
+  run(R"(y mean var m s = SpatialBN(image one one mean var) {"is_test": 0}; )"
+      R"(dx dscale dbias = SpatialBNGradient(image one y m s) {"is_test": 0})",
+      {"dscale"});
+  CHECK(get("dscale") == Floats{0});
   feed("a", {0, 0}, Floats{});
   for (const Shape& shape : {Shape{0, kHuge}, Shape{kHuge, 0}}) {
     feed("w", shape, Floats{});
