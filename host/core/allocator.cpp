@@ -72,7 +72,7 @@ Buffer Allocator::allocate(int64_t size) {
   Buffer buffer;
   buffer.capacity_ = capacity_for(size);
   if (const auto found = cache_.find(buffer.capacity_); found != cache_.end()) {
-    buffer.data_ = found->second;
+    buffer.data_ = found->second.data;
     statistics_.cached -= buffer.capacity_;
     cache_.erase(found);
   } else {
@@ -101,11 +101,12 @@ std::byte* Allocator::obtain(int64_t capacity) {
 void Allocator::release(std::byte* data, int64_t capacity) noexcept {
   const std::lock_guard lock(mutex_);
   statistics_.in_use -= capacity;
-  if (supply_->is_exact() || (device() == nullptr && statistics_.cached + capacity > kMostCached)) {
+  if (supply_->is_exact() || (device() == nullptr && capacity > kMostCached))
     return give_back(data, capacity);
-  }
+  // Or blocks of sizes that are no longer asked for would keep out those that are.
+  while (device() == nullptr && statistics_.cached + capacity > kMostCached) drop_older_half();
   try {
-    cache_.emplace(capacity, data);
+    cache_.emplace(capacity, Cached{data, ++releases_});
   } catch (const std::bad_alloc&) {
     return give_back(data, capacity);
   }
@@ -118,10 +119,19 @@ void Allocator::give_back(std::byte* data, int64_t capacity) noexcept {
   supply_->give_back(data, capacity);
 }
 
-void Allocator::drop_cache() noexcept {
-  for (const auto& [capacity, data] : cache_) give_back(data, capacity);
-  cache_.clear();
-  statistics_.cached = 0;
+void Allocator::drop_older_half() noexcept {
+  int64_t oldest = releases_;
+  for (const auto& entry : cache_) oldest = std::min(oldest, entry.second.release);
+  drop_cache(oldest + (releases_ - oldest) / 2);
+}
+
+void Allocator::drop_cache(int64_t last_release) noexcept {
+  std::erase_if(cache_, [&](const auto& entry) {
+    if (entry.second.release > last_release) return false;
+    give_back(entry.second.data, entry.first);
+    statistics_.cached -= entry.first;
+    return true;
+  });
 }
 
 Allocator::Statistics Allocator::statistics() const {

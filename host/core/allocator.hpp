@@ -113,12 +113,19 @@ class Allocator final : public Memory {
   void release(std::byte* data, int64_t capacity) noexcept;
   void give_back(std::byte* data, int64_t capacity) noexcept;
   void require_room_locked(int64_t size) const;
-  void drop_cache() noexcept;
+  void drop_cache(int64_t last_release = INT64_MAX) noexcept;
+  void drop_older_half() noexcept;
+
+  struct Cached {
+    std::byte* data;
+    int64_t release;  // its number among all
+  };
 
   const int64_t limit_;
   const std::unique_ptr<Supply> supply_;
   mutable std::mutex mutex_;
-  std::multimap<int64_t, std::byte*> cache_;  // by capacity
+  std::multimap<int64_t, Cached> cache_;  // by capacity
+  int64_t releases_ = 0;
   Statistics statistics_;
 };
 

@@ -4,27 +4,22 @@ namespace opdock::cpu {
 
 void broadcast(const RunContext& c, const BinaryLoops& loops, const Broadcast& shapes,
                const float* a, const float* b, float* result) {
-  for_each_run(c, shapes, [&](const BroadcastRun& run) {
+  for_each_run(c, shapes, a, b, [&](const BroadcastRun<float>& run) {
     float* target = result + run.result;
-    if (run.b_step == 0) {
-      return map(loops.scalar_right, {b[run.b]}, {a + run.a}, {target}, run.count);
-    }
-    if (run.a_step == 0) {
-      return map(loops.scalar_left, {a[run.a]}, {b + run.b}, {target}, run.count);
-    }
-    map(loops.both, {}, {a + run.a, b + run.b}, {target}, run.count);
+    if (run.repeats_b) return map(loops.scalar_right, {*run.b}, {run.a}, {target}, run.count);
+    if (run.repeats_a) return map(loops.scalar_left, {*run.a}, {run.b}, {target}, run.count);
+    map(loops.both, {}, {run.a, run.b}, {target}, run.count);
   });
 }
 
 void expand(const RunContext& c, const float* source, const Shape& from, float factor,
             float* target, const Shape& to) {
-  const ScalarLoop scale = arithmetic_loops().multiply.scalar_right;
-  for_each_run(c, {from, to, to}, [&](const BroadcastRun& run) {
-    if (run.a_step == 0) {
-      std::fill_n(target + run.result, run.count, factor * source[run.a]);
-    } else {
-      map(scale, {factor}, {source + run.a}, {target + run.result}, run.count);
-    }
+  const ArithmeticLoops& loops = arithmetic_loops();
+  // The target stands in for the second operand, and is not read.
+  for_each_run<float>(c, {from, to, to}, source, target, [&](const BroadcastRun<float>& run) {
+    run.repeats_a
+        ? loops.fill(factor * *run.a, target + run.result, run.count)
+        : map(loops.multiply.scalar_right, {factor}, {run.a}, {target + run.result}, run.count);
   });
 }
 

@@ -4,43 +4,100 @@
 #include "compute/parallel.hpp"
 #include "opdock/standard/broadcast.hpp"
 #include "simd/arithmetic.hpp"
+#include "simd/typed.hpp"
 
 namespace opdock::cpu {
 
-// Consecutive elements of the result. Along them an operand steps by 1, or by 0 if it repeats.
+// Consecutive elements of the result. Along them at most one operand repeats its first element.
+template <class T>
 struct BroadcastRun {
-  int64_t a;
-  int64_t a_step;
-  int64_t b;
-  int64_t b_step;
+  const T* a;
+  const T* b;
+  bool repeats_a;
+  bool repeats_b;
   int64_t result;
   int64_t count;
 };
 
-template <class Body>
-void for_each_run(const RunContext& c, const Broadcast& shapes, const Body& body) {
+// An operand, as whole rows of the result see it. Where it repeats, it is written out.
+template <class T>
+class SpreadOperand {
+ public:
+  static constexpr int64_t kMostElements = 1024;
+
+  SpreadOperand(int64_t row_stride, int64_t step, int64_t width)
+      : row_stride_(row_stride), step_(step), width_(width) {}
+
+  const T* rows(const T* first, int64_t count) {
+    if (step_ == 1 && row_stride_ == width_) return first;
+    if (step_ == 0) {
+      // In whole groups, of which the next row overwrites what is too much.
+      for (int64_t row = 0; row < count; ++row) {
+        const T value = first[row * row_stride_];
+        for (int64_t at = 0; at < width_; at += kGroup)
+          std::fill_n(buffer_ + row * width_ + at, kGroup, value);
+      }
+    } else if (first != held_ || count > held_count_) {
+      for (int64_t row = 0; row < count; ++row) std::copy_n(first, width_, buffer_ + row * width_);
+      held_ = first;
+      held_count_ = count;
+    }
+    return buffer_;
+  }
+
+ private:
+  static constexpr int64_t kGroup = 32 / sizeof(T);
+
+  int64_t row_stride_;
+  int64_t step_;
+  int64_t width_;
+  const T* held_ = nullptr;
+  int64_t held_count_ = 0;
+  T buffer_[kMostElements + kGroup];
+};
+
+// Calls body(BroadcastRun) on all threads. Short rows are joined into runs that fill vectors.
+template <class T, class Body>
+void for_each_run(const RunContext& c, const Broadcast& shapes, const T* a, const T* b,
+                  const Body& body) {
+  constexpr int64_t kShortRow = 48;
+  const int64_t total = shapes.result.count();
+  if (total == 0) return;
   const BroadcastLoops loops(shapes);
-  const int64_t width = loops.sizes[loops.innermost()];
-  const int64_t a_step = loops.a_strides[loops.innermost()];
-  const int64_t b_step = loops.b_strides[loops.innermost()];
-  c.parallel_for(shapes.result.count(), kGrain, [&](int64_t begin, int64_t end) {
-    for (int64_t pass = begin / width, at = begin % width; begin < end; ++pass, at = 0) {
-      const int64_t count = std::min(width - at, end - begin);
-      body(BroadcastRun{loops.offset(pass, loops.a_strides) + at * a_step, a_step,
-                        loops.offset(pass, loops.b_strides) + at * b_step, b_step, begin, count});
-      begin += count;
+  const int last = loops.innermost();
+  const int64_t width = loops.sizes[last];
+  const int64_t a_step = loops.a_strides[last];
+  const int64_t b_step = loops.b_strides[last];
+  if (last == 0 || width >= kShortRow) {
+    return c.parallel_for(total, kGrain, [&](int64_t begin, int64_t end) {
+      for (int64_t pass = begin / width, at = begin % width; begin < end; ++pass, at = 0) {
+        const int64_t count = std::min(width - at, end - begin);
+        body(BroadcastRun<T>{a + loops.offset(pass, loops.a_strides) + at * a_step,
+                             b + loops.offset(pass, loops.b_strides) + at * b_step, a_step == 0,
+                             b_step == 0, begin, count});
+        begin += count;
+      }
+    });
+  }
+  const int64_t height = loops.sizes[last - 1];
+  const int64_t most_rows = SpreadOperand<T>::kMostElements / width;
+  c.parallel_for(total / width, 4 * rows_per_piece(width), [&](int64_t row, int64_t end) {
+    SpreadOperand<T> left(loops.a_strides[last - 1], a_step, width);
+    SpreadOperand<T> right(loops.b_strides[last - 1], b_step, width);
+    for (int64_t rows = 0; row < end; row += rows) {
+      rows = std::min({most_rows, height - row % height, end - row});
+      body(BroadcastRun<T>{left.rows(a + loops.offset(row, loops.a_strides), rows),
+                           right.rows(b + loops.offset(row, loops.b_strides), rows), false, false,
+                           row * width, rows * width});
     }
   });
 }
 
-// Scalar code, for the dtypes and functions that have no vector loop.
-template <class T, class Operation>
-void broadcast_each(const RunContext& c, const Broadcast& shapes, const T* a, const T* b, T* result,
-                    const Operation& operation) {
-  for_each_run(c, shapes, [&](const BroadcastRun& run) {
-    for (int64_t i = 0; i < run.count; ++i) {
-      result[run.result + i] = operation(a[run.a + i * run.a_step], b[run.b + i * run.b_step]);
-    }
+template <class T>
+void broadcast(const RunContext& c, TypedLoop loop, const Broadcast& shapes, const T* a, const T* b,
+               T* result) {
+  for_each_run(c, shapes, a, b, [&](const BroadcastRun<T>& run) {
+    loop(run.a, run.repeats_a, run.b, run.repeats_b, result + run.result, run.count);
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compute/thin_gemm.hpp"
+
 namespace opdock::cpu {
 namespace {
 
@@ -142,7 +144,7 @@ void multiply_in_blocks(const Product& whole) {
 void gemm(const RunContext& c, const GemmBatch& batch) {
   if (batch.count == 0) return;
   const Gemm first = batch.locate(batch.user, 0);
-  if (first.a.rows == 0 || first.b.columns == 0) return;
+  if (first.a.rows == 0 || first.b.columns == 0 || multiply_thin(c, batch)) return;
   const Partition cut(first, ceil_div(c.thread_count(), batch.count));
   const int64_t parts = cut.row_parts * cut.column_parts;
   const int64_t scratch_size = kMostDepth * kMostColumns + kTurnedRows * (kMostDepth + 16);

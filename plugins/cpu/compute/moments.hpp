@@ -40,7 +40,7 @@ inline bool needs_remainder(float mean, float inverse_deviation) {
   return std::abs(mean) * inverse_deviation > 64;
 }
 
-// In double precision throughout: for values whose squares a float does not hold.
+// In double precision throughout: for a few values, and where a float does not hold their squares.
 inline Moments exact_moments(const float* x, int64_t stride, int64_t count) {
   Deviations sums{};
   for (int64_t i = 0; i < count; ++i) {
@@ -51,7 +51,7 @@ inline Moments exact_moments(const float* x, int64_t stride, int64_t count) {
 }
 
 inline Moments moments_of(const RowLoops& loops, const float* x, int64_t count) {
-  if (count == 0) return {};
+  if (count <= 8) return count == 0 ? Moments() : exact_moments(x, 1, count);
   float centre = (x[0] / 4 + x[count / 4] / 4) + (x[count / 2] / 4 + x[count - 1] / 4);
   Deviations sums = loops.deviations(x, centre, count);
   if (!std::isfinite(sums.squares)) return exact_moments(x, 1, count);

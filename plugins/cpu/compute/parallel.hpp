@@ -67,14 +67,12 @@ void parallel_fill(const RunContext& c, T* target, int64_t count, T value) {
   });
 }
 
-// Copies `rows` runs of `size` bytes; strides are in bytes too. Copying a block onto itself is
-// free.
-void copy_rows(const RunContext& c, const void* source, int64_t source_stride, void* target,
-               int64_t target_stride, int64_t rows, int64_t size);
+// Copying a block onto itself is free.
+void copy_bytes(const RunContext& c, const void* source, void* target, int64_t size);
 
 template <class T>
 void parallel_copy(const RunContext& c, const T* source, T* target, int64_t count) {
-  copy_rows(c, source, 0, target, 0, 1, count * static_cast<int64_t>(sizeof(T)));
+  copy_bytes(c, source, target, count * static_cast<int64_t>(sizeof(T)));
 }
 
 void parallel_zero(const RunContext& c, void* target, int64_t size);

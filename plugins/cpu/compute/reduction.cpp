@@ -15,26 +15,22 @@ void reduce_middle(const RunContext& c, Reduction reduction, const float* source
   const int64_t block = inner == 1 ? 4096 : 128;
   const int64_t blocks = ceil_div(length, block);
   float* partial = blocks > 1 ? c.scratch<float>(outer * blocks * inner) : target;
-  const auto along_row = reduction == Reduction::sum ? row_loops().sum : row_loops().max;
-  const ScalarLoop combine =
-      reduction == Reduction::sum ? arithmetic_loops().add.both : arithmetic_loops().maximum;
+  const MatrixReduction loops = reduction == Reduction::sum ? row_loops().sums : row_loops().maxima;
   const int64_t width = std::min<int64_t>(inner, 2048);
   const int64_t strips = ceil_div(inner, width);
 
-  for_each_row(c, outer * blocks * strips, std::min(length, block) * width, [&](int64_t item) {
-    const int64_t column = item % strips * width;
-    const int64_t first = item / strips % blocks * block;
-    const int64_t rows = std::min(block, length - first);
-    const float* from = source + (item / strips / blocks * length + first) * inner + column;
-    float* to = partial + item / strips * inner + column;
-    if (inner == 1) {
-      *to = along_row(from, rows);
-      return;
-    }
-    const int64_t columns = std::min(width, inner - column);
-    std::copy_n(from, columns, to);
-    for (int64_t row = 1; row < rows; ++row) {
-      map(combine, {}, {to, from + row * inner}, {to}, columns);
+  const int64_t grain = rows_per_piece(std::min(length, block) * width);
+  c.parallel_for(outer * blocks * strips, grain, [&](int64_t begin, int64_t end) {
+    if (inner == 1 && blocks == 1)
+      return loops.along_rows(source + begin * length, end - begin, length, target + begin);
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t column = item % strips * width;
+      const int64_t first = item / strips % blocks * block;
+      const int64_t rows = std::min(block, length - first);
+      const float* from = source + (item / strips / blocks * length + first) * inner + column;
+      float* to = partial + item / strips * inner + column;
+      inner == 1 ? loops.along_rows(from, 1, rows, to)
+                 : loops.down_columns(from, inner, rows, std::min(width, inner - column), to);
     }
   });
   if (blocks > 1) reduce_middle(c, reduction, partial, outer, blocks, inner, target);

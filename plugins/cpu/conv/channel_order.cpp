@@ -1,8 +1,7 @@
 // Operators that move channels: to the other end of the shape, or among themselves.
-#include "compute/parallel.hpp"
+#include "compute/copies.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/channels.hpp"
-#include "simd/interleave.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -16,24 +15,10 @@ void infer_switch(const InferContext& c) {
 
 void switch_order(const RunContext& c, Order from) {
   const ImageShape image = ImageShape::of(c.input(0).shape(), from);
-  const int64_t channels = image.channels;
   const int64_t pixels = image.extent.count();
-  const float* x = c.in<float>(0);
-  float* y = c.out<float>(0);
-  if (channels == 1 || pixels == 1) return parallel_copy(c, x, y, c.input(0).count());
-  const int64_t strip = std::min(round_up(rows_per_piece(channels), 64), pixels);
-  const int64_t strips = ceil_div(pixels, strip);
-  for_each_row(c, image.batch * strips, strip * channels, [&](int64_t item) {
-    const int64_t pixel = item % strips * strip;
-    const int64_t count = std::min(strip, pixels - pixel);
-    const int64_t planar = item / strips * channels * pixels + pixel;
-    const int64_t packed = (item / strips * pixels + pixel) * channels;
-    if (from == Order::nchw) {
-      transpose_matrix(x + planar, pixels, channels, count, y + packed, channels);
-    } else {
-      transpose_matrix(x + packed, channels, count, channels, y + planar, pixels);
-    }
-  });
+  const Shape sizes = from == Order::nchw ? Shape{image.batch, image.channels, pixels, 1}
+                                          : Shape{image.batch, pixels, image.channels, 1};
+  swap_middle_axes(c, c.in<float>(0), sizes, c.out<float>(0));
 }
 
 void to_channels_last(const RunContext& c) { switch_order(c, Order::nchw); }
@@ -60,19 +45,8 @@ class ChannelShuffle {
     const ChannelLayout layout = ChannelLayout::of(c.input(0).shape(), order_);
     const int64_t channels = layout.channels;
     const int64_t rows = is_inverse_ ? channels / groups_ : groups_;
-    const int64_t columns = channels / rows;
-    const float* x = c.in<float>(0);
-    float* y = c.out<float>(0);
-    if (layout.inner == 1) {
-      return for_each_row(c, layout.outer, channels, [&](int64_t pixel) {
-        transpose_matrix(x + pixel * channels, columns, rows, columns, y + pixel * channels, rows);
-      });
-    }
-    for_each_row(c, layout.outer * channels, layout.inner, [&](int64_t plane) {
-      const int64_t k = plane % channels;
-      const int64_t source = plane - k + k % rows * columns + k / rows;
-      std::copy_n(x + source * layout.inner, layout.inner, y + plane * layout.inner);
-    });
+    swap_middle_axes(c, c.in<float>(0), {layout.outer, rows, channels / rows, layout.inner},
+                     c.out<float>(0));
   }
 
  private:

@@ -1,4 +1,5 @@
 #include "compute/convolution.hpp"
+#include "compute/depthwise.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
 
@@ -21,7 +22,7 @@ class ConvKernel {
     if (x == x_ && w == w_) return false;
     x_ = {};
     shape_ = settings_.shape_for(x, w);
-    layout_.lay_out(shape_);
+    if (!is_plain_depthwise(shape_)) layout_.lay_out(shape_);
     x_ = x;
     w_ = w;
     return true;
@@ -51,6 +52,10 @@ class Conv : ConvKernel {
 
   void run(const RunContext& c) {
     adapt(c.input(0).shape(), c.input(1).shape());
+    if (is_plain_depthwise(shape())) {
+      return convolve_depthwise(c, shape(), c.in<float>(0), c.in<float>(1), c.in<float>(2),
+                                c.out<float>(0));
+    }
     const float* filters = packed_;
     if (filters == nullptr) {
       auto* packed = c.scratch<float>(packed_filters_size(shape()));
@@ -88,11 +93,15 @@ class ConvGradient : ConvKernel {
     }
     if (adapt(c.input(0).shape(), c.input(1).shape())) has_backward_ = false;
     float* db = outputs_.has_bias ? c.out<float>(1) : nullptr;
+    float* dx = c.out<float>(outputs_.dx());
+    if (is_plain_depthwise(shape())) {
+      return differentiate_depthwise(c, shape(), c.in<float>(0), c.in<float>(1), c.in<float>(2), dx,
+                                     c.out<float>(0), db);
+    }
     if (c.wants(0) || db != nullptr) {
       convolve_for_filters(c, shape(), layout(), c.in<float>(0), c.in<float>(2), c.out<float>(0),
                            db);
     }
-    float* dx = c.out<float>(outputs_.dx());
     if (dx == nullptr) return;
     if (!has_backward_) backward_.lay_out(shape());
     has_backward_ = true;

@@ -84,37 +84,42 @@ class LayerNormGradient {
     const float* x = c.in<float>(4);
     const float* gamma = c.in<float>(5);
     float* dx = c.out<float>(0);
-    // The standardised row is (x - mean) / deviation + shift.
-    const auto shift_of = [&](int64_t row) -> float {
-      if (!needs_remainder(mean[row], 1 / deviation[row])) return 0;
-      const double sum = row_loops().deviations(x + row * width, mean[row], width).sum;
-      return static_cast<float>(-sum / static_cast<double>(width)) / deviation[row];
-    };
-    if (gamma != nullptr) {
-      // dX serves as scratch memory until its turn.
-      for_each_row(c, rows.count, width, [&](int64_t row) {
-        const int64_t at = row * width;
-        map(normalization_loops().weighted, {mean[row], 1 / deviation[row], shift_of(row)},
-            {x + at, dy + at}, {dx + at}, width);
-      });
-      reduce(c, Reduction::sum, dx, {rows.count, width}, c.out<float>(1), {1, width});
-      reduce(c, Reduction::sum, dy, {rows.count, width}, c.out<float>(2), {1, width});
-    }
+    // Each block of rows has sums of its own for dgamma and dbeta, so that X and dY are read once.
+    const int64_t block = std::clamp<int64_t>(rows.count / 8, 1, 256);
+    const int64_t blocks = width == 0 ? 0 : ceil_div(rows.count, block);
+    float* on_gamma = c.scratch<float>(gamma == nullptr ? 0 : blocks * width);
+    float* on_beta = c.scratch<float>(gamma == nullptr ? 0 : blocks * width);
     const ArithmeticLoops& loops = arithmetic_loops();
-    for_each_row(c, rows.count, width, [&](int64_t row) {
-      const int64_t at = row * width;
-      if (gamma != nullptr) map(loops.multiply.both, {}, {dy + at, gamma}, {dx + at}, width);
-      const float* slope = (gamma == nullptr ? dy : dx) + at;
-      const float inverse = 1 / deviation[row];
-      const float share = inverse / static_cast<float>(width);
-      const float shift = shift_of(row);
-      const float sum = row_loops().sum(slope, width);
-      const float along =
-          row_loops().dot(x + at, mean[row], slope, 0, width) * inverse + shift * sum;
-      map(loops.normalise_and_add_by_scalars,
-          {mean[row], -along * inverse * share, -(sum + along * shift) * share, inverse},
-          {x + at, slope}, {dx + at}, width);
+    const RowLoops& sums = row_loops();
+    const ScalarLoop add_terms = normalization_loops().add_affine_terms;
+    for_each_row(c, blocks, block * width, [&](int64_t index) {
+      float* dgamma = gamma == nullptr ? nullptr : on_gamma + index * width;
+      float* dbeta = gamma == nullptr ? nullptr : on_beta + index * width;
+      if (gamma != nullptr) std::fill_n(dgamma, width, 0.0F), std::fill_n(dbeta, width, 0.0F);
+      for (int64_t row = index * block; row < std::min((index + 1) * block, rows.count); ++row) {
+        const int64_t at = row * width;
+        // The standardised row is (x - mean) inverse + shift.
+        const float inverse = 1 / deviation[row];
+        const float share = inverse / static_cast<float>(width);
+        const float shift =
+            needs_remainder(mean[row], inverse)
+                ? -static_cast<float>(sums.deviations(x + at, mean[row], width).sum) * share
+                : 0;
+        if (gamma != nullptr) {
+          map(add_terms, {mean[row], inverse, shift}, {x + at, dy + at, gamma, dgamma, dbeta},
+              {dx + at, dgamma, dbeta}, width);
+        }
+        const float* slope = (gamma == nullptr ? dy : dx) + at;
+        const float sum = sums.sum(slope, width);
+        const float along = sums.dot(x + at, mean[row], slope, 0, width) * inverse + shift * sum;
+        map(loops.normalise_and_add_by_scalars,
+            {mean[row], -along * inverse * share, -(sum + along * shift) * share, inverse},
+            {x + at, slope}, {dx + at}, width);
+      }
     });
+    if (gamma == nullptr) return;
+    reduce(c, Reduction::sum, on_gamma, {blocks, width}, c.out<float>(1), {1, width});
+    reduce(c, Reduction::sum, on_beta, {blocks, width}, c.out<float>(2), {1, width});
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "compute/broadcast.hpp"
+#include "compute/plane_windows.hpp"
 #include "compute/reduction.hpp"
 #include "compute/window_runs.hpp"
 #include "opdock/plugin.hpp"
@@ -156,6 +157,8 @@ class PoolGradient {
                        pooling_loops().halve_gradient(c.in<float>(0) + 4 * at, c.in<float>(1) + at,
                                                       dy + at, dx + 4 * at, end - begin, width);
                      });
+    } else if (p.inner == 1 && PlaneWindows::suits(p.window)) {
+      R == Reduction::max ? route_to_maxima(c, p) : share_out(c, p);
     } else {
       // Windows overlap, so a plane stays with one thread.
       for_each_row(c, p.planes, 4 * p.input_plane(), [&](int64_t plane) {
@@ -168,6 +171,42 @@ class PoolGradient {
   }
 
  private:
+  static void route_to_maxima(const RunContext& c, const Pooling& pooling) {
+    const PlaneWindows p(c, pooling.window, pooling.planes, 4);
+    p.for_each_plane([&](int64_t plane, const auto& buffer) {
+      p.split_input(c.in<float>(0) + plane * p.input_size(), buffer(0));
+      p.spread_output(c.in<float>(1) + plane * p.output_size(), buffer(1));
+      p.spread_output(c.in<float>(2) + plane * p.output_size(), buffer(2));
+      p.for_each_phase([&](int64_t start, int64_t size, PlaneTaps covering, int64_t) {
+        p.loops.sum_where_equal(buffer(0) + start, buffer(1), buffer(2), covering,
+                                buffer(3) + start, size);
+      });
+      p.join_input(buffer(3), c.out<float>(0) + plane * p.input_size());
+    });
+  }
+
+  static void share_out(const RunContext& c, const Pooling& pooling) {
+    const PlaneWindows p(c, pooling.window, pooling.planes, 3);
+    auto* ones = c.scratch<float>(p.taps().count);
+    std::fill_n(ones, p.taps().count, 1.0F);
+    auto* shares = c.scratch<float>(p.output_size());
+    for (int64_t row = 0, at = 0; row < pooling.rows_per_plane(); ++row) {
+      const int64_t rows = WindowSpan(pooling.window.axes[1], row).size();
+      for (int64_t step = 0; step < pooling.across().steps; ++step)
+        shares[at++] = 1 / pooling.divisor(rows, WindowSpan(pooling.across(), step));
+    }
+    const ScalarLoop multiply = arithmetic_loops().multiply.both;
+    p.for_each_plane([&](int64_t plane, const auto& buffer) {
+      map(multiply, {}, {c.in<float>(2) + plane * p.output_size(), shares}, {buffer(0)},
+          p.output_size());
+      p.spread_output(buffer(0), buffer(1));
+      p.for_each_phase([&](int64_t start, int64_t size, PlaneTaps covering, int64_t) {
+        p.loops.correlate(buffer(1), covering, ones, 0, buffer(2) + start, size);
+      });
+      p.join_input(buffer(2), c.out<float>(0) + plane * p.input_size());
+    });
+  }
+
   static void spread_row(const RunContext& c, const Pooling& p, int64_t row) {
     const float* x = c.in<float>(0);
     const float* y = c.in<float>(1);

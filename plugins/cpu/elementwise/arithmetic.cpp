@@ -2,7 +2,7 @@
 #include "compute/broadcast.hpp"
 #include "compute/reduction.hpp"
 #include "opdock/plugin.hpp"
-#include "opdock/standard/elementwise.hpp"
+#include "simd/typed.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -26,8 +26,7 @@ class BinaryKernel {
         const auto position = std::ranges::find(divisors, 0) - divisors.begin();
         if (position != std::ssize(divisors)) fail(zero_divisor_message(concat(position)));
       }
-      broadcast_each(c, shapes, c.in<T>(0), c.in<T>(1), c.out<T>(0),
-                     [](T a, T b) { return compute(Op, a, b); });
+      broadcast(c, typed_loop(Op, kDTypeOf<T>), shapes, c.in<T>(0), c.in<T>(1), c.out<T>(0));
     });
   }
 

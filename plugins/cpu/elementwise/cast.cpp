@@ -1,32 +1,15 @@
 #include "compute/conversion.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
+#include "simd/typed.hpp"
 
 namespace opdock::cpu {
 namespace {
 
-using CastLoop = void (*)(const std::byte* source, std::byte* target, int64_t count);
-
-template <class To, class From>
-void cast_loop(const std::byte* source, std::byte* target, int64_t count) {
-  const auto* __restrict from = reinterpret_cast<const From*>(source);
-  auto* __restrict to = reinterpret_cast<To*>(target);
-  // Whole blocks of constant length, which the compiler turns into vector code.
-  constexpr int64_t kBlock = 16;
-  int64_t at = 0;
-  for (; std::is_same_v<To, float> && at + kBlock <= count; at += kBlock) {
-    for (int64_t i = at; i < at + kBlock; ++i) to[i] = cast_element<To>(from[i]);
-  }
-  for (; at < count; ++at) to[at] = cast_element<To>(from[at]);
-}
-
 class Cast {
  public:
-  explicit Cast(const KernelSetup& setup) {
-    visit(setup.input(0).dtype(), [&]<class From>(From) {
-      visit(setup.output(0).dtype(), [&]<class To>(To) { loop_ = cast_loop<To, From>; });
-    });
-  }
+  explicit Cast(const KernelSetup& setup)
+      : loop_(cast_loop(setup.input(0).dtype(), setup.output(0).dtype())) {}
 
   void run(const RunContext& c) const {
     const Tensor x = c.input(0);
@@ -38,7 +21,7 @@ class Cast {
   }
 
  private:
-  CastLoop loop_ = nullptr;
+  CastLoop loop_;
 };
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "compute/broadcast.hpp"
 #include "opdock/plugin.hpp"
 #include "simd/activations.hpp"
@@ -24,11 +22,9 @@ class Pow {
     const float* base = c.in<float>(0);
     float* y = c.out<float>(0);
     const Shape shape = c.input(0).shape();
-    const auto power = [](float a, float b) { return std::pow(a, b); };
-    if (c.input_count() == 2) {
-      return broadcast_each(c, rule_.apply(shape, c.input(1).shape()), base, c.in<float>(1), y,
-                            power);
-    }
+    if (c.input_count() == 2)
+      return broadcast(c, power_loop(), rule_.apply(shape, c.input(1).shape()), base,
+                       c.in<float>(1), y);
     const auto apply = [&](ScalarLoop loop) {
       parallel_map(c, loop, {1}, {base}, {y}, shape.count());
     };
@@ -36,7 +32,10 @@ class Pow {
     if (exponent_ == 2) return apply(activation_loops().square);
     if (exponent_ == 0.5F) return apply(activation_loops().sqrt);
     if (exponent_ == -1) return apply(arithmetic_loops().divide.scalar_left);
-    broadcast_each(c, BroadcastRule::as_numpy(shape, {}), base, &exponent_, y, power);
+    if (exponent_ == 3) return apply(activation_loops().cube);
+    if (exponent_ == -0.5F) return apply(activation_loops().inverse_sqrt);
+    if (exponent_ == -2) return apply(activation_loops().inverse_square);
+    broadcast(c, power_loop(), BroadcastRule::as_numpy(shape, {}), base, &exponent_, y);
   }
 
  private:

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compute/broadcast.hpp"
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
 #include "compute/reduction.hpp"
@@ -68,12 +69,11 @@ void sigmoid_cross_entropy(const RunContext& c) {
 void sigmoid_cross_entropy_gradient(const RunContext& c) {
   const int64_t rows = c.input(0).count();
   const int64_t width = c.input(1).count() / rows;
-  const ScalarLoop loop = activation_loops().logistic_loss_gradient;
-  for_each_row(c, rows, width, [&](int64_t row) {
-    map(loop, {c.in<float>(0)[row] / static_cast<float>(width)},
-        {c.in<float>(1) + row * width, c.in<float>(2) + row * width},
-        {c.out<float>(0) + row * width}, width);
-  });
+  const BinaryLoops& loops = arithmetic_loops().multiply;
+  float* dx = c.out<float>(0);
+  parallel_map(c, activation_loops().logistic_loss_gradient, {1 / static_cast<float>(width)},
+               {c.in<float>(1), c.in<float>(2)}, {dx}, rows * width);
+  broadcast(c, loops, {{rows, width}, {rows, 1}, {rows, width}}, dx, c.in<float>(0), dx);
 }
 
 }  // namespace

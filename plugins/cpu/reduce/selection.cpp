@@ -1,15 +1,13 @@
 // ArgMax and TopK. NaN counts as the largest value, and of equal values the lower index wins.
-#include <cmath>
-
+#include "simd/selection.hpp"
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/reductions.hpp"
+#include "simd/rows.hpp"
 
 namespace opdock::cpu {
 namespace {
-
-bool is_larger(float a, float b) { return a > b || (std::isnan(a) && !std::isnan(b)); }
 
 struct ArgMax : AlongAxis {
   using AlongAxis::AlongAxis;
@@ -24,13 +22,23 @@ struct ArgMax : AlongAxis {
 
   void run(const RunContext& c) const {
     const Lines lines = lines_of(c.input(0));
-    for_each_row(c, lines.count, lines.length, [&](int64_t line) {
-      const float* x = c.in<float>(0) + lines.start(line, lines.length);
-      int64_t best = 0;
-      for (int64_t i = 1; i < lines.length; ++i) {
-        if (is_larger(x[i * lines.stride], x[best * lines.stride])) best = i;
-      }
-      c.out<int64_t>(0)[line] = best;
+    const float* x = c.in<float>(0);
+    auto* found = c.out<int64_t>(0);
+    if (lines.stride == 1) {
+      return c.parallel_for(lines.count, rows_per_piece(lines.length),
+                            [&](int64_t begin, int64_t end) {
+                              row_loops().find_largest(x + begin * lines.length, end - begin,
+                                                       lines.length, found + begin);
+                            });
+    }
+    const int64_t width = std::min(lines.stride, kMostSearchedColumns);
+    const int64_t strips = ceil_div(lines.stride, width);
+    const auto search = selection_loops().find_in_columns;
+    for_each_row(c, lines.count / lines.stride * strips, lines.length * width, [&](int64_t item) {
+      const int64_t column = item % strips * width;
+      const int64_t line = item / strips * lines.stride + column;
+      search(x + lines.start(line, lines.length), lines.stride, lines.length,
+             std::min(width, lines.stride - column), found + line);
     });
   }
 };
@@ -50,25 +58,35 @@ struct TopK : AlongAxis {
   void run(const RunContext& c) const {
     const Lines lines = lines_of(c.input(0));
     const int64_t k = lines_of(c.output(0)).length;
-    auto* orders = c.scratch<int64_t>(lines.length * c.thread_count());
+    const int64_t found = std::min(k, lines.length);
+    const int64_t room = lines.length + kSelectionSlack;
+    auto* keys = c.scratch<int32_t>(2 * room * c.thread_count());
+    auto* positions = c.scratch<int64_t>(2 * room * c.thread_count());
+    auto* copies = c.scratch<float>(lines.stride == 1 ? 0 : room * c.thread_count());
+    const auto search = selection_loops().find_top;
+    const float* all = c.in<float>(0);
+    auto* values = c.out<float>(0);
+    auto* indices = c.out<int64_t>(1);
+    auto* flat_indices = c.out<int64_t>(2);
     c.parallel_for(
         lines.count, rows_per_piece(lines.length), [&](int64_t begin, int64_t end, int worker) {
-          int64_t* order = orders + worker * lines.length;
+          const int64_t own = 2 * worker * room;
+          const Candidates memory{keys + own, positions + own, positions + own + room};
           for (int64_t line = begin; line < end; ++line) {
             const int64_t start = lines.start(line, lines.length);
-            const float* x = c.in<float>(0) + start;
-            for (int64_t i = 0; i < lines.length; ++i) order[i] = i;
-            std::partial_sort(order, order + std::min(k, lines.length), order + lines.length,
-                              [&](int64_t a, int64_t b) {
-                                return a < b ? !is_larger(x[b * lines.stride], x[a * lines.stride])
-                                             : is_larger(x[a * lines.stride], x[b * lines.stride]);
-                              });
-            for (int64_t i = 0; i < k; ++i) {
-              const int64_t at = lines.start(line, k) + i * lines.stride;
-              const bool exists = i < lines.length;
-              c.out<float>(0)[at] = exists ? x[order[i] * lines.stride] : 0;
-              c.out<int64_t>(1)[at] = exists ? order[i] : -1;
-              if (c.wants(2)) c.out<int64_t>(2)[at] = exists ? start + order[i] * lines.stride : -1;
+            const float* x = all + start;
+            if (lines.stride > 1) {
+              for (int64_t i = 0; i < lines.length; ++i)
+                copies[worker * room + i] = x[i * lines.stride];
+              x = copies + worker * room;
+            }
+            if (found > 0) search(x, lines.length, found, memory);
+            for (int64_t i = 0, at = lines.start(line, k); i < k; ++i, at += lines.stride) {
+              const int64_t index = i < found ? memory.order[i] : -1;
+              values[at] = index >= 0 ? x[index] : 0;
+              indices[at] = index;
+              if (flat_indices != nullptr)
+                flat_indices[at] = index >= 0 ? start + index * lines.stride : -1;
             }
           }
         });

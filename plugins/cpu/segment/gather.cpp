@@ -1,6 +1,5 @@
-#include <cstring>
-
 #include "compute/bags.hpp"
+#include "compute/copies.hpp"
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
 #include "compute/scatter_sums.hpp"
@@ -15,8 +14,10 @@ namespace {
 // With `wraps`, a negative index counts from the end.
 IndexList gather_indices(const RunContext& c, int axis, bool wraps = true) {
   const int64_t size = c.input(0).dim(axis);
-  const IndexList indices = checked_indices(c.input(1), size, "index", wraps ? -size : 0);
-  if (range_of(indices).least >= 0) return indices;
+  const IndexList indices = index_list(c.input(1));
+  if (const IndexRange range = range_of(indices); range.least >= 0 && range.most < size)
+    return indices;
+  checked_indices(c.input(1), size, "index", wraps ? -size : 0);
   auto* wrapped = c.scratch<int64_t>(indices.count);
   for (int64_t i = 0; i < indices.count; ++i) {
     wrapped[i] = indices[i] < 0 ? indices[i] + size : indices[i];
@@ -36,6 +37,20 @@ void infer_gradient(const InferContext& c) {
   c.output(0, DType::float32, c.shape(0));
 }
 
+void gather_rows(const std::byte* table, int64_t size, const IndexList& indices, int64_t begin,
+                 int64_t end, std::byte* target) {
+  // Short rows take so few instructions that the processor runs far enough ahead by itself.
+  const int64_t fetching_end = size < 32 ? 0 : indices.count - kRowsAhead;
+  with_copy_of(size, [&](const auto copy) {
+    indices.visit([=](const auto* rows) {
+      for (int64_t entry = begin; entry < end; ++entry) {
+        if (entry < fetching_end) prefetch_row(table + rows[entry + kRowsAhead] * size, size);
+        copy(table + rows[entry] * size, target + entry * size);
+      }
+    });
+  });
+}
+
 class Gather {
  public:
   explicit Gather(const KernelSetup& setup)
@@ -49,17 +64,14 @@ class Gather {
     const auto* table = static_cast<const std::byte*>(rows.table);
     const int64_t size = shape.count(axis_ + 1) * size_of(c.input(0).dtype());
     std::byte* target = c.output(0).bytes();
-    c.parallel_for(shape.count(0, axis_) * indices.count, rows_per_piece(size / 4 + 4),
-                   [&](int64_t begin, int64_t end) {
-                     int64_t outer = begin / indices.count;
-                     int64_t entry = begin % indices.count;
-                     for (int64_t at = begin; at < end; ++at) {
-                       const std::byte* slab = table + outer * shape[axis_] * size;
-                       if (entry + kRowsAhead < indices.count) {
-                         prefetch_row(slab + rows.row(entry + kRowsAhead) * size, size);
-                       }
-                       std::memcpy(target + at * size, slab + rows.row(entry) * size, size);
-                       if (++entry == indices.count) entry = 0, ++outer;
+    if (rows.indices.data == nullptr) return parallel_copy(c, table, target, indices.count * size);
+    c.parallel_for(shape.count(0, axis_) * indices.count, rows_per_piece(size / 4 + 1),
+                   [&](int64_t at, int64_t end) {
+                     for (int64_t outer = at / indices.count; at < end; ++outer) {
+                       const int64_t first = outer * indices.count;
+                       gather_rows(table + outer * shape[axis_] * size, size, indices, at - first,
+                                   std::min(end - first, indices.count), target + first * size);
+                       at = first + indices.count;
                      }
                    });
   }

@@ -1,4 +1,4 @@
-#include "compute/parallel.hpp"
+#include "compute/copies.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/rearrange.hpp"
 #include "opdock/standard/window.hpp"

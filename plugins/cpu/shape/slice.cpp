@@ -1,36 +1,13 @@
-#include <cstring>
+#include <numeric>
 #include <optional>
 
+#include "compute/copies.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/rearrange.hpp"
 
 namespace opdock::cpu {
 namespace {
-
-struct Box : SliceBox {
-  using SliceBox::SliceBox;
-
-  // Calls copy(offset in the whole, offset in the part, length) for each contiguous run, in bytes.
-  template <class Copy>
-  void for_each_run(const RunContext& c, int64_t element_size, const Copy& copy) const {
-    int cut = whole.rank();
-    while (cut > 0 && sizes[cut - 1] == whole[cut - 1]) --cut;
-    const int outer = std::max(cut - 1, 0);
-    const int64_t length = sizes.count(outer) * element_size;
-    if (sizes.count() == 0) return;
-    for_each_row(c, sizes.count(0, outer), length / element_size, [&](int64_t run) {
-      int64_t stride = whole.count(cut) * element_size;
-      int64_t offset = 0;
-      int64_t rest = run;
-      for (int axis = cut - 1; axis >= 0; stride *= whole[axis--]) {
-        offset += (starts[axis] + (axis < outer ? rest % sizes[axis] : 0)) * stride;
-        if (axis < outer) rest /= sizes[axis];
-      }
-      copy(offset, run * length, length);
-    });
-  }
-};
 
 void declare_slice(Definition& definition) {
   definition.optional("starts", AttributeType::integers, "The first index on each axis.")
@@ -39,18 +16,18 @@ void declare_slice(Definition& definition) {
 }
 
 // Empty if the bounds are inputs whose contents are not known yet.
-std::optional<Box> infer_box(const InferContext& c, int inputs_without_bounds) {
+std::optional<SliceBox> infer_box(const InferContext& c, int inputs_without_bounds) {
   if (c.input_count() == inputs_without_bounds) {
     require(c.has("starts") && c.has("ends"),
             "give 'starts' and 'ends', as attributes or as inputs");
-    return Box(c.shape(0), Shape(c.integers("starts")), Shape(c.integers("ends")));
+    return SliceBox(c.shape(0), Shape(c.integers("starts")), Shape(c.integers("ends")));
   }
   require(c.input_count() == inputs_without_bounds + 2,
           "'starts' and 'ends' must be inputs both, or neither");
   c.expect_integers(1);
   c.expect_integers(2);
   if (!c.input(1).has_contents() || !c.input(2).has_contents()) return std::nullopt;
-  return Box(c.shape(0), integers_in(c.input(1)), integers_in(c.input(2)));
+  return SliceBox(c.shape(0), integers_in(c.input(1)), integers_in(c.input(2)));
 }
 
 template <bool IsGradient>
@@ -61,16 +38,19 @@ class Slice {
 
   void run(const RunContext& c) const {
     const bool has_bounds = c.input_count() > 2;
-    const Box box(c.input(0).shape(), has_bounds ? integers_in(c.input(1)) : starts_,
-                  has_bounds ? integers_in(c.input(2)) : ends_);
+    const SliceBox box(c.input(0).shape(), has_bounds ? integers_in(c.input(1)) : starts_,
+                       has_bounds ? integers_in(c.input(2)) : ends_);
     const std::byte* source = c.input(IsGradient ? c.input_count() - 1 : 0).bytes();
     std::byte* target = c.output(0).bytes();
     if (IsGradient) zero(c, c.output(0));
-    box.for_each_run(c, size_of(c.input(0).dtype()),
-                     [&](int64_t in_whole, int64_t in_part, int64_t length) {
-                       std::memcpy(target + (IsGradient ? in_whole : in_part),
-                                   source + (IsGradient ? in_part : in_whole), length);
-                     });
+    if (box.sizes.count() == 0) return;
+    const int64_t size = size_of(c.input(0).dtype());
+    const Shape in_whole = strides_of(box.whole);
+    const Shape in_part = strides_of(box.sizes);
+    const int64_t start =
+        size * std::inner_product(in_whole.begin(), in_whole.end(), box.starts.begin(), int64_t{0});
+    IsGradient ? copy_strided(c, box.sizes, size, {source, in_part}, {target + start, in_whole})
+               : copy_strided(c, box.sizes, size, {source + start, in_whole}, {target, in_part});
   }
 
  private:
@@ -88,7 +68,7 @@ void add_slice(Registry& r) {
       .output("Y", "")
       .with(declare_slice)
       .infer([](const InferContext& c) {
-        const std::optional<Box> box = infer_box(c, 1);
+        const std::optional<SliceBox> box = infer_box(c, 1);
         c.output(0, c.dtype(0), box ? box->sizes : Shape::filled(c.input(0).rank(), kUnknown));
       })
       .gradient([](const GradientContext& g) {
@@ -106,7 +86,7 @@ void add_slice(Registry& r) {
       .output("dX", "")
       .with(declare_slice)
       .infer([](const InferContext& c) {
-        if (const std::optional<Box> box = infer_box(c, 2)) {
+        if (const std::optional<SliceBox> box = infer_box(c, 2)) {
           c.expect_shape(c.input_count() - 1, box->sizes);
         }
         c.expect_dtype(c.input_count() - 1, c.dtype(0));

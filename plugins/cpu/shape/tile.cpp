@@ -1,6 +1,4 @@
-#include <cstring>
-
-#include "compute/parallel.hpp"
+#include "compute/copies.hpp"
 #include "compute/reduction.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/rearrange.hpp"
@@ -41,14 +39,8 @@ void infer(const InferContext& c) {
 
 void tile(const RunContext& c) {
   const Shape layout = tiled_layout(c.input(0).shape(), c.output(0).shape());
-  if (layout[1] == 1) {
-    return parallel_copy(c, c.input(0).bytes(), c.output(0).bytes(), c.input(0).byte_size());
-  }
-  const int64_t size = layout[2] * size_of(c.input(0).dtype());
-  for_each_row(c, layout[0] * layout[1], layout[2], [&](int64_t row) {
-    std::memcpy(c.output(0).bytes() + row * size, c.input(0).bytes() + row / layout[1] * size,
-                size);
-  });
+  copy_strided(c, layout, size_of(c.input(0).dtype()), {c.input(0).bytes(), {layout[2], 0, 1}},
+               {c.output(0).bytes(), strides_of(layout)});
 }
 
 void tile_gradient(const RunContext& c) {

@@ -1,9 +1,6 @@
-#include <cstring>
-
-#include "compute/parallel.hpp"
+#include "compute/copies.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/rearrange.hpp"
-#include "simd/product.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -15,48 +12,11 @@ class Transpose {
   void run(const RunContext& c) const {
     const Tensor x = c.input(0);
     const TransposeWalk walk(x.shape(), axes_);
-    const int rank = walk.sizes.rank();
-    if (rank < 2) return parallel_copy(c, x.bytes(), c.output(0).bytes(), x.byte_size());
-    if (x.dtype() == DType::float32 && walk.strides[rank - 2] == 1) return turn_matrices(c, walk);
-    visit(x.dtype(), [&]<class T>(T) { gather_rows<sizeof(T)>(c, walk); });
+    copy_strided(c, walk.sizes, size_of(x.dtype()), {x.bytes(), walk.strides},
+                 {c.output(0).bytes(), strides_of(walk.sizes)});
   }
 
  private:
-  static void turn_matrices(const RunContext& c, const TransposeWalk& walk) {
-    constexpr int64_t kStrip = 64;
-    const int rank = walk.sizes.rank();
-    const int64_t height = walk.sizes[rank - 2];
-    const int64_t width = walk.sizes[rank - 1];
-    const int64_t strips = ceil_div(height, kStrip);
-    for_each_row(c, walk.sizes.count(0, rank - 2) * strips, std::min(height, kStrip) * width,
-                 [&](int64_t item) {
-                   const int64_t matrix = item / strips;
-                   const int64_t row = item % strips * kStrip;
-                   product_loops().transpose(
-                       c.in<float>(0) + walk.offset(matrix, rank - 2) + row, walk.strides[rank - 1],
-                       width, std::min(kStrip, height - row),
-                       c.out<float>(0) + (matrix * height + row) * width, width);
-                 });
-  }
-
-  template <int64_t Size>
-  static void gather_rows(const RunContext& c, const TransposeWalk& walk) {
-    const int last = walk.sizes.rank() - 1;
-    const int64_t width = walk.sizes[last];
-    const int64_t stride = walk.strides[last];
-    for_each_row(c, walk.sizes.count(0, last), width, [&](int64_t row) {
-      const std::byte* source = c.input(0).bytes() + walk.offset(row, last) * Size;
-      std::byte* target = c.output(0).bytes() + row * width * Size;
-      if (stride == 1) {
-        std::memcpy(target, source, width * Size);
-      } else {
-        for (int64_t i = 0; i < width; ++i) {
-          std::memcpy(target + i * Size, source + i * stride * Size, Size);
-        }
-      }
-    });
-  }
-
   Shape axes_;
 };
 

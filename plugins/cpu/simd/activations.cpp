@@ -78,6 +78,9 @@ HWY_INLINE V log_of(S, V x) { return log(x); }
 HWY_INLINE V sqrt(S, V x) { return hn::Sqrt(x); }
 HWY_INLINE V square(S, V x) { return x * x; }
 HWY_INLINE V negative(S, V x) { return hn::Neg(x); }
+HWY_INLINE V cube(S, V x) { return x * x * x; }
+HWY_INLINE V inverse_sqrt(S, V x) { return splat(1) / hn::Sqrt(x + zeros()); }  // -0 gives +inf
+HWY_INLINE V inverse_square(S s, V x) { return square(s, splat(1) / x); }
 
 HWY_INLINE V logistic_loss(S s, V x, V target) {
   return hn::NegMulAdd(x, target, relu(s, x)) + log1p_of_fraction(exp(hn::Neg(hn::Abs(x))));
@@ -114,6 +117,9 @@ const ActivationLoops& table() {
       .sqrt = kMap<sqrt>,
       .square = kMap<square>,
       .negative = kMap<negative>,
+      .cube = kMap<cube>,
+      .inverse_sqrt = kMap<inverse_sqrt>,
+      .inverse_square = kMap<inverse_square>,
       .logistic_loss = kMap<logistic_loss>,
       .logistic_loss_gradient = kMap<logistic_loss_gradient>,
   };

@@ -20,6 +20,7 @@ struct ActivationLoops {
   ScalarLoop fast_gelu, fast_gelu_gradient_of_x;
   ScalarLoop abs, abs_gradient_of_x;
   ScalarLoop exp, log, sqrt, square, negative;
+  ScalarLoop cube, inverse_sqrt, inverse_square;
   ScalarLoop logistic_loss, logistic_loss_gradient;  // of logits and targets; the gradient times a
 };
 

@@ -45,8 +45,32 @@ HWY_INLINE V normalise_and_add_by_scalars(S s, V x, V y) {
   return hn::MulAdd(splat(s.d), y, normalise_by_scalars(s, x));
 }
 
+void fill(float value, float* target, int64_t count) {
+  if (count < kLanes) return store_first(splat(value), target, count);
+  for (int64_t at = 0; at < count - kLanes; at += kLanes) store(splat(value), target + at);
+  store(splat(value), target + count - kLanes);
+}
+
+void copy(const void* source, void* target, int64_t size) {
+  const hn::ScalableTag<uint8_t> bytes;
+  constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(bytes));
+  const auto* from = static_cast<const uint8_t*>(source);
+  auto* to = static_cast<uint8_t*>(target);
+  const auto move = [&](int64_t at)
+                        HWY_ATTR { hn::StoreU(hn::LoadU(bytes, from + at), bytes, to + at); };
+  // Between the first vector and the last, the stores are aligned.
+  move(0);
+#pragma GCC unroll 4
+  for (auto at = static_cast<int64_t>(kStep - reinterpret_cast<uintptr_t>(to) % kStep);
+       at < size - kStep; at += kStep)
+    move(at);
+  move(size - kStep);
+}
+
 const ArithmeticLoops& table() {
   static constexpr ArithmeticLoops kLoops{
+      .fill = fill,
+      .copy = copy,
       .add = Binary<add>::loops(),
       .subtract = Binary<subtract>::loops(),
       .multiply = Binary<multiply>::loops(),

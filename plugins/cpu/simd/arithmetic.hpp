@@ -13,6 +13,9 @@ struct BinaryLoops {
 };
 
 struct ArithmeticLoops {
+  void (*fill)(float value, float* target, int64_t count);
+  // Of at least 64 bytes. On AMD's processors memcpy is ten times slower at some alignments.
+  void (*copy)(const void* source, void* target, int64_t size);
   BinaryLoops add, subtract, multiply, divide;
   ScalarLoop maximum, minimum;  // NaN wins
   ScalarLoop weighted_sum;      // a x + b y

@@ -12,27 +12,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace opdock::cpu::HWY_NAMESPACE {
 
-// A whole vector, or the last few channels.
-template <bool IsTail>
-struct Lanes {
-  int64_t count = kLanes;
-
-  HWY_INLINE V read(const float* source) const {
-    return IsTail ? load_first(source, count) : load(source);
-  }
-  HWY_INLINE void write(V value, float* target) const {
-    IsTail ? store_first(value, target, count) : store(value, target);
-  }
-};
-
-// Calls body(channel, lanes) for each vector of channels.
-template <class Body>
-HWY_INLINE void for_each_vector(int64_t channels, const Body& body) {
-  int64_t channel = 0;
-  for (; channel + kLanes <= channels; channel += kLanes) body(channel, Lanes<false>());
-  if (channel < channels) body(channel, Lanes<true>{channels - channel});
-}
-
 // An Activation for one vector of channels.
 class Activator {
  public:

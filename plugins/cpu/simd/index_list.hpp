@@ -14,6 +14,11 @@ struct IndexList {
     return is_wide ? static_cast<const int64_t*>(data)[position]
                    : static_cast<const int32_t*>(data)[position];
   }
+  // For loops that would: calls body(values) with a pointer of their type.
+  template <class Body>
+  [[gnu::always_inline]] void visit(const Body& body) const {
+    is_wide ? body(static_cast<const int64_t*>(data)) : body(static_cast<const int32_t*>(data));
+  }
 };
 
 }  // namespace opdock::cpu

@@ -53,10 +53,13 @@ HWY_INLINE Vectors<2> response_terms(S s, V sum, V y, V dy) {
 }
 
 HWY_INLINE V add_product(S s, V x, V y, V z) { return hn::MulAdd(splat(s.a) * y, z, x); }
-HWY_INLINE V weighted(S s, V x, V y) {
-  return hn::MulAdd(x - splat(s.a), splat(s.b), splat(s.c)) * y;
+HWY_INLINE V affine(S s, V x, V y, V z) {
+  return hn::MulAdd(hn::MulAdd(x - splat(s.a), splat(s.b), splat(s.c)), y, z);
 }
-HWY_INLINE V affine(S s, V x, V y, V z) { return weighted(s, x, y) + z; }
+
+HWY_INLINE Vectors<3> add_affine_terms(S s, V x, V dy, V gamma, V dgamma, V dbeta) {
+  return {{dy * gamma, affine(s, x, dy, dgamma), dbeta + dy}};
+}
 
 HWY_INLINE Vectors<2> add_deviation(S, V sum, V squares, V x, V centre) {
   const V distance = x - centre;
@@ -70,7 +73,7 @@ const NormalizationLoops& table() {
       .response_terms = kMap<response_terms>,
       .add_product = kMap<add_product>,
       .affine = kMap<affine>,
-      .weighted = kMap<weighted>,
+      .add_affine_terms = kMap<add_affine_terms>,
       .add_deviation = kMap<add_deviation>,
   };
   return kLoops;

@@ -20,8 +20,9 @@ struct NormalizationLoops {
   ScalarLoop response_terms;  // sum, y, dy -> dy scale^-c, dy y / scale
   ScalarLoop add_product;     // x + a y z
   ScalarLoop affine;          // ((x - a) b + c) y + z
-  ScalarLoop weighted;        // ((x - a) b + c) y
-  ScalarLoop add_deviation;   // sum, squares, x, centre -> both, with x - centre taken in
+  // x, dy, gamma, dgamma, dbeta -> dy gamma, dgamma + ((x - a) b + c) dy, dbeta + dy
+  ScalarLoop add_affine_terms;
+  ScalarLoop add_deviation;  // sum, squares, x, centre -> both, with x - centre taken in
 };
 
 const NormalizationLoops& normalization_loops();

@@ -1,5 +1,7 @@
 #include "simd/rows.hpp"
 
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/rows.cpp"
 #include <hwy/foreach_target.h>
@@ -34,6 +36,10 @@ constexpr int64_t kRun = 2048 * kLanes;
 
 template <class Term>
 HWY_INLINE float sum_terms(const float* x, const float* y, int64_t count, const Term& term) {
+  if (count <= kLanes) {
+    return total(
+        hn::IfThenElseZero(first_lanes(count), term(load_first(x, count), load_first(y, count))));
+  }
   if (HWY_LIKELY(count <= kRun)) return sum_run(x, y, count, term);
   double sum = 0;
   for (int64_t at = 0; at < count; at += kRun)
@@ -53,7 +59,7 @@ struct SquaredDifference {
   HWY_INLINE V operator()(V x, V y) const { return (x - y) * (x - y); }
 };
 
-float sum(const float* x, int64_t count) { return sum_terms(x, x, count, First()); }
+HWY_INLINE float sum(const float* x, int64_t count) { return sum_terms(x, x, count, First()); }
 
 float dot(const float* x, float x_centre, const float* y, float y_centre, int64_t count) {
   return sum_terms(x, y, count, CentredProduct{splat(x_centre), splat(y_centre)});
@@ -97,6 +103,7 @@ HWY_INLINE V any_larger(V x, V y) { return hn::Max(x, y); }
 
 template <V (*Larger)(V, V)>
 HWY_INLINE V lane_maxima(const float* x, int64_t count) {
+  if (count <= kLanes) return load_tail_for_max(x, count);
   V peaks[4] = {splat(-kInfinity), splat(-kInfinity), splat(-kInfinity), splat(-kInfinity)};
   int64_t at = 0;
   for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
@@ -108,10 +115,58 @@ HWY_INLINE V lane_maxima(const float* x, int64_t count) {
   return Larger(Larger(peaks[0], peaks[1]), Larger(peaks[2], peaks[3]));
 }
 
-float max(const float* x, int64_t count) {
+HWY_INLINE float max(const float* x, int64_t count) {
   const V peaks = lane_maxima<larger>(x, count);
   if (!hn::AllFalse(kTag, hn::IsNaN(peaks))) return std::numeric_limits<float>::quiet_NaN();
   return hn::GetLane(hn::MaxOfLanes(kTag, peaks));
+}
+
+template <float (*Reduce)(const float*, int64_t)>
+void along_rows(const float* x, int64_t rows, int64_t columns, float* y) {
+  for (int64_t row = 0; row < rows; ++row) y[row] = Reduce(x + row * columns, columns);
+}
+
+HWY_INLINE V plus(V x, V y) { return x + y; }
+
+// Takes the rows four at a time. Narrow ones stay in the cache while each vector of columns is
+// finished in a register. Wide ones are swept from end to end, as prefetching wants it.
+template <V (*Combine)(V, V)>
+void down_columns(const float* x, int64_t stride, int64_t rows, int64_t columns, float* y) {
+  const int64_t sweep = columns <= 64 ? rows : 8;
+  for (int64_t first = 0; first < rows; first += sweep) {
+    const int64_t end = HWY_MIN(first + sweep, rows);
+    for_each_vector(columns, [&](int64_t column, auto lanes) HWY_ATTR {
+      const auto at = [&](int64_t row) HWY_ATTR { return lanes.read(x + row * stride + column); };
+      V result = first == 0 ? at(0) : lanes.read(y + column);
+      int64_t row = HWY_MAX(first, 1);
+      for (; row + 4 <= end; row += 4) {
+        result = Combine(result,
+                         Combine(Combine(at(row), at(row + 1)), Combine(at(row + 2), at(row + 3))));
+      }
+      for (; row < end; ++row) result = Combine(result, at(row));
+      lanes.write(result, y + column);
+    });
+  }
+}
+
+void find_largest(const float* x, int64_t rows, int64_t columns, int64_t* positions) {
+  // Only the block with the largest value is read again.
+  constexpr int64_t kBlock = 512;
+  for (int64_t row = 0; row < rows; ++row, x += columns) {
+    float peak = max(x, HWY_MIN(kBlock, columns));
+    int64_t at = 0;
+    for (int64_t next = kBlock; next < columns && !std::isnan(peak); next += kBlock) {
+      const float own = max(x + next, HWY_MIN(kBlock, columns - next));
+      if (!(own <= peak)) peak = own, at = next;
+    }
+    for (;; at += kLanes) {
+      const V values = at + kLanes <= columns ? load(x + at) : load_first(x + at, columns - at);
+      const intptr_t lane =
+          hn::FindFirstTrue(kTag, hn::Or(values == splat(peak), hn::IsNaN(values)));
+      positions[row] = at + lane;
+      if (lane >= 0) break;
+    }
+  }
 }
 
 float largest_magnitude(const float* x, int64_t count) {
@@ -153,8 +208,15 @@ SoftmaxNorm softmax(const float* x, float* y, int64_t count, const float* upcomi
 }
 
 const RowLoops& table() {
-  static constexpr RowLoops kLoops{sum,        max,    largest_magnitude, dot, squared_distance,
-                                   deviations, softmax};
+  static constexpr RowLoops kLoops{.sums = {along_rows<sum>, down_columns<plus>},
+                                   .maxima = {along_rows<max>, down_columns<larger>},
+                                   .sum = sum,
+                                   .largest_magnitude = largest_magnitude,
+                                   .dot = dot,
+                                   .squared_distance = squared_distance,
+                                   .deviations = deviations,
+                                   .find_largest = find_largest,
+                                   .softmax = softmax};
   return kLoops;
 }
 

@@ -1,5 +1,7 @@
 #include "simd/segments.hpp"
 
+#include <array>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/segments.cpp"
 #include <hwy/foreach_target.h>
@@ -37,35 +39,51 @@ void find_range(const IndexList& indices, int64_t* least, int64_t* most) {
   find_range_of(static_cast<const int32_t*>(indices.data), indices.count, least, most);
 }
 
-int64_t scatter_add(const Scatter& shared, int64_t begin, int64_t end, const Carries& carries) {
+// Rows of a few columns have a loop for each width, and need no prefetching. Width is 0 for others.
+template <int64_t Width, class Id>
+int64_t scatter_rows(const Scatter& shared, int64_t begin, int64_t end, const Carries& carries) {
   const Scatter s = shared;
+  const auto* ids = static_cast<const Id*>(s.ids.data);
+  const int64_t width = Width > 0 ? Width : s.width;
+  const int64_t row_size = width * static_cast<int64_t>(sizeof(float));
+  const auto is_own = [&](int64_t id) {
+    return static_cast<uint64_t>(id - s.first_id) < static_cast<uint64_t>(s.end_id - s.first_id);
+  };
   uint16_t* const counts = carries.counts;
   int64_t carried = 0;
-  const int64_t row_size = s.width * static_cast<int64_t>(sizeof(float));
   for (int64_t row = begin; row < end; ++row) {
-    if (row + kRowsAhead < end) {
-      const int64_t coming = s.ids[row + kRowsAhead];
-      if (coming >= s.first_id && coming < s.end_id) {
-        prefetch_row(s.sums + coming * s.width, row_size);
-        prefetch_row(s.rows + (row + kRowsAhead) * s.width, row_size);
-      }
+    if (Width == 0 && row + kRowsAhead < end && is_own(ids[row + kRowsAhead])) {
+      prefetch_row(s.sums + ids[row + kRowsAhead] * width, row_size);
+      prefetch_row(s.rows + (row + kRowsAhead) * width, row_size);
     }
-    const int64_t id = s.ids[row];
-    if (id < s.first_id || id >= s.end_id) continue;
-    const float* source = s.rows + row * s.width;
-    float* sum = s.sums + id * s.width;
-    int64_t at = 0;
-    for (; at + kLanes <= s.width; at += kLanes) {
-      store(load(sum + at) + load(source + at), sum + at);
+    const int64_t id = ids[row];
+    if (!is_own(id)) continue;
+    const float* source = s.rows + row * width;
+    float* sum = s.sums + id * width;
+    if constexpr (Width > 0) {
+#pragma GCC unroll 4
+      for (int64_t at = 0; at < Width; ++at) sum[at] += source[at];
+    } else {
+      for_each_vector(width, [&](int64_t at, auto lanes) HWY_ATTR {
+        lanes.write(lanes.read(sum + at) + lanes.read(source + at), sum + at);
+      });
     }
-    for (; at < s.width; ++at) sum[at] += source[at];
     if (counts == nullptr || HWY_LIKELY(++counts[id] < kLongestSum)) continue;
-    std::memcpy(carries.rows + carried * s.width, sum, row_size);
+    std::memcpy(carries.rows + carried * width, sum, row_size);
     std::memset(sum, 0, row_size);
     counts[id] = 0;
     carries.ids[carried++] = id;
   }
   return carried;
+}
+
+template <class Id>
+constexpr std::array kScatterLoops{scatter_rows<0, Id>, scatter_rows<1, Id>, scatter_rows<2, Id>,
+                                   scatter_rows<3, Id>, scatter_rows<4, Id>};
+
+int64_t scatter_add(const Scatter& s, int64_t begin, int64_t end, const Carries& carries) {
+  const auto& loops = s.ids.is_wide ? kScatterLoops<int64_t> : kScatterLoops<int32_t>;
+  return loops[s.width < std::ssize(loops) ? s.width : 0](s, begin, end, carries);
 }
 
 // Below AVX2, Highway's float16 conversions truncate, and lose infinities and NaN.
@@ -109,11 +127,18 @@ struct Entries {
   float factor;
 };
 
-// Sums `Count` vectors of columns in registers. Meanwhile it fetches those of the coming rows.
+constexpr int64_t kMostBagVectors = 8;
+
+// Sums `Count` vectors of columns in registers, of which the last ends at `end` and may overlap the
+// one before it. Meanwhile it fetches those of the coming rows.
 template <int64_t Count, class T>
-HWY_INLINE void sum_columns(const Bags& b, const Entries& entries, int64_t column, float* sums) {
+HWY_INLINE void sum_columns(const Bags& b, const Entries& entries, int64_t column, int64_t end,
+                            float* sums) {
   constexpr int64_t kBytes = Count * kLanes * sizeof(T);
   const T* table = static_cast<const T*>(b.table) + column;
+  const auto start_of = [last = end - kLanes - column](int64_t v) {
+    return v + 1 < Count ? v * kLanes : last;
+  };
   V totals[Count];
 #pragma GCC unroll 8
   for (V& sum : totals) sum = zeros();
@@ -127,36 +152,67 @@ HWY_INLINE void sum_columns(const Bags& b, const Entries& entries, int64_t colum
     const T* row = table + b.row(entry) * b.width;
     const V weight = splat(b.weights == nullptr ? 1 : b.weights[entry]);
 #pragma GCC unroll 8
-    for (int64_t v = 0; v < Count; ++v) {
-      totals[v] = hn::MulAdd(weight, load_row(row + v * kLanes), totals[v]);
-    }
+    for (int64_t v = 0; v < Count; ++v)
+      totals[v] = hn::MulAdd(weight, load_row(row + start_of(v)), totals[v]);
   }
 #pragma GCC unroll 8
-  for (int64_t v = 0; v < Count; ++v) {
-    store(totals[v] * splat(entries.factor), sums + column + v * kLanes);
+  for (int64_t v = 0; v < Count; ++v)
+    store(totals[v] * splat(entries.factor), sums + column + start_of(v));
+}
+
+HWY_INLINE V load_row(const float* source, int64_t count) { return load_first(source, count); }
+
+HWY_INLINE V load_row(const Half* source, int64_t count) {
+  Half lanes[kLanes] = {};
+  for (int64_t i = 0; i < count; ++i) lanes[i] = source[i];
+  return load_row(lanes);
+}
+
+// Rows that are less than a vector take so little work that a branch for each would show.
+template <class T>
+HWY_INLINE void sum_few_columns(const Bags& b, const Entries& entries, float* sums) {
+  const T* table = static_cast<const T*>(b.table);
+  V sum = zeros();
+  if (b.weights != nullptr || b.indices.data == nullptr) {
+    for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
+      const V weight = splat(b.weights == nullptr ? 1 : b.weights[entry]);
+      sum = hn::MulAdd(weight, load_row(table + b.row(entry) * b.width, b.width), sum);
+    }
+  } else if (b.width == 1) {
+    float single = 0;
+    b.indices.visit([&](const auto* rows) {
+      for (int64_t entry = entries.begin; entry < entries.end; ++entry)
+        single += static_cast<float>(table[rows[entry]]);
+    });
+    *sums = single * entries.factor;
+    return;
+  } else {
+    const auto add_rows = [&](const auto* rows) __attribute__((always_inline)) HWY_ATTR {
+      for (int64_t entry = entries.begin; entry < entries.end; ++entry)
+        sum = sum + load_row(table + rows[entry] * b.width, b.width);
+    };
+    b.indices.is_wide ? add_rows(static_cast<const int64_t*>(b.indices.data))
+                      : add_rows(static_cast<const int32_t*>(b.indices.data));
   }
+  store_first(sum * splat(entries.factor), sums, b.width);
+}
+
+// Up to Count vectors' worth of columns, in one pass over the entries.
+template <class T, int64_t Count = kMostBagVectors>
+HWY_INLINE void sum_strip(const Bags& b, const Entries& entries, int64_t column, int64_t end,
+                          float* sums) {
+  if (end - column > (Count - 1) * kLanes)
+    return sum_columns<Count, T>(b, entries, column, end, sums);
+  if constexpr (Count > 1) sum_strip<T, Count - 1>(b, entries, column, end, sums);
 }
 
 // The columns from `column` up to `end`, which are all or at least a vector's worth.
-template <class T, int64_t Count = 8>
+template <class T>
 HWY_INLINE void sum_bag(const Bags& b, const Entries& entries, int64_t column, int64_t end,
                         float* sums) {
-  for (; column + Count * kLanes <= end; column += Count * kLanes) {
-    sum_columns<Count, T>(b, entries, column, sums);
-  }
-  if constexpr (Count > 1) {
-    sum_bag<T, Count / 2>(b, entries, column, end, sums);
-  } else if (column < end && end > kLanes) {
-    sum_columns<1, T>(b, entries, end - kLanes, sums);  // overlaps the columns before it
-  } else if (column < end) {
-    float totals[kLanes] = {};
-    for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-      const T* row = static_cast<const T*>(b.table) + b.row(entry) * b.width;
-      const float weight = b.weights == nullptr ? 1 : b.weights[entry];
-      for (int64_t i = 0; i < end; ++i) totals[i] += weight * static_cast<float>(row[i]);
-    }
-    for (int64_t i = 0; i < end; ++i) sums[i] = totals[i] * entries.factor;
-  }
+  if (b.width < kLanes) return sum_few_columns<T>(b, entries, sums);
+  for (; column < end; column += kMostBagVectors * kLanes)
+    sum_strip<T>(b, entries, column, HWY_MIN(end, column + kMostBagVectors * kLanes), sums);
 }
 
 // Adds up its runs of kLongestSum entries in double precision, a strip of columns at a time.

@@ -54,6 +54,11 @@ HWY_INLINE void copy_few(const float* source, int64_t count, float* target) {
 // These two touch `count` lanes, from 0 to kLanes, and no other memory. The other lanes load as 0.
 HWY_INLINE V load_first(const float* source, int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET == HWY_AVX2
+  // AMD lets the lanes that are masked off fault, which they cannot within the page of the first.
+  if (HWY_LIKELY(count > 0 && reinterpret_cast<uintptr_t>(source) % 4096 <= 4096 - sizeof(V)))
+    return hn::MaskedLoad(first_lanes(count), kTag, source);
+#endif
   if (count >= kLanes) return load(source);
   float lanes[kLanes] = {};
   copy_few(source, count, lanes);
@@ -72,6 +77,27 @@ HWY_INLINE void store_first(V value, float* target, int64_t count) {
 #else
   hn::BlendedStore(value, first_lanes(count), kTag, target);
 #endif
+}
+
+// A whole vector, or the last few elements.
+template <bool IsTail>
+struct Lanes {
+  int64_t count = kLanes;
+
+  HWY_INLINE V read(const float* source) const {
+    return IsTail ? load_first(source, count) : load(source);
+  }
+  HWY_INLINE void write(V value, float* target) const {
+    IsTail ? store_first(value, target, count) : store(value, target);
+  }
+};
+
+// Calls body(at, lanes) for each vector of `count` elements.
+template <class Body>
+HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
+  int64_t at = 0;
+  for (; at + kLanes <= count; at += kLanes) body(at, Lanes<false>());
+  if (at < count) body(at, Lanes<true>{count - at});
 }
 
 // What a rule with several outputs returns.

@@ -1,0 +1,146 @@
+// A strided copy is cut into tiles of two axes, whose elements are the longest contiguous runs.
+#include "compute/copies.hpp"
+
+#include "compute/parallel.hpp"
+#include "simd/interleave.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+constexpr int64_t kTileBytes = 16384;
+constexpr int64_t kTurnedSide = 64;
+
+struct CopyAxis {
+  int64_t size = 1;
+  int64_t source = 0;  // strides in bytes
+  int64_t target = 0;
+};
+
+// The axes that are left when neighbours are merged, and the contiguous run is taken off.
+struct CopyLoops {
+  std::array<CopyAxis, kMaxRank> axes;
+  int rank = 0;
+  int64_t run;
+
+  CopyLoops(const Shape& sizes, int64_t element_size, const Shape& source, const Shape& target)
+      : run(element_size) {
+    for (int i = 0; i < sizes.rank(); ++i) {
+      if (sizes[i] == 1) continue;
+      CopyAxis axis{sizes[i], source[i] * element_size, target[i] * element_size};
+      if (rank > 0 && axes[rank - 1].source == axis.size * axis.source &&
+          axes[rank - 1].target == axis.size * axis.target)
+        axis.size *= axes[--rank].size;
+      axes[rank++] = axis;
+    }
+    if (rank > 0 && axes[rank - 1].source == run && axes[rank - 1].target == run)
+      run *= axes[--rank].size;
+  }
+
+  CopyAxis take(int index) {
+    if (index < 0) return {};
+    const CopyAxis axis = axes[index];
+    std::copy(axes.begin() + index + 1, axes.begin() + rank--, axes.begin() + index);
+    return axis;
+  }
+
+  // The axis along which the source is densest, if that is not `across`; otherwise -1.
+  int denser_than(const CopyAxis& across) const {
+    int best = -1;
+    for (int i = 0; i < rank; ++i) {
+      if (axes[i].source != 0 && axes[i].source < (best < 0 ? across : axes[best]).source) best = i;
+    }
+    return best;
+  }
+};
+
+void copy_tile(const std::byte* source, std::byte* target, CopyAxis down, CopyAxis across,
+               int64_t run) {
+  constexpr int64_t kWord = sizeof(float);
+  if (run == kWord && down.source == kWord && across.target == kWord && across.source != 0 &&
+      (across.source | down.target) % kWord == 0 &&
+      (reinterpret_cast<uintptr_t>(source) | reinterpret_cast<uintptr_t>(target)) % kWord == 0) {
+    return transpose_matrix(reinterpret_cast<const float*>(source), across.source / kWord,
+                            across.size, down.size, reinterpret_cast<float*>(target),
+                            down.target / kWord);
+  }
+  // The tile stays in the cache, so the inner loop may as well be the long one.
+  if (across.size < 16 && down.size > across.size) std::swap(down, across);
+  with_copy_of(run, [=](const auto copy) {
+    for (int64_t row = 0; row < down.size; ++row) {
+      const std::byte* from = source + row * down.source;
+      std::byte* to = target + row * down.target;
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < across.size; ++i)
+        copy(from + i * across.source, to + i * across.target);
+    }
+  });
+}
+
+// Each doubling copies what has been written, so a short run soon moves in whole vectors.
+void repeat_run(const std::byte* source, std::byte* target, int64_t run, int64_t count) {
+  std::memcpy(target, source, run);
+  for (int64_t done = run; done < run * count; done *= 2)
+    std::memcpy(target + done, target, std::min(done, run * count - done));
+}
+
+}  // namespace
+
+Shape strides_of(const Shape& shape) {
+  Shape strides = shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) strides[axis] = shape.count(axis + 1);
+  return strides;
+}
+
+void copy_strided(const RunContext& c, const Shape& sizes, int64_t element_size,
+                  const Strided<const std::byte>& source, const Strided<std::byte>& target) {
+  if (sizes.count() == 0) return;
+  CopyLoops loops(sizes, element_size, source.strides, target.strides);
+  const int64_t run = loops.run;
+  if (loops.rank == 0) return parallel_copy(c, source.data, target.data, run);
+  const CopyAxis across = loops.take(loops.rank - 1);
+  const int turned = run < 64 ? loops.denser_than(across) : -1;
+  const CopyAxis down = loops.take(turned >= 0 ? turned : loops.rank - 1);
+  const int64_t runs = std::max<int64_t>(kTileBytes / run, 1);
+  const int64_t columns =
+      std::min(across.size, turned >= 0 ? runs / std::min(down.size, kTurnedSide) : runs);
+  const int64_t rows = std::min(down.size, runs / columns);
+  const bool repeats = across.source == 0 && across.target == run && columns >= 64;
+
+  // The two axes of tiles come last among the loops.
+  auto& axes = loops.axes;
+  const int last = loops.rank + 1;
+  axes[last - 1] = {ceil_div(down.size, rows), rows * down.source, rows * down.target};
+  axes[last] = {ceil_div(across.size, columns), columns * across.source, columns * across.target};
+  int64_t tiles = 1;
+  for (int i = 0; i <= last; ++i) tiles *= axes[i].size;
+
+  c.parallel_for(tiles, rows_per_piece(rows * columns * run / 8), [&](int64_t begin, int64_t end) {
+    std::array<int64_t, kMaxRank> at{};
+    for (int64_t i = last, rest = begin; rest > 0; rest /= axes[i--].size)
+      at[i] = rest % axes[i].size;
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const std::byte* from = source.data;
+      std::byte* to = target.data;
+      for (int i = 0; i <= last; ++i) from += at[i] * axes[i].source, to += at[i] * axes[i].target;
+      const int64_t height = std::min(rows, down.size - at[last - 1] * rows);
+      const int64_t width = std::min(columns, across.size - at[last] * columns);
+      for (int64_t row = 0; repeats && row < height; ++row)
+        repeat_run(from + row * down.source, to + row * down.target, run, width);
+      if (!repeats) {
+        copy_tile(from, to, {height, down.source, down.target},
+                  {width, across.source, across.target}, run);
+      }
+      for (int i = last; i >= 0 && ++at[i] == axes[i].size; --i) at[i] = 0;
+    }
+  });
+}
+
+void swap_middle_axes(const RunContext& c, const float* source, const Shape& sizes, float* target) {
+  const Shape swapped{sizes[0], sizes[2], sizes[1], sizes[3]};
+  const Shape from = strides_of(sizes);
+  copy_strided(c, swapped, sizeof(float),
+               {reinterpret_cast<const std::byte*>(source), {from[0], from[2], from[1], from[3]}},
+               {reinterpret_cast<std::byte*>(target), strides_of(swapped)});
+}
+
+}  // namespace opdock::cpu
