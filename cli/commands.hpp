@@ -38,6 +38,7 @@ struct Arguments {
   bool dot = false;
   std::string job;
   bool resume = false;
+  bool discard = false;
   int64_t report_steps = 0;
   double report_seconds = 0;
   std::vector<std::string> devices;

@@ -39,6 +39,8 @@ constexpr Example kExamples[] = {
      "opdock export --model model/model.opdock --output-dir nets"},
     {"train", "Train, and export to model/", "opdock train job.json --output-dir model"},
     {"train", "Go on after an interruption", "opdock train job.json --output-dir model --resume"},
+    {"train", "Train again, and keep nothing of the earlier run",
+     "opdock train job.json --output-dir model --discard"},
     {"predict", "Print a class for each row", "opdock predict model new.csv"},
     {"predict", "Write all scores, beside a column of the data",
      "opdock predict model new.csv --scores --keep id --output scores.csv"},

@@ -102,8 +102,8 @@ class CommandLine {
         ->type_name("FILE");
     with_suite_options(conform);
 
-    CLI::App* convert = add_bare(
-        "convert", "Writes a net in another format: .json, .pbtxt, or else binary", convert_net);
+    CLI::App* convert =
+        add_bare("convert", "Writes a net in another format: .json, .pbtxt or .pb", convert_net);
     convert->add_option("SOURCE", a_.source, "A net in any format")->type_name("FILE")->required();
     convert->add_option("TARGET", a_.target, "The file to write")->type_name("FILE")->required();
 
@@ -193,6 +193,9 @@ class CommandLine {
                     "For checkpoints, metrics and the model; by default out/ and the job's name")
         ->type_name("DIR");
     app->add_flag("--resume", a_.resume, "Go on from the newest checkpoint, if there is one");
+    app->add_flag("--discard", a_.discard,
+                  "Delete an earlier run in that folder; by default it moves to previous/")
+        ->excludes("--resume");
     const auto read_interval = [this](const std::string& text) {
       const bool is_time = text.ends_with('s');
       const char* end = text.data() + text.size() - (is_time ? 1 : 0);
@@ -338,7 +341,7 @@ class CommandLine {
     app->add_option("--output", a_.outputs, "Fetch any blob; by default the net's outputs")
         ->type_name("BLOB");
     app->add_flag("--skip-checksums", a_.skip_checksums,
-                  "Open a bundle without reading all its weights");
+                  "Open a bundle without checking its weights");
     app->add_option("--seed", a_.seed, "For random operators");
     return with_planning(app);
   }

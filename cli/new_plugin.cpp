@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "host/files/file.hpp"
+#include "host/files/file_set.hpp"
 #include "host/host.hpp"
 
 namespace opdock::cli {
@@ -110,8 +111,9 @@ int new_plugin(const Arguments& arguments) {
       !fs::exists(fs::symlink_status(folder)) || (fs::is_directory(folder) && fs::is_empty(folder)),
       arguments.target, " exists and is not an empty folder, so nothing was written");
   const std::map<std::string, std::string> files = project_files(arguments.language, name);
-  host::create_folder(folder);
-  for (const auto& [file, contents] : files) host::write_file(folder / file, {contents});
+  host::replace_files(folder, [&](const std::string& draft) {
+    for (const auto& [file, contents] : files) host::write_file(fs::path(draft) / file, {contents});
+  });
 
   const std::string build = as_shell_word(folder / "build");
   print_line(concat("Wrote the plugin '", name, "', with the operator ", name,

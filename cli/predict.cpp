@@ -8,6 +8,7 @@
 
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
+#include "host/files/extensions.hpp"
 #include "host/files/file.hpp"
 
 namespace opdock::cli {
@@ -35,6 +36,7 @@ int predict_file(const Arguments& arguments) {
     require(!std::filesystem::equivalent(data, arguments.target, error),
             "the predictions would replace their data, ", data);
   }
+  host::refuse_foreign_extension(arguments.target, "CSV", {".csv", ".txt"});
   int64_t count = 0;
   host::replace_file(arguments.target, [&](const std::string& temporary) {
     std::FILE* file = std::fopen(temporary.c_str(), "we");
@@ -43,7 +45,6 @@ int predict_file(const Arguments& arguments) {
       count = write_to(file, arguments.target);
     } catch (...) {
       std::fclose(file);
-      if (temporary != arguments.target) std::remove(temporary.c_str());
       throw;
     }
     return std::fclose(file) == 0;

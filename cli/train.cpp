@@ -91,7 +91,9 @@ void print_summary(const train::TrainResult& result, const std::string& folder) 
     }
     print_line("ms for each batch: " + host::joined(stages));
   }
-  print_line(concat("exported the model to ", folder, "; its curves are in metrics.html"));
+  print_line(concat("exported the model to ", folder,
+                    result.has_two_nets ? "" : ", only as a bundle",
+                    "; its curves are in metrics.html"));
 }
 
 }  // namespace
@@ -111,6 +113,7 @@ int train_job(const Arguments& arguments) {
           arguments.output_dir.empty() ? "out/" + job.model.name : arguments.output_dir,
       .plan = plan_options(arguments),
       .resumes = arguments.resume,
+      .discards = arguments.discard,
       .report_interval = {arguments.report_steps, arguments.report_seconds},
       .stop = &is_interrupted,
       .on_start =

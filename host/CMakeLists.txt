@@ -11,10 +11,13 @@ set(cold_sources
   embed/api.cpp
   embed/predictor.cpp
   files/bytes.cpp
+  files/extensions.cpp
   files/file.cpp
+  files/file_set.cpp
   files/json.cpp
   files/json_text.cpp
   files/markup.cpp
+  files/replacement.cpp
   host.cpp
   model/bundle.cpp
   model/exporter.cpp

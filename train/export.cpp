@@ -2,30 +2,42 @@
 
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
-#include "host/files/npz.hpp"
 #include "host/model/exporter.hpp"
-#include "train/data/batch_stream.hpp"
+#include "train/run/sample.hpp"
 
 namespace opdock::train {
 namespace {
 
-constexpr int64_t kSampleSize = 16;
-
-// Examples from all over the data, as a file's first ones may be of one kind.
-void write_sample(host::Host& host, const TrainingData& data, const std::string& folder) {
-  BatchStream stream(data.schema, data.test != nullptr ? *data.test : *data.train,
-                     {.batch_size = kSampleSize, .seed = 0, .window_bytes = 1 << 20, .workers = 0});
-  host::Workspace sample;
-  feed(data.schema, stream.next()->examples, sample, host.allocator());
-  host::create_folder(folder);
-  for (const std::string& name : sample.names()) {
-    host::write_tensor_file(sample.get(name), concat(folder, "/", name));
+std::optional<host::TwoNets> two_nets_if_possible(host::Host& host, const host::ModelView& model) {
+  std::string cause;
+  try {
+    return host::TwoNets(host, model);
+  } catch (const Error& error) {
+    cause = error.what();
+  } catch (const std::bad_alloc&) {
+    cause = "out of memory";
   }
+  host.log(OPD_LOG_WARNING,
+           concat("only the bundle ", kBundleFile, " is written, and not ", host::kInitNetFile,
+                  " and ", host::kPredictNetFile, ": ", cause));
+  return std::nullopt;
 }
 
 }  // namespace
 
-void export_model(Replica& replica, const TrainingData& data, const std::string& folder) {
+std::vector<std::string> export_files(const TrainingData& data) {
+  std::vector<std::string> files = sample_files(data.schema);
+  files.insert(files.end(),
+               {kBundleFile, kFeaturesFile, host::kInitNetFile, host::kPredictNetFile});
+  if (!data.schema.class_names.empty()) files.emplace_back(kClassesFile);
+  return files;
+}
+
+std::string classes_text(const Schema& schema) {
+  return host::joined(schema.class_names, "\n") + "\n";
+}
+
+bool export_model(Replica& replica, const TrainingData& data, const std::string& folder) {
   host::Host& host = replica.host();
   replica.workspace().move_to(host.allocator());
   host::ExportOptions options;
@@ -39,12 +51,12 @@ void export_model(Replica& replica, const TrainingData& data, const std::string&
   host::write_bundle(host.allocator(), exported, concat(folder, "/", kBundleFile));
   if (!data.saved_format.empty())
     host::write_file(concat(folder, "/", kFeaturesFile), {data.saved_format, "\n"});
-  if (!data.schema.class_names.empty()) {
-    host::write_file(folder + "/classes.txt", {host::joined(data.schema.class_names, "\n"), "\n"});
-  }
-  write_sample(host, data, folder + "/sample");
-  // Last, as weights that are too large for it are safe in the bundle by then.
-  host::write_two_nets(host, exported, folder);
+  if (!data.schema.class_names.empty())
+    host::write_file(concat(folder, "/", kClassesFile), {classes_text(data.schema)});
+  const std::optional<host::TwoNets> nets = two_nets_if_possible(host, exported);
+  if (nets) nets->write_into(folder);
+  write_sample(replica, exported.net, folder);
+  return nets.has_value();
 }
 
 }  // namespace opdock::train

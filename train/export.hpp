@@ -8,9 +8,14 @@ namespace opdock::train {
 
 inline constexpr const char* kBundleFile = "model.opdock";
 inline constexpr const char* kFeaturesFile = "features.json";
+inline constexpr const char* kClassesFile = "classes.txt";
 
-// Writes the model in both forms, how its data is read, its classes and the inputs for a few
-// examples. The replica's blobs move to the CPU.
-void export_model(Replica& replica, const TrainingData& data, const std::string& folder);
+// What export_model may write, relative to its folder.
+std::vector<std::string> export_files(const TrainingData& data);
+std::string classes_text(const Schema& schema);
+
+// Writes the model in both forms, how its data is read, its classes and a sample of inputs. Returns
+// false if only the bundle can hold the weights. The replica's blobs move to the CPU.
+bool export_model(Replica& replica, const TrainingData& data, const std::string& folder);
 
 }  // namespace opdock::train

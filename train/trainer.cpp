@@ -8,6 +8,7 @@
 #include "opdock/random.hpp"
 #include "train/export.hpp"
 #include "train/run/metrics_log.hpp"
+#include "train/run/optimizer_state.hpp"
 #include "train/run/output_folder.hpp"
 #include "train/run/position.hpp"
 
@@ -68,7 +69,7 @@ class Trainer {
     if (team_.is_first()) {
       if (result_.is_stopped) save();
       log_->write_page();
-      if (!result_.is_stopped) export_model(*replica_, data_, folder_->path());
+      if (!result_.is_stopped) export_all();
     }
     for (const Parameter& parameter : model_.parameters)
       result_.parameter_count += parameter.shape.count();
@@ -108,9 +109,9 @@ class Trainer {
     if (team_.is_first()) {
       for (const std::string& warning : data_.warnings) host_.log(OPD_LOG_WARNING, warning);
       warn_of_tiny_batch();
-      folder_ = std::make_unique<OutputFolder>(host_, options_.output_folder);
-      if (!options_.resumes) folder_->set_checkpoints_aside();
-      resumed = load_checkpoint();
+      folder_ = std::make_unique<OutputFolder>(host_, options_.output_folder, export_files(data_));
+      if (options_.resumes) resumed = load_checkpoint();
+      if (resumed.empty()) folder_->start_anew(options_.discards);
       log_ =
           std::make_unique<MetricsLog>(folder_->path(), job_.model.name, position_.metrics_bytes);
     }
@@ -119,6 +120,12 @@ class Trainer {
     team_.start(*replica_, position);
     if (!position.empty()) go_to(position);
     if (options_.on_start) options_.on_start(resumed);
+  }
+
+  void export_all() {
+    folder_->replace_export([&](const std::string& draft) {
+      result_.has_two_nets = export_model(*replica_, data_, draft);
+    });
   }
 
   void warn_of_tiny_batch() {
@@ -147,6 +154,7 @@ class Trainer {
     host::located([&] { return "cannot resume from " + path; },
                   [&] {
                     go_to(checkpoint.note);
+                    require_same_optimizer(host_, checkpoint, job_);
                     restore(host_, std::move(checkpoint), replica_->state(), replica_->workspace());
                   });
     return path;
@@ -157,8 +165,11 @@ class Trainer {
     position_.training_runs = replica_->training_runs();
     position_.evaluation_runs = replica_->evaluation_runs();
     position_.outside_state = team_.outside_state();
-    result_.checkpoint = folder_->save(replica_->workspace(), replica_->state(), position_.text(),
-                                       position_.step, job_.checkpoints.keep);
+    result_.checkpoint =
+        folder_->save(position_.step, job_.checkpoints.keep, [&](const std::string& path) {
+          write_checkpoint(host_, replica_->workspace(), replica_->state(), position_.text(), path,
+                           job_.optimizer.type);
+        });
   }
 
   // The rest of the current epoch.

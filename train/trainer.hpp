@@ -31,6 +31,7 @@ struct TrainOptions {
   std::string output_folder;
   host::PlanOptions plan;  // fetches and seed are the trainer's
   bool resumes = false;
+  bool discards = false;  // an earlier run in the folder, which is otherwise set aside
   ReportInterval report_interval;
   // Once it is true, the job saves a checkpoint after its step, and ends.
   const std::atomic<bool>* stop = nullptr;

@@ -1,28 +1,76 @@
 #include "host/files/bytes.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "host/core/limits.hpp"
+#include "host/files/descriptor.hpp"
 #include "host/files/file.hpp"
 #include "opdock/error.hpp"
 
 namespace opdock::host {
+namespace {
+
+// Passing the limit on a file's size would raise a signal.
+bool has_room(const std::filesystem::path& folder, size_t size) {
+  rlimit limit{};
+  std::error_code error;
+  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur &&
+         size <= std::filesystem::space(folder, error).available / 2 && !error;
+}
+
+// The first call shares the blocks where the file system can; the second crosses file systems.
+bool copy_contents(int source, int target, size_t size) {
+  for (off_t done = 0; static_cast<size_t>(done) < size;) {
+    if (::copy_file_range(source, &done, target, nullptr, size - done, 0) <= 0 &&
+        ::sendfile(target, source, &done, size - done) <= 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A mapping follows every write to its file, and raises SIGBUS once that is cut short. The snapshot
+// is a file without a name, which nobody can write, and which goes with its mapping.
+void* map_snapshot(const InputFile& file, const std::string& path, size_t size) {
+  std::error_code ignored;
+  for (const std::filesystem::path& folder :
+       {std::filesystem::canonical(path, ignored).parent_path(),
+        std::filesystem::temp_directory_path(ignored)}) {
+    if (!has_room(folder, size)) continue;
+    const Descriptor copy(::open(folder.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
+    if (copy && copy_contents(file.descriptor(), copy.get(), size)) {
+      return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, copy.get(),
+                  0);
+    }
+  }
+  return MAP_FAILED;
+}
+
+Bytes contents_of(InputFile& file, const std::string& path) {
+  const auto size = static_cast<size_t>(file.size().value_or(0));
+  void* start = size == 0 ? MAP_FAILED : map_snapshot(file, path, size);
+  if (start == MAP_FAILED) {
+    const auto text = std::make_shared<std::string>(
+        file.read_all(std::max(file.size().value_or(0), kMaxNetFileSize)));
+    return {path, *text, text};
+  }
+  const std::shared_ptr<void> owner(start, [size](void* mapping) { munmap(mapping, size); });
+  return {path, {static_cast<const char*>(start), size}, owner, true};
+}
+
+}  // namespace
 
 Bytes map_file(const std::string& path) {
   InputFile file(path);
-  const auto size = static_cast<size_t>(file.size().value_or(0));
-  void* start = size == 0 ? MAP_FAILED
-                          : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-                                 file.descriptor(), 0);
-  if (start == MAP_FAILED) {
-    const auto text = std::make_shared<std::string>(file.read_all(kMaxNetFileSize));
-    return {path, *text, text};
-  }
-  return {path,
-          {static_cast<const char*>(start), size},
-          {start, [size](void* mapping) { munmap(mapping, size); }},
-          true};
+  Bytes bytes = contents_of(file, path);
+  file.require_unchanged();
+  return bytes;
 }
 
 void drop_pages(std::string_view part) {

@@ -1,4 +1,4 @@
-// The contents of a file, mapped where it can be, so that only what is used takes memory.
+// The contents of a file, mapped where they can be, so that only what is used takes memory.
 #pragma once
 
 #include <memory>
@@ -16,7 +16,8 @@ struct Bytes {
   bool is_mapped = false;
 };
 
-// A pipe is read instead, up to the limit of a net file.
+// Maps a snapshot of the file, so nothing that happens to the file later reaches the view. Where no
+// folder has room for one, the file is read instead; so is a pipe, up to the limit of a net file.
 Bytes map_file(const std::string& path);
 
 // Gives back the pages that lie within a part of a mapping. They are read again when they are used.

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "host/core/text.hpp"
+#include "host/files/extensions.hpp"
 #include "host/files/file.hpp"
 #include "host/files/npy.hpp"
 #include "host/net/net_proto.hpp"
@@ -194,6 +195,7 @@ ModelContents read_bundle(Allocator& allocator, const Bytes& bytes, Checksums ch
 
 void write_bundle(Allocator& allocator, const ModelView& model, const std::string& path) {
   static constexpr char kZeros[kAlignment] = {};
+  refuse_foreign_extension(path, "a bundle", {".opdock", ".checkpoint"});
   Manifest manifest;
   for (const Port& port : model.inputs) write_port(port, *manifest.add_inputs());
   for (const Port& port : model.outputs) write_port(port, *manifest.add_outputs());

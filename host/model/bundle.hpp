@@ -22,7 +22,7 @@ bool is_bundle(std::string_view bytes);
 // Dense weights keep a mapping alive and point into it. All else is copied.
 ModelContents read_bundle(Allocator& allocator, const Bytes& bytes, Checksums checksums);
 
-// Replaces the file atomically, so a process that has mapped the old one keeps it.
+// Replaces the file atomically.
 void write_bundle(Allocator& allocator, const ModelView& model, const std::string& path);
 
 }  // namespace opdock::host

@@ -6,6 +6,7 @@
 #include "host/core/limits.hpp"
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
+#include "host/files/file_set.hpp"
 #include "host/net/net_proto.hpp"
 #include "host/passes/passes.hpp"
 #include "host/passes/scopes.hpp"
@@ -67,6 +68,45 @@ void infer_outputs(Host& host, Workspace& workspace, ModelView& model) {
   }
 }
 
+// Of the outputs, if the float16 weights had that dtype. It throws unless the inputs' are known.
+std::vector<DType> output_dtypes(Host& host, const ModelView& model, DType for_float16) {
+  Workspace types;
+  for (const auto& [name, value] : model.weights) {
+    ValueType type = value->type();
+    if (type.dtype == DType::float16) type.dtype = for_float16;
+    // Inference may read a small weight, such as a shape.
+    Value& stand_in = types.create(name).edit();
+    stand_in.describe(type);
+    if (type == value->type() && type.is_dense()) stand_in.borrow(value->location());
+  }
+  for (const Port& port : model.inputs) {
+    require(port.type && port.type->dtype != DType::none && port.type->dtype != DType::float16,
+            "an input may be float16");
+    types.create(port.name).edit().describe(*port.type);
+  }
+  const Graph graph = analyse({std::shared_ptr<const Net>(), &model.net}, host, types,
+                              {.fetches = model.net.outputs, .device = "cpu", .rewrite = false});
+  std::vector<DType> dtypes;
+  dtypes.reserve(model.net.outputs.size());
+  for (const std::string& name : model.net.outputs)
+    dtypes.push_back(graph.values[graph.final_values.at(name)].type.dtype);
+  return dtypes;
+}
+
+// Caffe2 can neither fill nor cast float16. A net that only stores its weights so, and computes in
+// float32, gives the same results from float32 weights, which take no more room in an attribute.
+bool can_widen_float16(Host& host, const ModelView& model) {
+  const auto is_half = [](const auto& weight) {
+    return weight.second->type().dtype == DType::float16;
+  };
+  try {
+    return std::ranges::any_of(model.weights, is_half) &&
+           output_dtypes(host, model, DType::float16) == output_dtypes(host, model, DType::float32);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Value dense_on_cpu(Allocator& allocator, const Value& given) {
   Value value;
   value.assign(allocator, given);
@@ -117,6 +157,7 @@ Net init_net_of(Host& host, const ModelView& model) {
     require(least_size <= kMaxNetFileSize,
             "the weights exceed an init net's 2 GiB; a bundle can hold them");
   }
+  const bool widens = can_widen_float16(host, model);
   Net init{.name = model.net.name.empty() ? "" : model.net.name + "_init"};
   init.operators.reserve(model.weights.size());
   for (const auto& weight : model.weights) {
@@ -126,8 +167,9 @@ Net init_net_of(Host& host, const ModelView& model) {
     fill.set(Attribute::integers("shape", {value.shape().begin(), value.shape().end()}));
     fill.set(located([&] { return "'" + weight.first + "'"; },
                      [&] { return values_of(value.tensor()); }));
-    if (value.type().dtype != DType::float32) {
-      fill.set(Attribute::integer("dtype", netdef_number(value.type().dtype)));
+    const DType dtype = value.type().dtype;
+    if (dtype != DType::float32 && !(widens && dtype == DType::float16)) {
+      fill.set(Attribute::integer("dtype", netdef_number(dtype)));
     }
   }
   return init;
@@ -174,12 +216,18 @@ ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
   return model;
 }
 
+TwoNets::TwoNets(Host& host, const ModelView& model)
+    : init(serialize_binary_net(init_net_of(host, model))),
+      predict(serialize_binary_net(model.net)) {}
+
+void TwoNets::write_into(const std::string& folder) const {
+  write_file(concat(folder, "/", kInitNetFile), {init});
+  write_file(concat(folder, "/", kPredictNetFile), {predict});
+}
+
 void write_two_nets(Host& host, const ModelView& model, const std::string& folder) {
-  const std::string init = serialize_binary_net(init_net_of(host, model));
-  const std::string predict = serialize_binary_net(model.net);
-  create_folder(folder);
-  write_file(folder + "/init_net.pb", {init});
-  write_file(folder + "/predict_net.pb", {predict});
+  const TwoNets nets(host, model);
+  replace_files(folder, [&](const std::string& draft) { nets.write_into(draft); });
 }
 
 }  // namespace opdock::host

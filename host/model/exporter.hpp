@@ -22,10 +22,24 @@ struct ExportOptions {
 ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
                         const ExportOptions& options);
 
-// Sparse weights become dense.
+// Sparse weights become dense, and float16 ones float32 where the outputs keep their types.
 Net init_net_of(Host& host, const ModelView& model);
 
-// Writes init_net.pb and predict_net.pb, which have no place for metadata.
+inline constexpr const char* kInitNetFile = "init_net.pb";
+inline constexpr const char* kPredictNetFile = "predict_net.pb";
+
+// A model as Caffe2 loads it, which has no place for metadata.
+struct TwoNets {
+  // Throws if they cannot hold the weights.
+  TwoNets(Host& host, const ModelView& model);
+  // For the draft of replace_files.
+  void write_into(const std::string& folder) const;
+
+  std::string init;
+  std::string predict;
+};
+
+// Replaces both files at once.
 void write_two_nets(Host& host, const ModelView& model, const std::string& folder);
 
 }  // namespace opdock::host

@@ -1,6 +1,7 @@
 #include "host/model/model_files.hpp"
 
 #include "host/core/text.hpp"
+#include "host/files/file_set.hpp"
 #include "host/model/minidb_model.hpp"
 #include "host/net/net_file.hpp"
 
@@ -49,8 +50,12 @@ ModelContents read_model(Host& host, const Bytes& model, const Bytes* init, Chec
 
 ModelContents read_model(Host& host, const std::string& model_path, const std::string& init_path,
                          Checksums checksums) {
-  const Bytes model = map_file(model_path);
-  const Bytes init = init_path.empty() ? Bytes() : map_file(init_path);
+  Bytes model;
+  Bytes init;
+  read_files(model_path, [&] {
+    model = map_file(model_path);
+    if (!init_path.empty()) init = map_file(init_path);
+  });
   return read_model(host, model, init_path.empty() ? nullptr : &init, checksums);
 }
 

@@ -4,6 +4,7 @@
 
 #include "host/core/limits.hpp"
 #include "host/core/text.hpp"
+#include "host/files/extensions.hpp"
 #include "host/files/file.hpp"
 #include "host/net/net_json.hpp"
 #include "host/net/net_proto.hpp"
@@ -56,9 +57,12 @@ Net read_net(const std::string& path) {
 }
 
 void write_net(const Net& net, const std::string& path) {
-  NetFormat format = NetFormat::binary;
-  if (path.ends_with(".json")) format = NetFormat::json;
-  if (path.ends_with(".pbtxt") || path.ends_with(".prototxt")) format = NetFormat::text;
+  const std::string extension = extension_of(path);
+  NetFormat format = extension == ".json" ? NetFormat::json : NetFormat::binary;
+  for (const char* text : {".pbtxt", ".prototxt", ".pbtext", ".textproto", ".txtpb"}) {
+    if (extension == text) format = NetFormat::text;
+  }
+  if (format == NetFormat::binary) refuse_foreign_extension(path, "a binary NetDef", {".pb"});
   write_file(path, {serialize_net(net, format)});
 }
 

@@ -116,8 +116,9 @@ class BackgroundJob {
 // read from its path.
 std::optional<std::string> train_job(nb::handle job_path, const std::optional<std::string>& text,
                                      const GivenArrays& train, const GivenArrays& test,
-                                     nb::handle output_dir, bool resume, const Names& devices,
-                                     int hogwild, int64_t report_steps, nb::handle on_report) {
+                                     nb::handle output_dir, bool resume, bool discard,
+                                     const Names& devices, int hogwild, int64_t report_steps,
+                                     nb::handle on_report) {
   const std::shared_ptr<Runtime> runtime = Runtime::current();
   const std::string path = path_of(job_path);
   const train::Parallelism parallelism{devices, hogwild};
@@ -131,6 +132,7 @@ std::optional<std::string> train_job(nb::handle job_path, const std::optional<st
   BackgroundJob background;
   train::TrainOptions options{.output_folder = path_of(output_dir),
                               .resumes = resume,
+                              .discards = discard,
                               .report_interval = {report_steps},
                               .stop = background.stop_flag()};
   if (!on_report.is_none())
@@ -203,7 +205,8 @@ void bind_training(nb::module_& module) {
       .def("borrow", &GivenArrays::borrow, "name"_a, "array"_a.none())
       .def("append", &GivenArrays::append, "name"_a, "array"_a.none());
   module.def("train", &train_job, "path"_a, "text"_a.none(), "train"_a, "test"_a, "output_dir"_a,
-             "resume"_a, "devices"_a, "hogwild"_a, "report_steps"_a, "on_report"_a.none());
+             "resume"_a, "discard"_a, "devices"_a, "hogwild"_a, "report_steps"_a,
+             "on_report"_a.none());
   module.def("predict", &predict_data, "model"_a, "files"_a, "arrays"_a, "batch_size"_a,
              "device"_a.none());
 }

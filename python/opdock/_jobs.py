@@ -22,6 +22,7 @@ def train(
     test: Batch | Iterable[Batch] | None = None,
     output_dir: PathLike | None = None,
     resume: bool = False,
+    discard: bool = False,
     devices: Sequence[str] = (),
     hogwild: int = 0,
     report_steps: int = 0,
@@ -32,10 +33,13 @@ def train(
     `job` is a job file, or the same as a dict. `data` and `test` replace its data files: each is a
     tuple `(x, labels)`, a dict of arrays with the key "labels", or an iterable of such batches.
     `on_report` gets each line of metrics.jsonl. Ctrl-C, or an exception from `on_report`, saves a
-    checkpoint for `resume` first.
+    checkpoint for `resume` first. An earlier run in `output_dir` is set aside in its folder
+    `previous`, unless `resume` goes on with it or `discard` deletes it.
     """
     if test is not None and data is None:
         raise ValueError("test needs data too: a job reads either its files or arrays")
+    if resume and discard:
+        raise ValueError("resume goes on with the earlier run, and discard deletes it: give one")
     path, text = (Path("job"), _job_text(job)) if isinstance(job, Mapping) else (Path(job), None)
     result = _native.train(
         path,
@@ -44,6 +48,7 @@ def train(
         _arrays(test, "test"),
         Path("out", path.stem) if output_dir is None else output_dir,
         resume,
+        discard,
         [devices] if isinstance(devices, str) else list(devices),
         hogwild,
         report_steps,

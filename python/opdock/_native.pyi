@@ -154,6 +154,7 @@ def train(
     test: Arrays,
     output_dir: _Path,
     resume: bool,
+    discard: bool,
     devices: list[str],
     hogwild: int,
     report_steps: int,

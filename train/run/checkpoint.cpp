@@ -1,10 +1,5 @@
 #include "train/run/checkpoint.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <filesystem>
-
 #include "host/core/sparse.hpp"
 #include "host/core/text.hpp"
 #include "host/files/npy.hpp"
@@ -16,6 +11,7 @@ namespace {
 constexpr const char* kVersionKey = "checkpoint";
 constexpr const char* kCheckpointVersion = "1";
 constexpr const char* kNoteKey = "note";
+constexpr const char* kOptimizerKey = "optimizer";
 // With a blob's name, for the type of the object whose bytes it holds.
 constexpr std::string_view kObjectKey = "object:";
 
@@ -23,14 +19,6 @@ bool is_transient(host::Host& host, const host::Value& value) {
   return value.type().kind == OPD_ABSENT ||
          (value.type().kind == OPD_OBJECT &&
           !is_storable(host.registry().type(value.type().type_name)));
-}
-
-bool reaches_disk(const std::string& path) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return false;
-  // Some file systems cannot do it for a folder.
-  const bool is_done = ::fsync(descriptor) == 0 || errno == EINVAL;
-  return ::close(descriptor) == 0 && is_done;
 }
 
 host::Value object_from(host::Host& host, const std::string& type_name, const std::string& blob,
@@ -63,8 +51,10 @@ std::vector<std::string> blobs_created_by(const host::Net& init) {
 
 void write_checkpoint(host::Host& host, host::Workspace& workspace,
                       const std::vector<std::string>& blobs, const std::string& note,
-                      const std::string& path) {
-  host::ModelView view{.metadata = {{kVersionKey, kCheckpointVersion}, {kNoteKey, note}}};
+                      const std::string& path, const std::string& optimizer) {
+  host::ModelView view{.metadata = {{kVersionKey, kCheckpointVersion},
+                                    {kNoteKey, note},
+                                    {kOptimizerKey, optimizer}}};
   std::deque<host::Value> objects;
   for (const std::string& blob : blobs) {
     const host::Value* value = &workspace.get(blob);
@@ -78,16 +68,8 @@ void write_checkpoint(host::Host& host, host::Workspace& workspace,
     }
     view.weights.emplace_back(blob, value);
   }
-  // It gets its name once its bytes are safe.
-  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-  const std::string unnamed = folder / concat(".opdock-", getpid(), "-checkpoint.part");
-  host::located([&] { return "the checkpoint " + path; },
-                [&] { host::write_bundle(host.allocator(), view, unnamed); });
-  if (reaches_disk(unnamed) && ::rename(unnamed.c_str(), path.c_str()) == 0 && reaches_disk(folder))
-    return;
-  const std::string cause = std::generic_category().message(errno);
-  ::unlink(unnamed.c_str());
-  fail("cannot write ", path, ": ", cause);
+  host::located([] { return "saving the checkpoint"; },
+                [&] { host::write_bundle(host.allocator(), view, path); });
 }
 
 Checkpoint read_checkpoint(host::Host& host, const host::Bytes& file, host::Checksums checksums) {
@@ -103,7 +85,8 @@ Checkpoint read_checkpoint(host::Host& host, const host::Bytes& file, host::Chec
     const auto type = contents.metadata.find(concat(kObjectKey, blob));
     if (type != contents.metadata.end()) value = object_from(host, type->second, blob, value);
   }
-  return {std::move(contents.weights), contents.metadata[kNoteKey]};
+  return {std::move(contents.weights), contents.metadata[kNoteKey],
+          contents.metadata[kOptimizerKey]};
 }
 
 void restore(host::Host& host, Checkpoint checkpoint, const std::vector<std::string>& blobs,

@@ -9,7 +9,8 @@ namespace opdock::train {
 
 struct Checkpoint {
   std::map<std::string, host::Value> blobs;
-  std::string note;  // the trainer's position
+  std::string note;       // the trainer's position
+  std::string optimizer;  // whose state it holds; empty where the file does not say
 };
 
 // Each once, in order.
@@ -19,7 +20,7 @@ std::vector<std::string> blobs_created_by(const host::Net& init);
 // mutex. The file is on the disk when it returns, and a failure leaves no trace of it.
 void write_checkpoint(host::Host& host, host::Workspace& workspace,
                       const std::vector<std::string>& blobs, const std::string& note,
-                      const std::string& path);
+                      const std::string& path, const std::string& optimizer = "");
 
 // Throws an Error whose status is OPD_UNSUPPORTED for a sound file that this program cannot use.
 Checkpoint read_checkpoint(host::Host& host, const host::Bytes& file,

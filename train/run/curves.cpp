@@ -98,7 +98,13 @@ std::string chart(std::string_view title, const std::vector<Curve>& curves) {
                 svg, "<text x=283 y=286 text-anchor=middle>epochs</text></svg></figure>\n");
 }
 
+constexpr std::string_view kPageStart =
+    "<!doctype html>\n<html lang=en><meta charset=utf-8>"
+    "<meta name=viewport content=\"width=device-width\"><title>";
+
 }  // namespace
+
+bool is_curves_page(std::string_view start) { return start.starts_with(kPageStart); }
 
 std::string curves_page(const std::string& title, const std::vector<Report>& reports) {
   // An epoch's mean lags behind the reports within it, so it is drawn only where there are none.
@@ -118,15 +124,13 @@ std::string curves_page(const std::string& title, const std::vector<Report>& rep
                         curve("test", true, [&](const Report& r) { return r.test.*member; })});
   };
   const std::string name = host::escaped(title);
-  return concat(
-      "<!doctype html>\n<html lang=en><meta charset=utf-8>"
-      "<meta name=viewport content=\"width=device-width\"><title>",
-      name, "</title><style>", kPageStyle, "</style>\n<h1>", name, "</h1><main>\n",
-      metric("Loss", &Metrics::loss), metric("Accuracy", &Metrics::accuracy),
-      metric("Root mean squared error", &Metrics::rmse),
-      chart("Examples per second",
-            {curve("train", false, std::mem_fn(&Report::examples_per_second))}),
-      "</main></html>\n");
+  return concat(kPageStart, name, "</title><style>", kPageStyle, "</style>\n<h1>", name,
+                "</h1><main>\n", metric("Loss", &Metrics::loss),
+                metric("Accuracy", &Metrics::accuracy),
+                metric("Root mean squared error", &Metrics::rmse),
+                chart("Examples per second",
+                      {curve("train", false, std::mem_fn(&Report::examples_per_second))}),
+                "</main></html>\n");
 }
 
 }  // namespace opdock::train

@@ -10,8 +10,8 @@
 namespace opdock::train {
 
 MetricsLog::MetricsLog(const std::string& folder, std::string title, int64_t kept_bytes)
-    : path_(folder + "/metrics.jsonl"),
-      page_path_(folder + "/metrics.html"),
+    : path_(concat(folder, "/", kLogFile)),
+      page_path_(concat(folder, "/", kPageFile)),
       title_(std::move(title)) {
   std::ifstream earlier(path_);
   for (std::string line; size_ < kept_bytes && std::getline(earlier, line) && !earlier.eof();) {
@@ -60,6 +60,11 @@ void MetricsLog::keep_for_page(const Report& report) {
 
 void MetricsLog::write_page() const {
   host::write_file(page_path_, {curves_page(title_, reports_)});
+}
+
+bool is_metrics_log(std::string_view start) {
+  return start.starts_with(R"({"epoch":)") &&
+         start.find(R"(,"epochs_done":)") != std::string_view::npos;
 }
 
 }  // namespace opdock::train

@@ -8,6 +8,9 @@
 
 namespace opdock::train {
 
+inline constexpr const char* kLogFile = "metrics.jsonl";
+inline constexpr const char* kPageFile = "metrics.html";
+
 class MetricsLog {
  public:
   // Keeps the first `kept_bytes` of an earlier log: what a resumed run's checkpoint had seen.
@@ -36,5 +39,9 @@ class MetricsLog {
 
 // One self-contained page.
 std::string curves_page(const std::string& title, const std::vector<Report>& reports);
+
+// Whether a file that starts so is such a log, or such a page.
+bool is_metrics_log(std::string_view start);
+bool is_curves_page(std::string_view start);
 
 }  // namespace opdock::train

@@ -25,6 +25,7 @@ Json TrainResult::json(const std::string& output_folder) const {
                        {"loss", or_null(last.train.loss)},
                        {"parameters", parameter_count},
                        {"output_dir", output_folder},
+                       {"two_nets", has_two_nets},
                        {"stage_ms", stages},
                        {"epochs", reports}});
 }

@@ -14,7 +14,8 @@ struct TrainResult {
   int64_t steps = 0;
   StageTimes stage_times;
   bool is_stopped = false;
-  std::string checkpoint;  // the last that it wrote
+  bool has_two_nets = false;  // beside the bundle, which alone can hold any weights
+  std::string checkpoint;     // the last that it wrote
 
   // Of the stage with this position in kStageNames.
   double milliseconds_per_step(size_t stage) const;
