@@ -270,7 +270,7 @@ class Trainer {
     if (!team_.is_first()) return;
     publish(report);
     if (saves) save();
-    log_->write_page();
+    log_->refresh_page();
   }
 
   Metrics evaluate(const Dataset& set) {

@@ -2,7 +2,9 @@
 
 import json
 import os
+import resource
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,11 +27,35 @@ class Command:
         """The message of a failure."""
         return self(*arguments, status=1).stderr
 
+    def with_file_limit(self, size, *arguments):
+        """As under ulimit -f."""
+        return subprocess.run(
+            [self.program, *map(str, arguments)],
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+            capture_output=True,
+            text=True,
+        )
+
 
 @pytest.fixture
 def opdock(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Command(os.environ["OPDOCK"])
+
+
+@pytest.fixture
+def watched(opdock, tmp_path_factory):
+    """Runs the command with support/watch_files.c and its settings, and returns the status."""
+    library = tmp_path_factory.mktemp("watch") / "watch_files.so"
+    source = Path(__file__).parents[1] / "support/watch_files.c"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
+
+    def run(*arguments, **settings):
+        added = {name: str(value) for name, value in {**settings, "LD_PRELOAD": library}.items()}
+        command = [opdock.program, *arguments]
+        return subprocess.run(command, env=os.environ | added, capture_output=True).returncode
+
+    return run
 
 
 @pytest.fixture

@@ -55,6 +55,11 @@ def weights(folder="out/job"):
     return Path(folder, "init_net.pb").read_bytes()
 
 
+def contents_of(folder):
+    files = (file for file in Path(folder).rglob("*") if file.is_file())
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
 def checkpoints(folder="out/job"):
     return sorted(Path(folder, "checkpoints").glob("*.checkpoint"))
 

@@ -1,6 +1,5 @@
 import json
 import random
-import resource
 import signal
 import subprocess
 import time
@@ -109,12 +108,8 @@ def test_a_write_that_finds_no_room_leaves_the_last_checkpoint(opdock):
     (good,) = checkpoints()
     contents = good.read_bytes()
 
-    def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (len(contents) // 2,) * 2)
-
-    command = [opdock.program, "train", write_job(checkpoints={"keep": 1}, **STATEFUL), "--resume"]
-    done = subprocess.run(command, preexec_fn=limit_files, capture_output=True, text=True)
+    job = write_job(checkpoints={"keep": 1}, **STATEFUL)
+    done = opdock.with_file_limit(len(contents) // 2, "train", job, "--resume")
     assert done.returncode == 1 and "the checkpoint" in done.stderr
     assert list(good.parent.iterdir()) == [good] and good.read_bytes() == contents
 
@@ -129,5 +124,6 @@ def test_only_the_same_job_resumes_and_a_new_start_loses_nothing(opdock):
         ({"optimizer": {"type": "adam"}}, "another model or optimizer"),
     ]:
         assert cause in opdock.refuses("train", write_job(**changes), "--resume")
-    assert "checkpoints/previous" in opdock("train", write_job(seed=1)).stderr
-    assert len(list(Path("out/job/checkpoints/previous").iterdir())) == 3
+    earlier = [file.read_bytes() for file in checkpoints()]
+    opdock("train", write_job(seed=1))
+    assert [file.read_bytes() for file in checkpoints("out/job/previous/1")] == earlier

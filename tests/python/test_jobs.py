@@ -51,6 +51,15 @@ def test_arrays_an_iterator_and_files_give_one_model(reference):
     assert_array_equal(opdock.predict("files", "x.npy")["scores"], reference)
 
 
+def test_an_earlier_run_is_set_aside_unless_it_is_discarded(reference):
+    opdock.train({**JOB, "seed": 1}, (X, LABELS), output_dir="reference")
+    assert_array_equal(scores("reference/previous/1"), reference)
+    opdock.train(JOB, (X, LABELS), output_dir="reference", discard=True)
+    assert [run.name for run in Path("reference/previous").iterdir()] == ["1"]
+    with pytest.raises(ValueError, match="give one"):
+        opdock.train(JOB, (X, LABELS), resume=True, discard=True)
+
+
 def test_a_job_file_predicts_as_the_command_does():
     assert opdock.train(RINGS / "job.json", output_dir="rings")["test_accuracy"] > 0.9
     line = [opdock.command(), "predict", "rings", RINGS / "test.csv"]

@@ -62,6 +62,13 @@ void MetricsLog::write_page() const {
   host::write_file(page_path_, {curves_page(title_, reports_)});
 }
 
+void MetricsLog::refresh_page() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_refresh_) return;
+  next_refresh_ = now + std::chrono::seconds(1);
+  write_page();
+}
+
 bool is_metrics_log(std::string_view start) {
   return start.starts_with(R"({"epoch":)") &&
          start.find(R"(,"epochs_done":)") != std::string_view::npos;

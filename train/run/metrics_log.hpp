@@ -1,6 +1,7 @@
 // metrics.jsonl, and metrics.html with its curves.
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ class MetricsLog {
   void add(const Report& report);
   int64_t size() const { return size_; }
   void write_page() const;
+  // At most once a second, so that short epochs do not wait for the disk.
+  void refresh_page();
 
  private:
   void keep_for_page(const Report& report);
@@ -31,6 +34,7 @@ class MetricsLog {
   std::string title_;
   int descriptor_ = -1;
   int64_t size_ = 0;
+  std::chrono::steady_clock::time_point next_refresh_;
   // Thinned as they grow, so that the page stays small.
   std::vector<Report> reports_;
   int64_t seen_ = 0;
