@@ -157,6 +157,7 @@ class Stage {
     if (!name.has_parent_path()) return;
     fs::create_directories(side / name.parent_path());
     check(copy_permissions(folder_ / name.parent_path(), side / name.parent_path()));
+    fs::permissions(side / name.parent_path(), fs::perms::owner_all, fs::perm_options::add);
   }
 
   void flush_folders(const fs::path& root, const std::set<std::string>& names) const {

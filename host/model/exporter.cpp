@@ -84,11 +84,12 @@ std::vector<DType> output_dtypes(Host& host, const ModelView& model, DType for_f
             "an input may be float16");
     types.create(port.name).edit().describe(*port.type);
   }
+  const std::vector<std::string> outputs = model.net.default_outputs();
   const Graph graph = analyse({std::shared_ptr<const Net>(), &model.net}, host, types,
-                              {.fetches = model.net.outputs, .device = "cpu", .rewrite = false});
+                              {.fetches = outputs, .device = "cpu", .rewrite = false});
   std::vector<DType> dtypes;
-  dtypes.reserve(model.net.outputs.size());
-  for (const std::string& name : model.net.outputs)
+  dtypes.reserve(outputs.size());
+  for (const std::string& name : outputs)
     dtypes.push_back(graph.values[graph.final_values.at(name)].type.dtype);
   return dtypes;
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
+from jobs import saved
 
 ROOT = Path(__file__).parents[2]
 MATRIX = np.array([[0, 2, 0], [0, 0, 0], [1, 0, 3]], np.float32)
@@ -85,11 +86,19 @@ def test_bad_archives_get_their_cause(opdock, write_net):
     assert "truncated" in opdock.refuses(*run)
 
 
+def test_a_line_of_text_has_an_id_for_each_word_and_pair(opdock):
+    ones = {"init": {"type": "ConstantFill", "value": 1}, "train": False}
+    count = {"type": "EmbeddingBag", "size": 1, "mode": "sum", **ones}
+    layers = [count, {"type": "SpatialBN", "name": "ids", "momentum": 0}, {"type": "FC"}]
+    Path("data.txt").write_text(TEXT)
+    opdock("train", write_job({"format": "text", "word_ngrams": 2, "buckets": 997}, layers))
+    # Five words and the end mark, and the five pairs.
+    assert saved(opdock, "ids_mean", "ids_var") == [pytest.approx(11), pytest.approx(0, abs=1e-4)]
+
+
 def test_labelled_text_trains_and_exports(opdock):
     clean = weights_from(opdock, text_job(), TEXT)
     assert check_export(opdock) == ["down", "größer", "up"]
-    # Five words and the end mark, and the five pairs.
-    assert set(np.load("model/sample/lengths.npy")) == {11}
     weights_from(opdock, text_job(storage="row_sparse"), TEXT)
     check_export(opdock)
     for variant in [
