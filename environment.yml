@@ -14,7 +14,8 @@ dependencies:
   - libboost-devel >=1.74
   - libhwy >=1.0
   - libprotobuf
-  - minizip
+  - libutf8proc
+  - libzip >=1.7
   - nlohmann_json >=3.11
   - tbb-devel
   - xxhash

@@ -1,7 +1,7 @@
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(Threads REQUIRED)
-find_library(OPDOCK_MINIZIP minizip REQUIRED)
+find_library(OPDOCK_ZIP zip REQUIRED)
 find_library(OPDOCK_XXHASH xxhash REQUIRED)
 
 set(cold_sources
@@ -56,8 +56,8 @@ set(cold_sources
   registry/reference.cpp
   registry/registry.cpp)
 opdock_maybe_join_folders(cold_sources)
-# The static library leaves out these three, and tbb_pool.cpp.
-list(APPEND cold_sources embed/installed_plugins.cpp engines.cpp files/npz.cpp)
+# The static library leaves out installed_plugins.cpp and tbb_pool.cpp.
+list(APPEND cold_sources embed/installed_plugins.cpp engines.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "${OPDOCK_COLD_OPTIONS}")
 
 set(hot_sources
@@ -98,7 +98,7 @@ target_link_options(opdock_host PRIVATE LINKER:-Bsymbolic-functions)
 target_link_libraries(opdock_host
   PUBLIC opdock::sdk
   PRIVATE opdock_schemas Boost::headers nlohmann_json::nlohmann_json Threads::Threads
-    ${OPDOCK_MINIZIP} ${OPDOCK_XXHASH} ${CMAKE_DL_LIBS})
+    ${OPDOCK_XXHASH} ${CMAKE_DL_LIBS})
 
 if(OPDOCK_TBB)
   find_package(TBB REQUIRED)
@@ -107,3 +107,9 @@ if(OPDOCK_TBB)
 endif()
 
 opdock_install_library(opdock_host core)
+
+# Apart from libopdock, as libzip brings OpenSSL's 5 MB and no embedding program reads .npz files.
+add_library(opdock_npz STATIC files/npz.cpp)
+opdock_product_target(opdock_npz)
+target_compile_options(opdock_npz PRIVATE ${OPDOCK_COLD_OPTIONS})
+target_link_libraries(opdock_npz PUBLIC opdock_host PRIVATE ${OPDOCK_ZIP})

@@ -31,12 +31,12 @@ OUTSIDE_HEADERS = {
     "sdk/emulator/": SYSTEM_HEADERS,
     "sdk/include/opdock/cuda/": r"cuda_\w+\.h",
     "sdk/include/": r"stdint\.h",
-    "host/": SYSTEM_HEADERS + r"|xxhash\.h|(boost|google|minizip|nlohmann|tbb)/.*",
+    "host/": SYSTEM_HEADERS + r"|(xxhash|zip)\.h|(boost|google|nlohmann|tbb)/.*",
     "plugins/": r"(?!google/|tbb/|oneapi/).*",  # they get files and threads from the host
 }
 HOST_LINKS = re.compile(
     r"(ld-linux.*|lib(c|m|dl|pthread|gcc_s|stdc\+\+|"
-    r"absl_\w+|minizip|protobuf|tbb|utf8_\w+|xxhash|z))\.so"
+    r"absl_\w+|protobuf|tbb|utf8_\w+|xxhash|z))\.so"
 )
 PLUGINS_NEVER_LINK = re.compile(r"lib(opdock(?!_cuda_emulator)|protobuf|tbb)")
 

@@ -21,19 +21,13 @@ class PredictionTable {
 
   std::string rows() {
     text_.clear();
-    if (!std::exchange(has_header_, true)) add_header();
+    if (columns_ == 0) add_header();
     for (int64_t row = 0; row < batch_.size(); ++row) {
       for (const Column& column : batch_.kept_columns()) {
         const std::span<const char> cell = elements_of<char>(column[row]);
         add(csv_cell({cell.data(), cell.size()}));
       }
-      if (schema_.task == Task::classes) add_class(row);
-      if (schema_.task == Task::next_token) {
-        add_likelihood(row);
-      } else if (schema_.task == Task::numbers || options_.lists_all_scores) {
-        add_numbers(batch_.rows(kScoresBlob), row);
-      }
-      for (const std::string& extra : extras_) add_numbers(batch_.rows(extra), row);
+      batch_.has_values(row) ? add_outputs(row) : add_empty_cells();
       text_.back() = '\n';
     }
     return text_;
@@ -46,8 +40,13 @@ class PredictionTable {
     text_ += ',';
   }
 
+  void add_name(std::string_view name) {
+    add(csv_cell(name));
+    ++columns_;
+  }
+
   void add_names(const std::string& stem, int64_t count) {
-    for (int64_t i = 1; i <= count; ++i) add(csv_cell(count == 1 ? stem : concat(stem, "_", i)));
+    for (int64_t i = 1; i <= count; ++i) add_name(count == 1 ? stem : concat(stem, "_", i));
   }
 
   // The last layer may be wider than the data has classes.
@@ -57,18 +56,40 @@ class PredictionTable {
   }
 
   void add_header() {
-    for (const std::string& name : options_.kept_columns) add(csv_cell(name));
+    for (const std::string& name : options_.kept_columns) add_name(name);
     const int64_t width = batch_.output(kScoresBlob).shape().count(1);
-    if (schema_.task == Task::classes) add("class,score");
+    if (schema_.task == Task::classes) {
+      add_name("class");
+      add_name("score");
+    }
     if (schema_.task == Task::numbers) add_names("prediction", width);
-    if (schema_.task == Task::next_token) add("tokens,log_probability");
+    if (schema_.task == Task::next_token) {
+      add_name("tokens");
+      add_name("log_probability");
+    }
     for (int64_t i = 0; schema_.task == Task::classes && options_.lists_all_scores && i < width;
          ++i) {
-      add(csv_cell("score_" + class_name(i)));
+      add_name("score_" + class_name(i));
     }
     for (const std::string& extra : extras_)
       add_names(extra, batch_.output(extra).shape().count(1));
     text_.back() = '\n';
+  }
+
+  void add_outputs(int64_t row) {
+    if (schema_.task == Task::classes) add_class(row);
+    if (schema_.task == Task::next_token) {
+      add_likelihood(row);
+    } else if (schema_.task == Task::numbers || options_.lists_all_scores) {
+      add_numbers(batch_.rows(kScoresBlob), row);
+    }
+    for (const std::string& extra : extras_) add_numbers(batch_.rows(extra), row);
+  }
+
+  // A lone one has quotes, as readers of CSV skip a blank line.
+  void add_empty_cells() {
+    for (size_t i = options_.kept_columns.size(); i < columns_; ++i)
+      add(columns_ == 1 ? "\"\"" : "");
   }
 
   void add_class(int64_t row) {
@@ -102,7 +123,7 @@ class PredictionTable {
   std::vector<std::string> class_cells_;
   std::vector<std::string> extras_;
   std::string text_;
-  bool has_header_ = false;
+  size_t columns_ = 0;  // of the header, once it is written
 };
 
 }  // namespace

@@ -51,7 +51,12 @@ Predictions::Predictions(host::Host& host, const PredictOptions& options)
 
 bool Predictions::next() {
   examples_.clear();
+  blanked_rows_.clear();
+  if (!has_more_) return false;
   while (has_more_ && size() < batch_size_) has_more_ = reader_->read(examples_);
+  if (!has_more_) {
+    for (const std::string& warning : reader_->warnings()) host_.log(OPD_LOG_WARNING, warning);
+  }
   require(done_ + size() > 0, source_->name(), " has no examples");
   if (size() == 0) return false;
   feed(schema_, examples_, workspace_, host_.allocator());
@@ -62,15 +67,28 @@ bool Predictions::next() {
   return true;
 }
 
-const host::Value& Predictions::rows(std::string_view name) const {
+const host::Value& Predictions::rows(std::string_view name) {
   const host::Value& value = output(name);
   require(value.type().is_dense() && value.shape().rank() >= 1 && value.shape()[0] == size(),
           "an output of the model is ", value.type(), ", without a row for each of ", size(),
           " examples");
-  return value;
+  if (examples_.placeholders.empty()) return value;
+  const auto [entry, is_new] = blanked_rows_.try_emplace(std::string(name));
+  host::Value& blanked = entry->second;
+  if (!is_new) return blanked;
+  blanked.clone(host_.allocator(), value);
+  const int64_t width = value.shape().count(1);
+  visit(value.type().dtype, [&]<class T>(T) {
+    const T blank = std::is_integral_v<T> ? convert<T>(int64_t{-1}) : convert<T>(NAN);
+    for (const int64_t row : examples_.placeholders) {
+      std::fill_n(blanked.data<T>() + row * width, width, blank);
+    }
+  });
+  return blanked;
 }
 
 std::pair<int64_t, float> Predictions::likelihood(int64_t row) {
+  if (!has_values(row)) return {0, NAN};
   const host::Value& scores = output(kScoresBlob);
   const host::Value& tokens = workspace_.get(kLabelBlob);
   require(scores.shape() == Shape(tokens.shape()).append(schema_.outputs), "the model gives ",

@@ -26,6 +26,7 @@ class Predictions {
   Predictions(host::Host& host, const PredictOptions& options);
 
   // Runs the next batch, or returns false after the last. Data without examples is an error.
+  // With the last, what the reader has left out goes to the host's log.
   bool next();
 
   const Schema& schema() const { return schema_; }
@@ -34,8 +35,11 @@ class Predictions {
   // Of the current batch.
   int64_t size() const { return examples_.size(); }
   const host::Value& output(std::string_view name) const { return session_.output(name); }
-  // The same, which must have a row for each example.
-  const host::Value& rows(std::string_view name) const;
+  // The same, which must have a row for each example. A row without values has NaN, or -1.
+  const host::Value& rows(std::string_view name);
+  bool has_values(int64_t row) const {
+    return !std::ranges::binary_search(examples_.placeholders, row);
+  }
   // For a model of next tokens: how many an example has, and the logarithm of their probability.
   std::pair<int64_t, float> likelihood(int64_t row);
   std::span<const Column> kept_columns() const {
@@ -53,6 +57,7 @@ class Predictions {
   std::unique_ptr<Source> source_;
   std::unique_ptr<Reader> reader_;
   Examples examples_;
+  std::map<std::string, host::Value, std::less<>> blanked_rows_;  // of the current batch
   bool has_more_ = true;
   int64_t done_ = 0;
 };

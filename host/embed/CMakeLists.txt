@@ -17,9 +17,9 @@ if(NOT OPDOCK_STATIC OR OPDOCK_SANITIZE)
   return()
 endif()
 
-# The objects of the shared libraries serve again. It has no oneTBB, and reads no .npz file.
+# The objects of the shared libraries serve again. It has no oneTBB.
 add_library(opdock_static STATIC linked_plugins.cpp ../threads/tbb_pool.cpp
-  "$<FILTER:$<TARGET_OBJECTS:opdock_host>,EXCLUDE,/(installed_plugins|npz|tbb_pool)[.]cpp|/cmake_pch>"
+  "$<FILTER:$<TARGET_OBJECTS:opdock_host>,EXCLUDE,/(installed_plugins|tbb_pool)[.]cpp|/cmake_pch>"
   "$<FILTER:$<TARGET_OBJECTS:cpu>,EXCLUDE,/cmake_pch>"
   $<TARGET_OBJECTS:opdock_schemas>)
 opdock_product_target(opdock_static)

@@ -1,7 +1,8 @@
 #include "host/files/npz.hpp"
 
-#include <minizip/unzip.h>
-#include <minizip/zip.h>
+#include <zip.h>
+
+#include <deque>
 
 #include "host/core/sparse.hpp"
 #include "host/core/text.hpp"
@@ -10,8 +11,6 @@
 
 namespace opdock::host {
 namespace {
-
-constexpr int64_t kLargestTransfer = 1 << 30;  // minizip counts in 32 bits
 
 class SparseArchive {
  public:
@@ -23,7 +22,7 @@ class SparseArchive {
     const auto read = [&](void* target, int64_t count) { return archive_.read(target, count); };
     Value value = located([&] { return name; }, [&] { return read_npy(allocator_, read, size); });
     char beyond = 0;
-    read(&beyond, 1);
+    require(read(&beyond, 1) == 0, "the array '", name, "' goes on after its ", value.type());
     return value;
   }
 
@@ -79,39 +78,93 @@ Value read_archive(Allocator& allocator, const std::string& path) {
   return value;
 }
 
-bool add_entry(zipFile archive, const char* name, const std::string& header,
-               std::string_view bytes) {
-  bool is_written = zipOpenNewFileInZip64(archive, name, nullptr, nullptr, 0, nullptr, 0, nullptr,
-                                          0, 0, 1) == ZIP_OK;
-  for (std::string_view rest : {std::string_view(header), bytes}) {
-    while (is_written && !rest.empty()) {
-      const std::string_view piece = rest.substr(0, kLargestTransfer);
-      is_written =
-          zipWriteInFileInZip(archive, piece.data(), static_cast<unsigned>(piece.size())) == ZIP_OK;
-      rest.remove_prefix(piece.size());
-    }
+// Builds an archive in memory, so that it reaches the disk as every other file does.
+class ArchiveBuilder {
+ public:
+  ArchiveBuilder() : memory_(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free) {
+    if (memory_ != nullptr)
+      archive_.reset(zip_open_from_source(memory_.get(), ZIP_TRUNCATE, nullptr));
+    if (archive_ == nullptr) throw std::bad_alloc();
+    zip_source_keep(memory_.get());
   }
-  return zipCloseFileInZip(archive) == ZIP_OK && is_written;
-}
 
-bool add_entry(zipFile archive, const char* name, const Tensor& tensor) {
-  return add_entry(archive, name, npy_header(npy_dtype(tensor.dtype()), tensor.shape()),
-                   bytes_of(tensor));
+  // The bytes must outlive it.
+  void add(const char* name, std::string header, std::string_view bytes) {
+    const auto fragment = [](std::string_view part) {
+      return zip_buffer_fragment_t{reinterpret_cast<uint8_t*>(const_cast<char*>(part.data())),
+                                   part.size()};
+    };
+    const zip_buffer_fragment_t parts[] = {fragment(headers_.emplace_back(std::move(header))),
+                                           fragment(bytes)};
+    zip_source_t* source =
+        zip_source_buffer_fragment(archive_.get(), parts, bytes.empty() ? 1 : 2, 0);
+    check(source != nullptr);
+    const int64_t index = zip_file_add(archive_.get(), name, source, 0);
+    if (index < 0) zip_source_free(source);
+    // With a fixed date, equal tensors give equal files.
+    constexpr uint16_t kFirstDayOf1980 = 1U << 5U | 1U;
+    check(index >= 0 && zip_set_file_compression(archive_.get(), index, ZIP_CM_STORE, 0) == 0 &&
+          zip_file_set_dostime(archive_.get(), index, 0, kFirstDayOf1980, 0) == 0);
+  }
+
+  void add(const char* name, const Tensor& tensor) {
+    add(name, npy_header(npy_dtype(tensor.dtype()), tensor.shape()), bytes_of(tensor));
+  }
+
+  std::string finish() {
+    check(zip_close(archive_.get()) == 0);
+    std::ignore = archive_.release();  // closing has freed it
+    zip_stat_t status;
+    require(zip_source_stat(memory_.get(), &status) == 0 && zip_source_open(memory_.get()) == 0,
+            zip_error_strerror(zip_source_error(memory_.get())));
+    std::string bytes(status.size, '\0');
+    require(zip_source_read(memory_.get(), bytes.data(), bytes.size()) == std::ssize(bytes),
+            "the archive is incomplete");
+    return bytes;
+  }
+
+ private:
+  void check(bool has_worked) const {
+    if (!has_worked) fail(zip_strerror(archive_.get()));
+  }
+
+  std::deque<std::string> headers_;
+  std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory_;
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive_{nullptr, zip_discard};
+};
+
+std::string sparse_archive(const Tensor& tensor) {
+  const std::string_view format = name_of(tensor.storage());
+  ArchiveBuilder archive;
+  archive.add("format.npy", npy_header(concat("|S", format.size()), {}), format);
+  archive.add("shape.npy", npy_header(npy_dtype(DType::int64), {tensor.rank()}),
+              {reinterpret_cast<const char*>(tensor.dims().data()), tensor.dims().size_bytes()});
+  archive.add("data.npy", tensor.values());
+  archive.add("indices.npy", tensor.indices());
+  if (tensor.storage() == Storage::csr) archive.add("indptr.npy", tensor.offsets());
+  return archive.finish();
 }
 
 }  // namespace
 
-NpzArchive::NpzArchive(const std::string& path) : archive_(unzOpen64(path.c_str()), unzClose) {
-  require(archive_ != nullptr, "not a .npz archive, or truncated");
+NpzArchive::NpzArchive(const std::string& path)
+    : archive_(nullptr, zip_discard), array_(nullptr, zip_fclose) {
+  int code = ZIP_ER_OK;
+  archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, &code));
+  if (archive_ != nullptr) return;
+  require(code != ZIP_ER_NOZIP, "not a .npz archive, or truncated");
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::string cause = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  fail("cannot open it as a .npz archive: ", cause);
 }
 
 std::vector<std::string> NpzArchive::names() {
   std::vector<std::string> names;
-  for (int status = unzGoToFirstFile(archive_.get()); status == UNZ_OK;
-       status = unzGoToNextFile(archive_.get())) {
-    char text[256] = {};
-    unzGetCurrentFileInfo64(archive_.get(), nullptr, text, sizeof text - 1, nullptr, 0, nullptr, 0);
-    const std::string_view name = text;
+  for (int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+    const char* text = zip_get_name(archive_.get(), i, 0);
+    const std::string_view name = text != nullptr ? text : "";
     if (name.ends_with(".npy")) names.emplace_back(name.substr(0, name.size() - 4));
   }
   return names;
@@ -119,28 +172,32 @@ std::vector<std::string> NpzArchive::names() {
 
 int64_t NpzArchive::open(const std::string& name) {
   name_ = name;
-  if (unzLocateFile(archive_.get(), (name + ".npy").c_str(), 1) != UNZ_OK) {
-    fail("it has no array '", name, "', but these: ", joined(names()));
+  const std::vector<std::string> all = names();
+  const int64_t count = std::ranges::count(all, name);
+  if (count == 0) fail("it has no array '", name, "', but these: ", joined(all));
+  require(count == 1, "it has the array '", name, "' twice");
+  const std::string file = name + ".npy";
+  zip_stat_t entry;
+  array_.reset(zip_fopen(archive_.get(), file.c_str(), 0));
+  if (array_ == nullptr || zip_stat(archive_.get(), file.c_str(), 0, &entry) != 0) {
+    fail("cannot read the array '", name, "': ", zip_strerror(archive_.get()));
   }
-  unz_file_info64 entry{};
-  is_open_ = unzGetCurrentFileInfo64(archive_.get(), &entry, nullptr, 0, nullptr, 0, nullptr, 0) ==
-                 UNZ_OK &&
-             unzOpenCurrentFile(archive_.get()) == UNZ_OK;
-  require(is_open_, "the array '", name, "' is damaged");
-  return static_cast<int64_t>(entry.uncompressed_size);
+  return static_cast<int64_t>(entry.size);
 }
 
 int64_t NpzArchive::read(void* target, int64_t size) {
+  constexpr int64_t kLargestRead = 1 << 30;  // zlib counts in 32 bits
   int64_t done = 0;
-  while (is_open_ && done < size) {
-    const int got =
-        unzReadCurrentFile(archive_.get(), static_cast<char*>(target) + done,
-                           static_cast<unsigned>(std::min(size - done, kLargestTransfer)));
-    require(got >= 0, "the compressed data is damaged");
+  while (array_ != nullptr && done < size) {
+    const int64_t got = zip_fread(array_.get(), static_cast<char*>(target) + done,
+                                  std::min(size - done, kLargestRead));
+    if (got < 0) {
+      require(zip_error_code_zip(zip_file_get_error(array_.get())) != ZIP_ER_CRC, "the array '",
+              name_, "' fails its checksum");
+      fail("the array '", name_, "' is damaged: ", zip_file_strerror(array_.get()));
+    }
+    if (got == 0) array_.reset();
     done += got;
-    is_open_ = got > 0;
-    require(is_open_ || unzCloseCurrentFile(archive_.get()) == UNZ_OK, "the array '", name_,
-            "' fails its checksum");
   }
   return done;
 }
@@ -151,22 +208,8 @@ Value read_sparse_npz(Allocator& allocator, const std::string& path) {
 }
 
 void write_sparse_npz(const Value& value, const std::string& path) {
-  const Tensor tensor = value.tensor();
-  const std::string_view format = name_of(tensor.storage());
-  const std::string_view dims(reinterpret_cast<const char*>(tensor.dims().data()),
-                              tensor.dims().size_bytes());
-  replace_file(path, [&](const std::string& temporary) {
-    zipFile archive = zipOpen64(temporary.c_str(), APPEND_STATUS_CREATE);
-    if (archive == nullptr) return false;
-    const bool is_written =
-        add_entry(archive, "format.npy", npy_header(concat("|S", format.size()), {}), format) &&
-        add_entry(archive, "shape.npy", npy_header(npy_dtype(DType::int64), {tensor.rank()}),
-                  dims) &&
-        add_entry(archive, "data.npy", tensor.values()) &&
-        add_entry(archive, "indices.npy", tensor.indices()) &&
-        (tensor.storage() != Storage::csr || add_entry(archive, "indptr.npy", tensor.offsets()));
-    return zipClose(archive, nullptr) == ZIP_OK && is_written;
-  });
+  write_file(path, {located([&] { return "cannot write " + path; },
+                            [&] { return sparse_archive(value.tensor()); })});
 }
 
 Value read_tensor_file(Allocator& allocator, const std::string& path) {

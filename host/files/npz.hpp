@@ -8,6 +8,9 @@
 
 #include "host/core/value.hpp"
 
+struct zip;
+struct zip_file;
+
 namespace opdock::host {
 
 // Reads the arrays of any .npz file, one at a time. Its errors do not name the path.
@@ -22,9 +25,9 @@ class NpzArchive {
   int64_t read(void* target, int64_t size);
 
  private:
-  std::unique_ptr<void, int (*)(void*)> archive_;
+  std::unique_ptr<zip, void (*)(zip*)> archive_;
+  std::unique_ptr<zip_file, int (*)(zip_file*)> array_;  // null once it is read
   std::string name_;
-  bool is_open_ = false;
 };
 
 Value read_sparse_npz(Allocator& allocator, const std::string& path);

@@ -59,6 +59,7 @@ def predict(
 
     `data` is a file or a list of files; for a model of arrays also an array, or a dict of them.
     Each result has a row for every example: "scores", and for classes "class" and "class_name".
+    A CSV row of empty cells that the features cannot fill in has NaN, the class -1 and no name.
     """
     files = list(data) if isinstance(data, list | tuple) else [data]
     arrays = _native.Arrays()
@@ -71,7 +72,7 @@ def predict(
     if "class" in results:
         numbers = results["class"] = results["class"].reshape(-1)
         unused = [f"unused_{n}" for n in range(len(class_names), int(numbers.max()) + 1)]
-        results["class_name"] = np.array(class_names + unused, object)[numbers]
+        results["class_name"] = np.array([*class_names, *unused, None], object)[numbers]
     return results
 
 

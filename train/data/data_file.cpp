@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cstring>
@@ -12,6 +12,7 @@
 
 #include "host/core/text.hpp"
 #include "host/files/npz.hpp"
+#include "train/data/gzip.hpp"
 #include "train/stage_times.hpp"
 
 namespace opdock::train {
@@ -29,21 +30,26 @@ std::string system_cause() { return std::generic_category().message(errno); }
        "; TMPDIR names another");
 }
 
-// Takes the descriptor. zlib passes on what is not compressed.
-DataFile::Stream gzip_stream(int descriptor) {
-  const std::shared_ptr<gzFile_s> file(gzdopen(descriptor, "rb"), gzclose);
-  if (file == nullptr) {
-    ::close(descriptor);
-    throw std::bad_alloc();
+// `read_some(target, size, done)` is a system call such as read.
+template <class Read>
+int64_t read_fully(void* target, int64_t size, const Read& read_some) {
+  int64_t done = 0;
+  while (done < size) {
+    const ssize_t got = read_some(static_cast<char*>(target) + done, size - done, done);
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) fail("cannot read it: ", system_cause());
+    done += std::max<int64_t>(got, 0);
   }
-  gzbuffer(file.get(), kBlockSize);
-  return [file](void* target, int64_t size) {
-    const size_t got = gzfread(target, 1, size, file.get());
-    int code = Z_OK;
-    gzerror(file.get(), &code);
-    if (code == Z_ERRNO) fail("cannot read it: ", system_cause());
-    require(code == Z_OK, "the gzip data is ", code == Z_BUF_ERROR ? "truncated" : "damaged");
-    return static_cast<int64_t>(got);
+  return done;
+}
+
+// Takes the descriptor.
+DataFile::Stream descriptor_stream(int descriptor) {
+  const std::shared_ptr<void> closer(nullptr, [descriptor](void*) { ::close(descriptor); });
+  return [descriptor, closer](void* target, int64_t size) {
+    return read_fully(target, size, [&](char* at, int64_t left, int64_t) {
+      return ::read(descriptor, at, left);
+    });
   };
 }
 
@@ -83,11 +89,12 @@ DataFile::DataFile(const std::string& path, Access access) {
     struct stat status {};
     char start[2] = {};
     if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
-        ::pread(descriptor, start, 2, 0) >= 0 && std::string_view(start, 2) != "\x1F\x8B") {
+        ::pread(descriptor, start, 2, 0) >= 0 && std::string_view(start, 2) != kGzipMark) {
       descriptor_ = descriptor;
+      may_change_ = access == Access::random;
       return;
     }
-    stream_ = gzip_stream(descriptor);
+    stream_ = unpacked_if_gzip(descriptor_stream(descriptor));
   }
   if (access == Access::random) unpack();
 }
@@ -132,31 +139,55 @@ int64_t DataFile::read(int64_t offset, void* target, int64_t size) const {
     return static_cast<int64_t>(
         memory_.copy(static_cast<char*>(target), size, std::min(offset, std::ssize(memory_))));
   }
-  int64_t done = 0;
-  while (done < size) {
-    const ssize_t got =
-        ::pread(descriptor_, static_cast<char*>(target) + done, size - done, offset + done);
-    if (got == 0) break;
-    if (got < 0 && errno != EINTR) fail("cannot read it: ", system_cause());
-    done += std::max<int64_t>(got, 0);
-  }
-  return done;
+  return read_fully(target, size, [&](char* at, int64_t left, int64_t done) {
+    return ::pread(descriptor_, at, left, offset + done);
+  });
+}
+
+int64_t DataFile::change_time() const {
+  struct stat status {};
+  if (!may_change_ || descriptor_ < 0 || fstat(descriptor_, &status) != 0) return 0;
+  return status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
+}
+
+Cursor::Cursor(const DataFile& file) : file_(&file) {
+  if (!file.may_change()) return;
+  hash_ = {XXH3_createState(), [](XXH3_state_t* state) { XXH3_freeState(state); }};
+  if (hash_ == nullptr) throw std::bad_alloc();
+  XXH3_64bits_reset(hash_.get());
 }
 
 void Cursor::seek(int64_t offset, int64_t end) {
   rest_ = {};
+  unhashed_ = nullptr;
+  if (hash_ != nullptr) XXH3_64bits_reset(hash_.get());
   loaded_ = offset;
   end_ = end;
 }
 
+void Cursor::hash_skipped() {
+  if (hash_ != nullptr) XXH3_64bits_update(hash_.get(), unhashed_, rest_.data() - unhashed_);
+  unhashed_ = rest_.data();
+}
+
+uint64_t Cursor::take_checksum() {
+  if (hash_ == nullptr) return 0;
+  hash_skipped();
+  const uint64_t checksum = XXH3_64bits_digest(hash_.get());
+  XXH3_64bits_reset(hash_.get());
+  return checksum;
+}
+
 void Cursor::load_more() {
   Stopwatch watch;
+  hash_skipped();
   const int64_t kept = std::ssize(rest_);
   // Growing with what is kept, so that a long record is not scanned again for every block.
   const int64_t wanted = std::min(std::max(kBlockSize, kept), end_ - loaded_);
   if (kept > 0) std::memmove(buffer_.data(), rest_.data(), kept);
   if (kept + wanted > std::ssize(buffer_)) buffer_.resize(kept + wanted);
   rest_ = {buffer_.data(), static_cast<size_t>(kept)};
+  unhashed_ = rest_.data();
   const int64_t got = file_->read(loaded_, buffer_.data() + kept, wanted);
   rest_ = {buffer_.data(), static_cast<size_t>(kept + got)};
   loaded_ += got;

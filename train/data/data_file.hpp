@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+struct XXH3_state_s;
+
 namespace opdock::train {
 
 enum class Access {
@@ -25,7 +27,7 @@ class DataFile {
   DataFile(const std::string& path, Access access);
   DataFile(Stream stream, Access access);
   // The bytes must outlive it.
-  explicit DataFile(std::string_view bytes) : memory_(bytes) {}
+  explicit DataFile(std::string_view bytes) : memory_(bytes), may_change_(true) {}
   // Empty, in the temporary folder, to be appended to.
   DataFile() : descriptor_(open_temporary()) {}
   DataFile(const DataFile&) = delete;
@@ -36,6 +38,11 @@ class DataFile {
   int64_t read(int64_t offset, void* target, int64_t size) const;
   void append(std::string_view bytes) const;
 
+  // Whether others can write to what is read more than once. They cannot to a temporary file.
+  bool may_change() const { return may_change_; }
+  // When such a file was last changed in any way, in nanoseconds; otherwise 0.
+  int64_t change_time() const;
+
  private:
   static int open_temporary();
   void unpack();
@@ -44,6 +51,8 @@ class DataFile {
   int descriptor_ = -1;
   Stream stream_;
   std::string_view memory_;
+
+  bool may_change_ = false;
 };
 
 // The NAME of "FILE.npz:NAME", or nothing.
@@ -53,7 +62,7 @@ bool is_archive(const std::string& path);
 // A buffer that moves through a part of a file, which must outlive it.
 class Cursor {
  public:
-  explicit Cursor(const DataFile& file) : file_(&file) {}
+  explicit Cursor(const DataFile& file);
 
   void seek(int64_t offset, int64_t end);
   int64_t offset() const { return loaded_ - std::ssize(rest_); }
@@ -70,14 +79,20 @@ class Cursor {
   }
   // The time spent in loading since the last call.
   double take_seconds();
+  // Of the bytes skipped since the last call or seek; 0 for a file that cannot change.
+  uint64_t take_checksum();
 
  private:
+  void hash_skipped();
+
   const DataFile* file_;
   std::vector<char> buffer_;
   std::string_view rest_;
   int64_t loaded_ = 0;
   int64_t end_ = INT64_MAX;
   double seconds_ = 0;
+  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> hash_{nullptr, nullptr};
+  const char* unhashed_ = nullptr;  // the skipped bytes from here up to rest_
 };
 
 }  // namespace opdock::train

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -19,6 +20,7 @@ class Dataset {
     Place end;
     int64_t examples = 0;
     int64_t bytes = 0;
+    uint64_t stored_checksum = 0;
   };
 
   // Reads all of it once. Fails with OPD_CANCELLED if `stop` becomes true.
@@ -31,14 +33,19 @@ class Dataset {
   // For what gives the examples their meaning, such as a vocabulary.
   void add_to_checksum(std::string_view bytes);
   const std::vector<Part>& parts() const { return parts_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
   std::unique_ptr<Reader> reader() const { return source_->reader(Pass::apply); }
-  // Appends the part's examples.
+  // Appends the part's examples. Throws if they are not those of the first pass.
   void load(const Part& part, Reader& reader, Examples& examples) const;
+  // The same check of all parts, which costs nothing while no one has written to the files.
+  void require_unchanged();
 
  private:
   std::unique_ptr<Source> source_;
+  std::atomic<int64_t> change_time_;
   std::vector<Part> parts_;
+  std::vector<std::string> warnings_;
   int64_t size_ = 0;
   int64_t byte_size_ = 0;
   uint64_t checksum_ = 0;
@@ -51,6 +58,8 @@ struct TrainingData {
   // The text of features.json, with which `opdock predict` reads files alike. It may be empty.
   std::string saved_format;
   std::vector<std::string> warnings;
+  // Reads it again, by the rules of that version of features.json. Null if it cannot.
+  std::function<TrainingData(int64_t version)> reread;
 };
 
 }  // namespace opdock::train

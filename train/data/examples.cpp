@@ -161,6 +161,7 @@ void Examples::shrink_to_fit() {
 void Examples::clear() {
   for (Column& column : features) column.clear();
   labels.clear();
+  placeholders.clear();
 }
 
 int64_t weight_of(const Schema& schema, const Examples& examples, int64_t first, int64_t count) {

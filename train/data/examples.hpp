@@ -117,6 +117,8 @@ struct ExamplePlace {
 struct Examples {
   std::vector<Column> features;  // in the schema's order
   Column labels;                 // empty where none are read
+  // When predicting: the positions of those that only keep the place of a row without values.
+  std::vector<int64_t> placeholders;
 
   int64_t size() const { return features.empty() ? 0 : features.front().size(); }
   int64_t byte_size() const;

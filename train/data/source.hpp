@@ -26,6 +26,10 @@ class Reader {
   virtual void seek(Place first, Place end) = 0;
   // The time that it has waited for the file since the last call.
   virtual double take_read_seconds() { return 0; }
+  // Of the stored bytes that it has read since the last call or seek, if they can change.
+  virtual uint64_t take_checksum() { return 0; }
+  // What it has left out so far, in sentences that name the file.
+  virtual std::vector<std::string> warnings() const { return {}; }
 };
 
 enum class Pass {
@@ -44,6 +48,8 @@ class Source {
   virtual std::string name() const = 0;
   // At the first example. The source must outlive it.
   virtual std::unique_ptr<Reader> reader(Pass pass) = 0;
+  // A number that differs after its files have been written to.
+  virtual int64_t change_time() const { return 0; }
 };
 
 }  // namespace opdock::train

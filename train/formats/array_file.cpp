@@ -121,7 +121,9 @@ void ArrayFile::put_in_c_order() {
     run.resize(count * width);
     block.resize(count * example_bytes_);
     for (int64_t element = 0; element < example.count(); ++element) {
-      file_->read(start_ + (element * size() + done) * width, run.data(), count * width);
+      const int64_t offset = start_ + (element * size() + done) * width;
+      require(file_->read(offset, run.data(), count * width) == count * width,
+              "the file has become shorter");
       char* target = block.data() + c_position(example, element) * width;
       for (int64_t i = 0; i < count; ++i)
         std::memcpy(target + i * example_bytes_, &run[i * width], width);

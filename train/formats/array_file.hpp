@@ -26,6 +26,7 @@ class ArrayFile {
   int64_t size() const { return shape_[0]; }
   int64_t example_bytes() const { return example_bytes_; }
 
+  int64_t change_time() const { return file_->change_time(); }
   Cursor cursor() const { return Cursor(*file_); }
   void seek(Cursor& cursor, int64_t first, int64_t end) const {
     cursor.seek(start_ + first * example_bytes_, start_ + end * example_bytes_);

@@ -1,5 +1,6 @@
 // Examples from arrays: one for each input, and one for the labels.
 #include <algorithm>
+#include <bit>
 
 #include "host/core/text.hpp"
 #include "opdock/standard/cast.hpp"
@@ -85,7 +86,12 @@ class ArraySource final : public Source {
     }
   }
 
-  std::string name() const override { return paths_.front(); }
+  std::string name() const override { return host::joined(paths_, " or "); }
+  int64_t change_time() const override {
+    int64_t latest = 0;
+    for (const auto& file : files_) latest = std::max(latest, file->change_time());
+    return latest;
+  }
   std::unique_ptr<Reader> reader(Pass pass) override { return std::make_unique<Rows>(*this, pass); }
 
  private:
@@ -129,6 +135,12 @@ class ArraySource final : public Source {
       double seconds = 0;
       for (Cursor& cursor : cursors_) seconds += cursor.take_seconds();
       return seconds;
+    }
+
+    uint64_t take_checksum() override {
+      uint64_t checksum = 0;
+      for (Cursor& cursor : cursors_) checksum = std::rotl(checksum, 1) ^ cursor.take_checksum();
+      return checksum;
     }
 
    private:

@@ -3,86 +3,14 @@
 #include <set>
 
 #include "host/core/text.hpp"
-#include "train/formats/csv_records.hpp"
-#include "train/formats/text.hpp"
+#include "train/formats/csv_reader.hpp"
 
 namespace opdock::train {
 namespace {
 
 using host::Json;
 using host::JsonPath;
-using Names = std::vector<std::string>;
-using Positions = std::vector<size_t>;
-
-// Where one file has the columns.
-struct CsvLayout {
-  CsvHeader header;
-  std::vector<Positions> features;
-  Positions labels;
-  char decimal = 0;
-};
-
-class CsvReader final : public TextReader {
- public:
-  CsvReader(Format& format, const std::string& path, Cursor cursor, Pass pass,
-            const CsvLayout& layout)
-      : TextReader(
-            format, path, std::move(cursor), layout.header.next_line,
-            {pass, NumberParser(layout.decimal, layout.header.delimiter == ';' ? ',' : '.')}),
-        layout_(layout),
-        splitter_(layout.header.delimiter),
-        keeps_blank_rows_(pass == Pass::predict &&
-                          std::ranges::all_of(format.inputs, [](const Format::Input& input) {
-                            return input.encoder->takes_empty_cells();
-                          })) {}
-
- private:
-  Record split(std::string_view text, bool is_complete) override {
-    is_quoted_ = text.front() == '"';
-    return splitter_.split(text, is_complete);
-  }
-
-  bool parse(Examples& examples) override {
-    const Cells cells = splitter_.cells();
-    const Names& names = layout_.header.names;
-    const auto are_blank = [](Cells some) {
-      return std::ranges::all_of(some, [](std::string_view cell) { return trimmed(cell).empty(); });
-    };
-    const bool is_row = cells.size() >= names.size() && (cells.size() > 1 || is_quoted_);
-    if (are_blank(cells) && !(is_row && keeps_blank_rows_)) return false;
-    if (cells.size() < names.size() || !are_blank(cells.subspan(names.size()))) {
-      fail("the line has ", cells.size(), cells.size() == 1 ? " cell" : " cells",
-           ", but the header on line ", layout_.header.line, " has ", names.size(),
-           cells.size() > names.size() ? "; a cell that holds the delimiter needs quotes" : "");
-    }
-    // Files that were joined repeat their header.
-    if (std::ranges::equal(cells.first(names.size()), names, {}, trimmed)) return false;
-
-    const Positions* current = nullptr;
-    const auto cells_at = [&](const Positions& positions) -> Cells {
-      current = &positions;
-      if (positions.size() == 1) return cells.subspan(positions.front(), 1);
-      chosen_.resize(positions.size());
-      for (size_t i = 0; i < positions.size(); ++i) chosen_[i] = cells[positions[i]];
-      return chosen_;
-    };
-    try {
-      if (reads_labels()) encode_label(cells_at(layout_.labels), examples);
-      for (size_t i = 0; i < layout_.features.size(); ++i) {
-        encode_feature(i, cells_at(layout_.features[i]), examples);
-      }
-    } catch (const Error& error) {
-      fail("column ", excerpt(names[(*current)[current_cell()]]), ": ", error.what());
-    }
-    return true;
-  }
-
-  const CsvLayout& layout_;
-  CsvSplitter splitter_;
-  bool keeps_blank_rows_;  // so that predictions line up with the rows
-  bool is_quoted_ = false;
-  std::vector<std::string_view> chosen_;
-};
+using Names = ColumnNames;
 
 Names one_or_more_names(const JsonPath& json) {
   Names names;
@@ -93,18 +21,48 @@ Names one_or_more_names(const JsonPath& json) {
   return names;
 }
 
+// A list of names, or how many columns there are, which are then named by their numbers.
+Names column_names_in(const JsonPath& json) {
+  Names names;
+  if (json->is_number()) {
+    const int64_t count = json.integer(1, kMostColumns);
+    for (int64_t number = 1; number <= count; ++number) names.push_back(concat(number));
+  } else {
+    for (const JsonPath& name : json.items()) names.emplace_back(trimmed(name.text()));
+  }
+  if (std::ranges::all_of(names, &std::string::empty)) json.refuse("should name the columns");
+  return names;
+}
+
+// Those that a file may have. The first is the format's own.
+std::vector<CsvDialect> dialects_in(const JsonPath& section) {
+  std::vector<std::string> delimiters{",", ";", "\t", "|", "::"};
+  if (section["format"].text() == "tsv") std::swap(delimiters[0], delimiters[2]);
+  if (section.has("delimiter")) {
+    delimiters = {section["delimiter"].text()};
+    if (delimiters[0].empty() || delimiters[0].find_first_of("\"\r\n") != std::string::npos) {
+      section["delimiter"].refuse("should be some characters, but no quote and no line end");
+    }
+  }
+  std::vector<CsvDialect> dialects(delimiters.size());
+  for (size_t i = 0; i < dialects.size(); ++i) {
+    dialects[i].delimiter = delimiters[i];
+    if (section.has("quotes")) dialects[i].quotes = section["quotes"].boolean();
+  }
+  return dialects;
+}
+
 class CsvFormat final : public Format {
  public:
-  CsvFormat(const JsonPath& section, Keys& keys) : Format(section, keys) {
-    keys.insert(keys.end(), {"features", "ignore", "delimiter", "decimal"});
+  CsvFormat(const JsonPath& section, Keys& keys)
+      : Format(section, keys), dialects_(dialects_in(section)) {
+    keys.insert(keys.end(), {"features", "ignore", "columns", "delimiter", "quotes", "decimal"});
     if (label != nullptr) {
       keys.emplace_back("label");
       labels_ = one_or_more_names(section["label"]);
     }
     if (section.has("ignore")) ignored_ = one_or_more_names(section["ignore"]);
-    if (section.has("delimiter")) {
-      delimiter_ = ",;\t|"[section["delimiter"].choice({",", ";", "\t", "|"})];
-    }
+    if (section.has("columns")) given_names_ = column_names_in(section["columns"]);
     if (section.has("decimal")) decimal_ = ".,"[section["decimal"].choice({".", ","})];
     if (!section.has("features")) {
       const Json defaults = Json::object();
@@ -142,7 +100,7 @@ class CsvFormat final : public Format {
                                 [&] { return format.layout_of(start_.value(), pass); })) {}
 
     std::unique_ptr<Reader> reader(Pass pass) override {
-      return std::make_unique<CsvReader>(format_, path_, cursor_at_first_record(), pass, layout_);
+      return csv_reader(format_, path_, cursor_at_first_record(), pass, layout_);
     }
 
    private:
@@ -174,14 +132,27 @@ class CsvFormat final : public Format {
     }
   }
 
+  CsvHeader header_of(Cursor& cursor, Pass pass, const Names& wanted) const {
+    if (given_names_.empty()) return find_csv_header(cursor, wanted, dialects_);
+    if (pass == Pass::predict) {
+      return given_csv_header(cursor, given_names_, wanted, labels_, dialects_.front());
+    }
+    // A label's value may well be its column's name, so only a line with all names is a header.
+    Names named = given_names_;
+    std::erase(named, "");
+    return given_csv_header(cursor, given_names_, named, {}, dialects_.front());
+  }
+
   CsvLayout layout_of(Cursor& cursor, Pass pass) {
     Names wanted = pass == Pass::predict ? Names() : labels_;
     for (const Names& names : columns_) wanted.insert(wanted.end(), names.begin(), names.end());
     if (pass == Pass::learn) wanted.insert(wanted.end(), ignored_.begin(), ignored_.end());
-    CsvLayout layout{.header = find_csv_header(cursor, wanted, delimiter_), .decimal = decimal_};
+    CsvLayout layout;
+    layout.header = header_of(cursor, pass, wanted);
+    layout.decimal = decimal_;
     const auto positions_of = [&](const Names& names) {
       Positions positions;
-      for (const std::string& name : names) positions.push_back(layout.header.find(name).value());
+      for (const std::string& name : names) positions.push_back(layout.header.position_of(name));
       return positions;
     };
     for (Names& names : columns_) {
@@ -192,8 +163,9 @@ class CsvFormat final : public Format {
     for (const Positions& feature : layout.features) {
       const auto both = std::ranges::find_first_of(feature, layout.labels);
       if (both != feature.end())
-        fail("a feature reads the label's column, ", excerpt(layout.header.names[*both]));
+        fail("a feature reads the label's column, ", excerpt(layout.header.names()[*both]));
     }
+    positions_of(wanted);  // refuses an ignored column that the job's own names lack
     return layout;
   }
 
@@ -201,12 +173,12 @@ class CsvFormat final : public Format {
   static Names other_columns(const CsvHeader& header, const Positions& taken) {
     const std::set<size_t> is_taken(taken.begin(), taken.end());
     Names names;
-    for (size_t i = 0; i < header.names.size(); ++i) {
-      require_utf8(header.names[i]);
-      if (!is_taken.contains(i) && !header.names[i].empty()) names.push_back(header.names[i]);
+    for (size_t i = 0; i < header.names().size(); ++i) {
+      const std::string& name = header.names()[i];
+      require_utf8(name);
+      if (!is_taken.contains(i) && !name.empty()) names.push_back(name);
     }
-    require(!names.empty(), "the header on line ", header.line,
-            " has no column left for the dense feature");
+    require(!names.empty(), header.description(), " has no column left for the dense feature");
     return names;
   }
 
@@ -225,10 +197,11 @@ class CsvFormat final : public Format {
     }
   }
 
+  std::vector<CsvDialect> dialects_;
+  Names given_names_;           // none if files have a header
   std::vector<Names> columns_;  // of each input; none stands for all that are left
   Names labels_;
   Names ignored_;
-  char delimiter_ = 0;
   char decimal_ = 0;
   bool has_sequence_ = false;
 };

@@ -7,21 +7,34 @@
 #include "host/files/json.hpp"
 #include "train/data/source.hpp"
 #include "train/formats/numbers.hpp"
+#include "train/formats/omissions.hpp"
+#include "train/formats/text.hpp"
 #include "train/formats/vocabulary.hpp"
 
 namespace opdock::train {
+
+// Of features.json. A model's files are always read by the rules that it was trained with.
+inline constexpr int64_t kFeaturesVersion = 2;
 
 // What a reader lends to its encoders.
 struct Parsing {
   Pass pass;
   NumberParser numbers;
-  size_t cell = 0;  // the one that is being encoded, for messages
+  int64_t version = kFeaturesVersion;
+  // What is being encoded, for messages.
+  int64_t line = 0;
+  size_t input = 0;
+  size_t cell = 0;
+  Omissions omissions;
   std::vector<std::string_view> words;
   std::vector<std::string_view> characters;
   std::string lowered;
   std::string marked;
 
   bool is_first_pass() const { return pass == Pass::learn || pass == Pass::extend; }
+  Spaces spaces() const { return version == 1 ? Spaces::ascii : Spaces::unicode; }
+  bool standardizes_float32() const { return version == 1; }
+  void omit(Omission kind) { omissions.add(kind, line, input); }
 };
 
 using Cells = std::span<const std::string_view>;
@@ -44,6 +57,8 @@ class Encoder {
   // What the first passes have learned. Restoring takes their place.
   virtual host::Json saved() const { return {}; }
   virtual void restore(const host::JsonPath& /*json*/) {}
+  // What stands for that in the data's checksum. Checkpoints hold it, so it must never change.
+  virtual host::Json fingerprint() const { return saved(); }
 };
 
 // Each reads its own keys of a job's section, and adds them to `keys`.

@@ -11,8 +11,6 @@ namespace {
 using host::Json;
 using host::JsonPath;
 
-constexpr int64_t kSavedVersion = 1;
-
 // Keeps the format alive, as the source's readers use its encoders.
 class OwningSource final : public Source {
  public:
@@ -21,6 +19,7 @@ class OwningSource final : public Source {
 
   std::string name() const override { return source_->name(); }
   std::unique_ptr<Reader> reader(Pass pass) override { return source_->reader(pass); }
+  int64_t change_time() const override { return source_->change_time(); }
 
  private:
   std::shared_ptr<Format> format_;
@@ -33,6 +32,13 @@ std::unique_ptr<Dataset> checked_dataset(const std::shared_ptr<Format>& format, 
       std::make_unique<Dataset>(std::make_unique<OwningSource>(format, paths, pass), pass, stop);
   require(dataset->size() > 0, paths.front(), " has no examples");
   return dataset;
+}
+
+bool are_regular_files(const Paths& paths) {
+  return std::ranges::all_of(paths, [](const std::string& path) {
+    std::error_code missing;
+    return std::filesystem::is_regular_file(path, missing);
+  });
 }
 
 // What stands for a given array where a file would be named.
@@ -124,22 +130,32 @@ Schema Format::schema() const {
   return schema;
 }
 
-std::string Format::saved(bool with_section) const {
-  Json::Array learned;
-  for (const Input& input : inputs) learned.push_back(input.encoder->saved());
-  return host::json_text(Json::object({{"version", kSavedVersion},
-                                       {"data", with_section ? section_ : Json()},
-                                       {"format", own_state()},
-                                       {"features", learned},
-                                       {"label", label != nullptr ? label->saved() : Json()}}));
+std::string Format::learned_text(int64_t saved_version, const Json& section,
+                                 Json (Encoder::*learned)() const) const {
+  Json::Array features;
+  for (const Input& input : inputs) features.push_back(std::invoke(learned, input.encoder));
+  Json text = Json::object();
+  text.set("version", saved_version);
+  text.set("data", section);
+  text.set("format", own_state());
+  text.set("features", std::move(features));
+  text.set("label", label != nullptr ? std::invoke(learned, label) : Json());
+  return host::json_text(text);
 }
+
+std::string Format::saved() const { return learned_text(version, section_, &Encoder::saved); }
+
+// Checkpoints hold its checksum, so it keeps the form of version 1.
+std::string Format::fingerprint() const { return learned_text(1, Json(), &Encoder::fingerprint); }
 
 std::shared_ptr<Format> Format::from_saved(std::string_view text) {
   const Json document = host::parse_json(text);
   const JsonPath json(document);
-  require(json["version"].integer() == kSavedVersion, "it has the version ",
-          json["version"].integer(), ", and this opdock reads version ", kSavedVersion);
+  const int64_t version = json["version"].integer(1);
+  require(version <= kFeaturesVersion, "it has the version ", version,
+          ", and this opdock reads up to version ", kFeaturesVersion);
   std::shared_ptr<Format> format = from_section(json["data"]);
+  format->version = version;
   const std::vector<JsonPath> learned = json["features"].items();
   if (learned.size() != format->inputs.size()) json["features"].refuse("does not match the data");
   for (size_t i = 0; i < learned.size(); ++i) format->inputs[i].encoder->restore(learned[i]);
@@ -176,16 +192,28 @@ DataLoader parse_data_section(const JsonPath& section, const std::string& job_fo
     }
     return paths;
   };
-  return [copy = *section, given, stop = supply.stop, train = paths_of("train"),
-          test = section.has("test") ? paths_of("test") : Paths()] {
+  const Paths train = paths_of("train");
+  const Paths test = section.has("test") ? paths_of("test") : Paths();
+  const auto load = [copy = *section, given, stop = supply.stop, train, test](int64_t version) {
     const std::shared_ptr<Format> format = Format::from_section(JsonPath(copy));
+    format->version = version;
     format->given_arrays = given;
-    TrainingData data{.train = checked_dataset(format, train, Pass::learn, stop)};
+    TrainingData data;
+    data.train = checked_dataset(format, train, Pass::learn, stop);
     if (!test.empty()) data.test = checked_dataset(format, test, Pass::extend, stop);
     data.warnings = format->finish();
+    std::ranges::copy(data.train->warnings(), std::back_inserter(data.warnings));
+    if (!test.empty() && test != train) {
+      std::ranges::copy(data.test->warnings(), std::back_inserter(data.warnings));
+    }
     data.schema = format->schema();
     data.saved_format = format->saved();
-    data.train->add_to_checksum(format->saved(false));
+    data.train->add_to_checksum(format->fingerprint());
+    return data;
+  };
+  return [load, train, test] {
+    TrainingData data = load(kFeaturesVersion);
+    if (are_regular_files(train) && are_regular_files(test)) data.reread = load;
     return data;
   };
 }

@@ -39,13 +39,16 @@ class Format {
   // After the first passes. Returns warnings.
   std::vector<std::string> finish();
   Schema schema() const;
-  // Without the section, it is only what has been learned.
-  std::string saved(bool with_section = true) const;
+  // The text of features.json.
+  std::string saved() const;
+  // What has been learned, for the data's checksum.
+  std::string fingerprint() const;
 
   struct Input {
     std::string name;
     std::unique_ptr<Encoder> encoder;
   };
+  int64_t version = kFeaturesVersion;
   Task task = Task::classes;
   std::vector<Input> inputs;
   std::unique_ptr<Encoder> label;  // null for next_token
@@ -62,6 +65,9 @@ class Format {
   virtual void restore_own_state(const host::JsonPath& /*json*/) {}
 
  private:
+  std::string learned_text(int64_t saved_version, const host::Json& section,
+                           host::Json (Encoder::*learned)() const) const;
+
   host::Json section_;
 };
 

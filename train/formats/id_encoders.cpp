@@ -47,7 +47,8 @@ class CategoryEncoder final : public NamingEncoder {
         buckets_(buckets) {}
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
-    std::string_view name = without_number_style(trimmed(cells.front()), parsing.marked);
+    std::string_view name =
+        without_number_style(trimmed(cells.front(), parsing.spaces()), parsing.marked);
     if (name.empty()) return;
     require_utf8(name);
     if (buckets_ > 0) {
@@ -55,6 +56,8 @@ class CategoryEncoder final : public NamingEncoder {
       column.add(static_cast<int32_t>(hash_of(name, 0) % buckets_));
     } else if (const int32_t id = number_of(name, parsing.pass); id != Vocabulary::kAbsent) {
       column.add(id);
+    } else {
+      parsing.omit(Omission::unknown_category);
     }
   }
 
@@ -78,14 +81,20 @@ class IdListEncoder final : public Encoder {
     if (list.size() > 1 && list.front() == '[' && list.back() == ']') {
       list = list.substr(1, list.size() - 2);
     }
-    const auto separates = [](char c) { return c == ' ' || c == '|' || c == ',' || c == ';'; };
-    for (const char* at = list.begin(); at != list.end();) {
-      const char* start = std::find_if_not(at, list.end(), separates);
-      at = std::find_if(start, list.end(), separates);
-      if (at == start) continue;
-      const int64_t id = id_of({start, at}, parsing);
+    while (!list.empty()) {
+      size_t size = 0;
+      size_t gap = 0;
+      while (size < list.size() && (gap = separator_at_start(list.substr(size))) == 0) ++size;
+      const std::string_view text = list.substr(0, size);
+      list.remove_prefix(size + gap);
+      if (text.empty()) continue;
+      const int64_t id = id_of(text, parsing);
       // The model has no row for an id beyond those that training saw.
-      if (trained_rows_ == 0 || (id >= 0 && id < trained_rows_)) column.add(id);
+      if (trained_rows_ == 0 || (id >= 0 && id < trained_rows_)) {
+        column.add(id);
+      } else {
+        parsing.omit(Omission::unknown_id);
+      }
     }
   }
 
@@ -98,6 +107,12 @@ class IdListEncoder final : public Encoder {
   void restore(const JsonPath& json) override { trained_rows_ = json.integer(0); }
 
  private:
+  static size_t separator_at_start(std::string_view text) {
+    const char first = text.front();
+    if (first >= '0' && first <= '9') return 0;
+    return first == '|' || first == ',' || first == ';' ? 1 : space_at_start(text);
+  }
+
   int64_t id_of(std::string_view text, const Parsing& parsing) {
     int64_t id = 0;
     if (!parse_integer(text, id)) {
@@ -134,7 +149,7 @@ class NgramEncoder final : public Encoder {
     const std::string_view text = cells.front();
     require_utf8(text);
     std::vector<std::string_view>& words = parsing.words;
-    split_words(lowers_ ? lower_case(text, parsing.lowered) : text, words);
+    split_words(lowers_ ? lower_case(text, parsing.lowered) : text, parsing.spaces(), words);
     words.emplace_back("</s>");
     for (size_t first = 0; first < words.size(); ++first) {
       uint64_t hash = 0;
@@ -180,11 +195,12 @@ class SequenceEncoder final : public NamingEncoder {
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
     require_utf8(cells.front());
-    split_words(cells.front(), parsing.words);
+    split_words(cells.front(), parsing.spaces(), parsing.words);
     size_t count = 0;
     const auto add = [&](std::string_view token) {
       if (count++ >= longest_) return;
       const int32_t number = number_of(token, parsing.pass);
+      if (number == Vocabulary::kAbsent) parsing.omit(Omission::unknown_token);
       column.add(number == Vocabulary::kAbsent ? kUnknownToken : kFirstToken + number);
     };
     if (is_predicted_) column.add(kBoundaryToken);
@@ -197,6 +213,7 @@ class SequenceEncoder final : public NamingEncoder {
       split_characters(word, parsing.characters);
       std::ranges::for_each(parsing.characters, add);
     }
+    if (count > longest_) parsing.omit(Omission::cut_sequence);
     // A sequence that was cut short does not end there.
     if (is_predicted_ && count <= longest_) column.add(kBoundaryToken);
   }

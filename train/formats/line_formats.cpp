@@ -27,7 +27,8 @@ class LabelledTextReader final : public LineReader {
 
  private:
   bool parse(Examples& examples) override {
-    if (trimmed(text_).empty()) return false;
+    // Predictions have a row for each line.
+    if (!is_predicting() && trimmed(text_).empty()) return false;
     const std::string_view text = take_labels();
     if (reads_labels()) {
       require(!labels_.empty(), "the line has no word that starts with ", kPrefix);
@@ -50,13 +51,12 @@ class LabelledTextReader final : public LineReader {
     for (size_t at = rest.find(kPrefix); at != std::string_view::npos;
          at = rest.find(kPrefix, at)) {
       const std::string_view before = rest.substr(0, at);
-      if (!before.empty() && !before.ends_with(kNoBreakSpace) &&
-          space_at_start(before.substr(at - 1)) == 0) {
+      if (!before.empty() && space_at_end(before, spaces()) == 0) {
         ++at;
         continue;
       }
       size_t end = at += kPrefix.size();
-      while (end < rest.size() && space_at_start(rest.substr(end)) == 0) ++end;
+      while (end < rest.size() && space_at_start(rest.substr(end), spaces()) == 0) ++end;
       labels_.push_back(rest.substr(at, end - at));
       joined_ += before;
       rest.remove_prefix(end);
@@ -76,9 +76,11 @@ class LibsvmReader final : public LineReader {
 
  private:
   bool parse(Examples& examples) override {
-    split_words(text_.substr(0, text_.find('#')), words_);
-    if (words_.empty()) return false;
-    const bool has_label = words_.front().find(':') == std::string_view::npos;
+    const size_t comment = text_.find('#');
+    split_words(text_.substr(0, comment), Spaces::unicode, words_);
+    // Without its label, an example of nothing but zeros is a blank line.
+    if (words_.empty() && (!is_predicting() || comment != std::string_view::npos)) return false;
+    const bool has_label = !words_.empty() && words_.front().find(':') == std::string_view::npos;
     if (reads_labels()) {
       if (!has_label || words_.front().find(',') != std::string_view::npos) {
         fail("the line should start with one label, but starts with ", excerpt(words_.front()));

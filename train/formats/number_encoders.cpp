@@ -1,5 +1,6 @@
 // Encoders of numbers and labels.
 #include <algorithm>
+#include <bit>
 
 #include "train/formats/encoder.hpp"
 #include "train/formats/text.hpp"
@@ -16,6 +17,40 @@ bool means_missing(std::string_view word) {
   return std::ranges::count(kMissing, word) > 0;
 }
 
+// By Welford's method.
+struct Statistics {
+  double count = 0;
+  double mean = 0;
+  double squares = 0;
+  double deviation = 1;
+
+  void add(double number) {
+    const double change = number - mean;
+    mean += change / ++count;
+    squares += change * (number - mean);
+  }
+
+  // A column that varies by no more than this share of its mean is constant.
+  void finish(double noise) {
+    const double found = squares > 0 ? std::sqrt(squares / count) : 0;
+    if (found > noise * std::abs(mean)) deviation = found;
+  }
+};
+
+Json saved_statistics(const std::vector<Statistics>& columns) {
+  Json::Array saved;
+  for (const Statistics& column : columns) {
+    saved.push_back(Json::object({{"mean", column.mean}, {"deviation", column.deviation}}));
+  }
+  return saved;
+}
+
+// Rounding such a number again may give another float32 than its text would.
+bool is_between_floats(double number) {
+  constexpr uint64_t kHalf = 1U << 28U;  // of the bits that a float32 lacks
+  return std::bit_cast<uint64_t>(number) % (2 * kHalf) == kHalf;
+}
+
 class DenseEncoder final : public Encoder {
  public:
   DenseEncoder() = default;
@@ -24,48 +59,38 @@ class DenseEncoder final : public Encoder {
     if (!json.has("missing")) return;
     const JsonPath missing = json["missing"];
     fills_mean_ = missing->is_string() && missing.choice({"mean"}) == 0;
-    filler_ = fills_mean_ ? 0 : static_cast<float>(missing.real());
-    if (!std::isfinite(*filler_)) missing.refuse("is too large for float32");
+    filler_ = fills_mean_ ? 0 : missing.real();
+    if (!std::isfinite(static_cast<float>(*filler_))) missing.refuse("is too large for float32");
   }
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
-    if (parsing.pass == Pass::learn) columns_.resize(cells.size());
+    if (parsing.pass == Pass::learn) {
+      columns_.resize(cells.size());
+      rounded_columns_.resize(cells.size());
+    }
     require(cells.size() == columns_.size(), "there are ", cells.size(), " numbers, but ",
             columns_.size(), " are expected");
-    const bool learns = parsing.pass == Pass::learn && (standardizes_ || fills_mean_);
     auto* numbers = column.extend<float>(std::ssize(cells));
-    for (size_t i = 0; i < cells.size(); ++i) {
-      parsing.cell = i;
-      if (!parsing.numbers.parse(cells[i], numbers[i]) && !parse_word(cells[i], numbers[i])) {
-        numbers[i] = fills_mean_ && !parsing.is_first_pass() ? static_cast<float>(columns_[i].mean)
-                                                             : filler_.value_or(0);
-        if (fills_mean_) continue;
-      }
-      if (learns) columns_[i].add(numbers[i]);
-    }
-    for (size_t i = 0; standardizes_ && !parsing.is_first_pass() && i < cells.size(); ++i) {
-      constexpr double kLargest = std::numeric_limits<float>::max();
-      const double scaled = (numbers[i] - columns_[i].mean) / columns_[i].deviation;
-      numbers[i] = static_cast<float>(std::clamp(scaled, -kLargest, kLargest));
+    if (parsing.pass == Pass::learn && (standardizes_ || fills_mean_)) {
+      learn(cells, parsing, numbers);
+    } else if (!standardizes_ || parsing.is_first_pass()) {
+      for (size_t i = 0; i < cells.size(); ++i) read(cells, i, parsing, numbers[i]);
+    } else if (parsing.standardizes_float32()) {
+      standardize<float>(cells, parsing, numbers);
+    } else {
+      standardize<double>(cells, parsing, numbers);
     }
   }
 
   void finish() override {
-    for (Statistics& column : columns_) {
-      if (column.squares > 0) column.deviation = std::sqrt(column.squares / column.count);
-    }
+    for (Statistics& column : columns_) column.finish(std::numeric_limits<double>::epsilon());
+    for (Statistics& column : rounded_columns_) column.finish(0);
   }
 
   bool takes_empty_cells() const override { return filler_.has_value(); }
   Feature feature() const override { return {.shape = {std::ssize(columns_)}}; }
-
-  Json saved() const override {
-    Json::Array columns;
-    for (const Statistics& column : columns_) {
-      columns.push_back(Json::object({{"mean", column.mean}, {"deviation", column.deviation}}));
-    }
-    return columns;
-  }
+  Json saved() const override { return saved_statistics(columns_); }
+  Json fingerprint() const override { return saved_statistics(rounded_columns_); }
 
   void restore(const JsonPath& json) override {
     for (const JsonPath& column : json.items()) {
@@ -78,28 +103,51 @@ class DenseEncoder final : public Encoder {
   }
 
  private:
-  // By Welford's method.
-  struct Statistics {
-    double count = 0;
-    double mean = 0;
-    double squares = 0;
-    double deviation = 1;
-
-    void add(double number) {
-      const double change = number - mean;
-      mean += change / ++count;
-      squares += change * (number - mean);
+  // False for a missing value that the mean stands for.
+  template <class T>
+  bool read(Cells cells, size_t i, Parsing& parsing, T& number) const {
+    parsing.cell = i;
+    if (parsing.numbers.parse(cells[i], number) && std::isfinite(static_cast<float>(number))) {
+      return true;
     }
-  };
+    const std::optional<bool> truth = truth_in(cells[i]);
+    const bool takes_mean = !truth && fills_mean_;
+    number = static_cast<T>(takes_mean && !parsing.is_first_pass() ? columns_[i].mean
+                            : truth                                ? (*truth ? 1 : 0)
+                                                                   : *filler_);
+    return !takes_mean;
+  }
 
-  // False for a missing value that may be filled in.
-  bool parse_word(std::string_view cell, float& number) const {
+  void learn(Cells cells, Parsing& parsing, float* numbers) {
+    for (size_t i = 0; i < cells.size(); ++i) {
+      double exact = 0;
+      const bool is_known = read(cells, i, parsing, exact);
+      numbers[i] = static_cast<float>(exact);
+      if (!is_known) continue;
+      if (is_between_floats(exact)) read(cells, i, parsing, numbers[i]);
+      columns_[i].add(parsing.standardizes_float32() ? numbers[i] : exact);
+      rounded_columns_[i].add(numbers[i]);
+    }
+  }
+
+  template <class T>
+  void standardize(Cells cells, Parsing& parsing, float* numbers) const {
+    constexpr double kLargest = std::numeric_limits<float>::max();
+    for (size_t i = 0; i < cells.size(); ++i) {
+      T number = 0;
+      read(cells, i, parsing, number);
+      const double scaled = (number - columns_[i].mean) / columns_[i].deviation;
+      numbers[i] = static_cast<float>(std::clamp(scaled, -kLargest, kLargest));
+    }
+  }
+
+  // Of a cell that is no number. Nothing for a missing value that may be filled in.
+  std::optional<bool> truth_in(std::string_view cell) const {
     std::string buffer;
     const std::string_view word = lower_case(trimmed(cell), buffer);
-    number = word == "true" ? 1 : 0;
-    if (word == "true" || word == "false") return true;
+    if (word == "true" || word == "false") return word == "true";
     if (!means_missing(word)) fail(excerpt(cell), " is not a finite number");
-    if (filler_) return false;
+    if (filler_) return std::nullopt;
     fail("the number is missing", word.empty() ? "" : concat(" (", excerpt(cell), ")"),
          is_feature_ ? "; a dense feature's key 'missing' fills it in, with a number or \"mean\""
                      : "");
@@ -108,8 +156,9 @@ class DenseEncoder final : public Encoder {
   bool is_feature_ = false;
   bool standardizes_ = false;
   bool fills_mean_ = false;
-  std::optional<float> filler_;
+  std::optional<double> filler_;
   std::vector<Statistics> columns_;
+  std::vector<Statistics> rounded_columns_;  // of the numbers as float32
 };
 
 class ClassEncoder final : public Encoder {
@@ -120,7 +169,8 @@ class ClassEncoder final : public Encoder {
   void encode(Cells cells, Parsing& parsing, Column& column) override {
     require(cells.size() == 1, "an example has ", cells.size(),
             " labels, but the task 'classes' takes one; the task 'numbers' takes several");
-    const std::string_view name = without_number_style(trimmed(cells.front()), parsing.marked);
+    const std::string_view name =
+        without_number_style(trimmed(cells.front(), parsing.spaces()), parsing.marked);
     require(!name.empty(), "the label is missing");
     int32_t number = 0;
     if (parsing.is_first_pass()) {
@@ -187,7 +237,11 @@ class PairsEncoder final : public Encoder {
         columns_ = std::max(columns_, index + 1);
       }
       // The model has no weight for a feature that training never saw.
-      if (index < columns_) column.add(SparseEntry{static_cast<int32_t>(index), value});
+      if (index < columns_) {
+        column.add(SparseEntry{static_cast<int32_t>(index), value});
+      } else {
+        parsing.omit(Omission::unknown_index);
+      }
     }
     auto* end = column.extend<SparseEntry>(0);
     const std::span entries(end - (column.bytes().size() - start) / sizeof(SparseEntry), end);

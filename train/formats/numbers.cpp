@@ -54,7 +54,8 @@ bool parse_integer(std::string_view text, int64_t& number) {
           (rest.front() == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos));
 }
 
-bool NumberParser::parse_unusual(std::string_view cell, float& number) {
+template <class T>
+bool NumberParser::parse_unusual(std::string_view cell, T& number) {
   cell = trimmed(cell);
   buffer_ = cell;
   if (cell.starts_with(kMinusSign)) buffer_.replace(0, kMinusSign.size(), "-");
@@ -75,6 +76,9 @@ bool NumberParser::parse_unusual(std::string_view cell, float& number) {
   if (given_ == 0) note_mark(mark, buffer_);
   return true;
 }
+
+template bool NumberParser::parse_unusual(std::string_view cell, float& number);
+template bool NumberParser::parse_unusual(std::string_view cell, double& number);
 
 bool NumberParser::drop_thousands_marks() {
   const char mark = given_ == '.' ? ',' : '.';

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,11 +18,14 @@ bool parse_number(std::string_view text, float& number);
 bool parse_integer(std::string_view text, int64_t& number);
 
 // The usual cell, such as -12.345, quicker than by std::from_chars and with the same result: its
-// digits and its power of ten are both exact floats, so one division rounds correctly.
-inline bool parse_short_decimal(std::string_view text, float& number) {
-  constexpr float kPowers[] = {1, 1e1F, 1e2F, 1e3F, 1e4F, 1e5F, 1e6F, 1e7F, 1e8F, 1e9F, 1e10F};
-  constexpr float kSigns[] = {1, -1};
-  if (text.empty() || text.size() > std::size(kPowers)) return false;
+// digits and its power of ten are both exact in the type, so one division rounds correctly.
+template <class T>
+bool parse_short_decimal(std::string_view text, T& number) {
+  static constexpr double kPowers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                       1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  static constexpr T kSigns[] = {1, -1};
+  constexpr size_t kLongest = std::is_same_v<T, float> ? 11 : std::size(kPowers);
+  if (text.empty() || text.size() > kLongest) return false;
   const size_t sign = text.front() == '-' ? 1 : 0;
   const char* at = text.begin() + sign;
   uint64_t digits = 0;
@@ -32,8 +36,9 @@ inline bool parse_short_decimal(std::string_view text, float& number) {
   };
   if (take_digits() == 0) return false;
   const int64_t places = at != text.end() && *at == '.' ? (++at, take_digits()) : 0;
-  if (at != text.end() || digits > 1U << 24U) return false;
-  number = kSigns[sign] * static_cast<float>(static_cast<int32_t>(digits)) / kPowers[places];
+  if (at != text.end() || digits > uint64_t{1} << std::numeric_limits<T>::digits) return false;
+  number =
+      kSigns[sign] * static_cast<T>(static_cast<int64_t>(digits)) / static_cast<T>(kPowers[places]);
   return true;
 }
 
@@ -45,8 +50,9 @@ class NumberParser {
   explicit NumberParser(char given = 0, char usual = '.')
       : given_(given), usual_(usual), has_points_(given == '.') {}
 
-  // Whether the cell is a finite number.
-  bool parse(std::string_view cell, float& number) {
+  // Whether the cell is a finite float or double.
+  template <class T>
+  bool parse(std::string_view cell, T& number) {
     if (has_points_ && parse_short_decimal(cell, number)) return true;
     const auto [end, error] = std::from_chars(cell.begin(), cell.end(), number);
     const bool is_plain = end == cell.end() && error == std::errc() && std::isfinite(number) &&
@@ -60,7 +66,8 @@ class NumberParser {
   void require_certainty() const;
 
  private:
-  bool parse_unusual(std::string_view cell, float& number);
+  template <class T>
+  bool parse_unusual(std::string_view cell, T& number);
   bool drop_thousands_marks();
   void note_mark(char mark, std::string_view cell);
 

@@ -1,15 +1,15 @@
 #include "train/formats/text.hpp"
 
+#include <utf8proc.h>
+
 #include <algorithm>
-#include <clocale>
-#include <cwctype>
 
 #include "opdock/error.hpp"
 
 namespace opdock::train {
 namespace {
 
-constexpr char32_t kInvalid = 0xFFFFFFFF;
+constexpr int32_t kInvalid = -1;
 
 bool is_ascii(std::string_view text) {
   unsigned char all = 0;
@@ -20,45 +20,69 @@ bool is_ascii(std::string_view text) {
 size_t character_size(unsigned char lead) { return std::clamp(std::countl_one(lead), 1, 4); }
 
 // Removes the first character. An invalid one takes a byte.
-char32_t take_character(std::string_view& text) {
-  constexpr char32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(text.front());
-  const size_t size = character_size(lead);
-  char32_t code = size == 1 ? lead : lead & (0x7FU >> size);
-  bool is_valid = size <= text.size() && (lead < 0x80 || (lead >= 0xC0 && lead < 0xF8));
-  for (size_t i = 1; is_valid && i < size; ++i) {
-    is_valid = (text[i] & 0xC0) == 0x80;
-    code = code << 6U | (text[i] & 0x3FU);
-  }
-  is_valid = is_valid && code >= kLeast[size] && code <= 0x10FFFF && (code >> 11U) != 0x1B;
-  text.remove_prefix(is_valid ? size : 1);
-  return is_valid ? code : kInvalid;
+int32_t take_character(std::string_view& text) {
+  int32_t code = static_cast<unsigned char>(text.front());
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  const int64_t size = code < 0x80 ? 1 : utf8proc_iterate(bytes, std::ssize(text), &code);
+  text.remove_prefix(std::max<int64_t>(size, 1));
+  return size > 0 ? code : kInvalid;
 }
 
-void append_character(std::string& text, char32_t code) {
-  const int more = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  text += static_cast<char>((more == 0 ? 0 : 0xFF80U >> more) | code >> (6 * more));
-  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
+void append_character(std::string& text, int32_t code) {
+  uint8_t bytes[4];
+  text.append(reinterpret_cast<const char*>(bytes), utf8proc_encode_char(code, bytes));
+}
+
+// Digits, perhaps in groups, with an exponent or as a percentage.
+bool is_unsigned_number(std::string_view text) {
+  const auto take = [&](std::string_view letters, size_t most = std::string_view::npos) {
+    const std::string_view taken = text.substr(0, std::min(text.find_first_not_of(letters), most));
+    text.remove_prefix(taken.size());
+    return taken;
+  };
+  if (take("0123456789., ").find_first_not_of("., ") == std::string_view::npos) return false;
+  if (!take("eE", 1).empty()) {
+    take("+-", 1);
+    if (take("0123456789").empty()) return false;
+  }
+  return text.empty() || text == "%";
 }
 
 }  // namespace
 
-std::string_view trimmed(std::string_view text) {
-  while (!text.empty() && space_at_start(text) > 0) text.remove_prefix(space_at_start(text));
-  while (!text.empty()) {
-    const size_t space =
-        text.ends_with(kNoBreakSpace) ? 2 : space_at_start(text.substr(text.size() - 1));
-    if (space == 0) break;
-    text.remove_suffix(space);
+size_t wide_space_at_start(std::string_view text, Spaces spaces) {
+  constexpr int32_t kNextLine = 0x85;
+  constexpr int32_t kNoBreakSpace = 0xA0;
+  std::string_view rest = text;
+  const int32_t code = take_character(rest);
+  if (code == kInvalid || (spaces == Spaces::ascii && code != kNoBreakSpace)) return 0;
+  const utf8proc_category_t category = utf8proc_category(code);
+  const bool is_space = category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL ||
+                        category == UTF8PROC_CATEGORY_ZP || code == kNextLine;
+  return is_space ? text.size() - rest.size() : 0;
+}
+
+size_t space_at_end(std::string_view text, Spaces spaces) {
+  size_t size = 1;
+  while (size < text.size() && size < 4 && (text[text.size() - size] & 0xC0) == 0x80) ++size;
+  return space_at_start(text.substr(text.size() - size), spaces) == size ? size : 0;
+}
+
+std::string_view trimmed(std::string_view text, Spaces spaces) {
+  for (size_t size = 0; !text.empty() && (size = space_at_start(text, spaces)) > 0;) {
+    text.remove_prefix(size);
+  }
+  for (size_t size = 0; !text.empty() && (size = space_at_end(text, spaces)) > 0;) {
+    text.remove_suffix(size);
   }
   return text;
 }
 
-void split_words(std::string_view text, std::vector<std::string_view>& words) {
+void split_words(std::string_view text, Spaces spaces, std::vector<std::string_view>& words) {
   words.clear();
   const char* start = text.begin();
   for (const char* at = start; at != text.end();) {
-    const size_t space = space_at_start({at, text.end()});
+    const size_t space = space_at_start({at, text.end()}, spaces);
     if (space == 0) {
       ++at;
       continue;
@@ -90,35 +114,34 @@ std::string_view lower_case(std::string_view text, std::string& buffer) {
     return byte >= 0x80 || (byte >= 'A' && byte <= 'Z');
   };
   if (std::ranges::none_of(text, may_change)) return text;
-  static auto* const unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   buffer.clear();
   while (!text.empty()) {
     const char lead = text.front();
-    const char32_t code = take_character(text);
-    if (code < 0x80 || code == kInvalid) {
+    const int32_t code = take_character(text);
+    if (code < 0x80) {
       buffer += lead >= 'A' && lead <= 'Z' ? static_cast<char>(lead - 'A' + 'a') : lead;
       continue;
     }
-    require(unicode != nullptr, "letter case beyond ASCII needs the system's locale C.UTF-8");
-    append_character(buffer, towlower_l(code, unicode));
+    append_character(buffer, utf8proc_tolower(code));
   }
   return buffer;
 }
 
 std::string excerpt(std::string_view text) {
   constexpr size_t kLongest = 60;
+  constexpr int32_t kReplacementCharacter = 0xFFFD;
   std::string shown = "'";
   while (!text.empty() && shown.size() < kLongest) {
-    const char32_t code = take_character(text);
-    append_character(shown, code == kInvalid || code == 0 ? U'\uFFFD' : code);
+    const int32_t code = take_character(text);
+    append_character(shown, code == kInvalid || code == 0 ? kReplacementCharacter : code);
   }
   return shown + (text.empty() ? "'" : "...'");
 }
 
 std::string csv_cell(std::string_view text) {
   const std::string_view visible = trimmed(text);
-  const bool is_number = visible.size() > 1 && visible.front() == '-' &&
-                         visible.find_first_not_of("0123456789.", 1) == std::string_view::npos;
+  const bool is_number = visible.find_first_of("+-") == 0 &&
+                         (visible.size() == 1 || is_unsigned_number(visible.substr(1)));
   const bool is_formula =
       (visible.find_first_of("=+-@") == 0 && !is_number) || text.find_first_of("\t\r") == 0;
   std::string cell = is_formula ? "'" : "";

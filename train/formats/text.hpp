@@ -7,19 +7,28 @@
 
 namespace opdock::train {
 
-inline constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 inline constexpr std::string_view kMinusSign = "\xE2\x88\x92";
 
-// The bytes of white space at the start of a text that is not empty, or 0. A no-break space counts,
-// as pasted text has them.
-inline size_t space_at_start(std::string_view text) {
-  const char first = text.front();
-  if (first == ' ' || (first >= '\t' && first <= '\r')) return 1;
-  return first == kNoBreakSpace.front() && text.starts_with(kNoBreakSpace) ? 2 : 0;
-}
+// What counts as white space.
+enum class Spaces {
+  unicode,
+  ascii,  // and the no-break space
+};
 
-std::string_view trimmed(std::string_view text);
-void split_words(std::string_view text, std::vector<std::string_view>& words);
+// The same as space_at_start, for a text whose first character is beyond ASCII.
+size_t wide_space_at_start(std::string_view text, Spaces spaces);
+
+// The bytes of the white space character at the start of a text that is not empty, or 0.
+inline size_t space_at_start(std::string_view text, Spaces spaces = Spaces::unicode) {
+  const auto first = static_cast<unsigned char>(text.front());
+  if (first <= ' ') return first == ' ' || (first >= '\t' && first <= '\r') ? 1 : 0;
+  // Most scripts start with other bytes than any space does, and are spared the look-up.
+  return first == 0xC2 || (first >= 0xE1 && first <= 0xE3) ? wide_space_at_start(text, spaces) : 0;
+}
+size_t space_at_end(std::string_view text, Spaces spaces);
+
+std::string_view trimmed(std::string_view text, Spaces spaces = Spaces::unicode);
+void split_words(std::string_view text, Spaces spaces, std::vector<std::string_view>& words);
 // Of valid UTF-8.
 void split_characters(std::string_view text, std::vector<std::string_view>& characters);
 
@@ -32,6 +41,7 @@ std::string_view lower_case(std::string_view text, std::string& buffer);
 std::string excerpt(std::string_view text);
 
 // One cell of CSV. Text that a spreadsheet would take for a formula gets an apostrophe in front.
+// A signed number is none.
 std::string csv_cell(std::string_view text);
 
 }  // namespace opdock::train

@@ -25,6 +25,15 @@ Record first_line(std::string_view text, bool is_complete, std::string_view& lin
   return {is_complete ? text.size() : 0};
 }
 
+void require_short_record(std::string_view text, Record record) {
+  if (record.size > 0) text = text.substr(0, record.size);
+  if (text.ends_with('\n')) text.remove_suffix(1);
+  if (text.ends_with('\r')) text.remove_suffix(1);
+  if (std::ssize(text) > kLongestRecord) {
+    fail("the record is longer than the limit of ", host::byte_size_text(kLongestRecord));
+  }
+}
+
 void start_text(Cursor& cursor) {
   constexpr int64_t kInspected = 4096;
   cursor.load(kInspected);
@@ -41,12 +50,18 @@ TextReader::TextReader(Format& format, std::string path, Cursor cursor, int64_t 
     : format_(format),
       path_(std::move(path)),
       cursor_(std::move(cursor)),
-      line_(line),
-      parsing_(std::move(parsing)) {}
+      parsing_(std::move(parsing)) {
+  parsing_.version = format.version;
+  parsing_.line = line;
+}
+
+std::vector<std::string> TextReader::warnings() const {
+  return parsing_.omissions.warnings(path_, [&](size_t input) { return describe(input); });
+}
 
 void TextReader::seek(Place first, Place end) {
   cursor_.seek(first.offset, end.offset);
-  line_ = first.line;
+  parsing_.line = first.line;
 }
 
 bool TextReader::read(Examples& examples) {
@@ -58,24 +73,19 @@ bool TextReader::read(Examples& examples) {
         cursor_.skip(kByteOrderMark.size());
         continue;
       }
-      const Record record = split(cursor_.rest(), cursor_.is_complete());
-      if (record.size == 0) {
-        if (std::ssize(cursor_.rest()) >= kLongestRecord) {
-          fail("the record is longer than the limit of ", host::byte_size_text(kLongestRecord));
-        }
-        cursor_.load_more();
-        continue;
-      }
+      const Record record = load_record(cursor_, 0, [&](std::string_view text, bool is_complete) {
+        return split(text, is_complete);
+      });
       require(cursor_.rest().substr(0, record.size).find('\0') == std::string_view::npos,
               "the line has a zero byte: the file is binary or damaged");
-      parsing_.numbers.set_line(line_);
+      parsing_.numbers.set_line(parsing_.line);
       const bool is_example = parse(examples);
       cursor_.skip(record.size);
-      line_ += record.lines;
+      parsing_.line += record.lines;
       if (is_example) return true;
     }
   } catch (const Error& error) {
-    fail(path_, ":", line_, ": ", error.what());
+    fail(path_, ":", parsing_.line, ": ", error.what());
   }
   if (parsing_.pass != Pass::apply) {
     host::located([&] { return path_; }, [&] { parsing_.numbers.require_certainty(); });

@@ -19,6 +19,21 @@ Record first_line(std::string_view text, bool is_complete, std::string_view& lin
 // The bytes of the line end at the start of `rest`; 0 if more text is needed to tell.
 size_t line_end_size(std::string_view rest, bool is_complete);
 
+// Throws if the record, or else the text that it has not ended in, is beyond the limit.
+void require_short_record(std::string_view text, Record record);
+
+// The record at `offset` bytes into the cursor's rest, where there is at least one byte. It loads
+// text until `split(text, is_complete)` finds a whole one.
+template <class Split>
+Record load_record(Cursor& cursor, size_t offset, const Split& split) {
+  for (;; cursor.load_more()) {
+    const std::string_view text = cursor.rest().substr(offset);
+    const Record record = split(text, cursor.is_complete());
+    if (std::ssize(text) > kLongestRecord) require_short_record(text, record);
+    if (record.size > 0) return record;
+  }
+}
+
 // Refuses a file that starts like a binary one, and skips a byte order mark.
 void start_text(Cursor& cursor);
 
@@ -28,18 +43,28 @@ class TextReader : public Reader {
   TextReader(Format& format, std::string path, Cursor cursor, int64_t line, Parsing parsing);
 
   bool read(Examples& examples) final;
-  Place place() const final { return {cursor_.offset(), line_}; }
+  Place place() const final { return {cursor_.offset(), parsing_.line}; }
   void seek(Place first, Place end) final;
   double take_read_seconds() final { return cursor_.take_seconds(); }
+  uint64_t take_checksum() final { return cursor_.take_checksum(); }
+  std::vector<std::string> warnings() const final;
 
  protected:
   // Finds the first record of a text that is not empty, and keeps it for parse.
   virtual Record split(std::string_view text, bool is_complete) = 0;
   // Encodes that record, or returns false if it holds no example.
   virtual bool parse(Examples& examples) = 0;
+  // Where an input comes from, for warnings.
+  virtual std::string describe(size_t /*input*/) const { return "the file"; }
 
-  bool reads_labels() const { return format_.label != nullptr && parsing_.pass != Pass::predict; }
+  const Format& format() const { return format_; }
+  Spaces spaces() const { return parsing_.spaces(); }
+  bool is_predicting() const { return parsing_.pass == Pass::predict; }
+  void omit(Omission kind) { omit(kind, parsing_.line); }
+  void omit(Omission kind, int64_t line) { parsing_.omissions.add(kind, line); }
+  bool reads_labels() const { return format_.label != nullptr && !is_predicting(); }
   void encode_feature(size_t input, Cells cells, Examples& examples) {
+    parsing_.input = input;
     encode(*format_.inputs[input].encoder, cells, examples.features[input]);
   }
   void encode_label(Cells cells, Examples& examples) {
@@ -57,7 +82,6 @@ class TextReader : public Reader {
   Format& format_;
   std::string path_;
   Cursor cursor_;
-  int64_t line_;
   Parsing parsing_;
 };
 
@@ -67,6 +91,7 @@ class TextSource : public Source {
   TextSource(std::string path, Pass pass);
 
   std::string name() const final { return path_; }
+  int64_t change_time() const final { return file_->change_time(); }
 
  protected:
   // The first call takes up where the constructors left off, so that a pipe is read only once.

@@ -1,0 +1,22 @@
+// From the rows of a CSV file to examples.
+#pragma once
+
+#include "train/formats/csv_header.hpp"
+
+namespace opdock::train {
+
+using Positions = std::vector<size_t>;
+
+// Where one file has the columns.
+struct CsvLayout {
+  CsvHeader header;
+  std::vector<Positions> features;
+  Positions labels;
+  char decimal = 0;
+};
+
+// The cursor is at the first row. The format and the layout must outlive the reader.
+std::unique_ptr<Reader> csv_reader(Format& format, const std::string& path, Cursor cursor,
+                                   Pass pass, const CsvLayout& layout);
+
+}  // namespace opdock::train
