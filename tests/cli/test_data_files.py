@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import shutil
+import unicodedata
 import zipfile
 from pathlib import Path
 
@@ -250,6 +251,20 @@ def test_white_space_is_unicodes(opdock):
         return [*found, classes(), weights()]
 
     assert both(SPACES) == both(" " * len(SPACES))
+
+
+def test_an_accent_that_is_typed_apart_makes_no_other_word(opdock):
+    def apart(text):
+        return unicodedata.normalize("NFD", text)
+
+    features = {"t": {"type": "category", "column": "clé"}, "u": {"type": "text", "column": "clé"}}
+    features["s"] = {"type": "sequence", "column": "clé", "unit": "character"}
+    header, rows = "y,clé\n", "léger,grün 한글\nhiver,がわ\n"
+    opdock("train", text_job(header + rows + rows, features=features))
+    clean = weights()
+    opdock("train", text_job(header + apart(rows) + rows, features=features))
+    assert weights() == clean and classes() == ["hiver", apart("léger")]
+    assert predict(opdock, apart(header + rows)) == (predict(opdock, header + rows)[0], "")
 
 
 def test_every_member_of_a_gzip_file_must_be_whole(opdock):

@@ -7,7 +7,7 @@
 #include "host/files/file.hpp"
 #include "tests/support/support.hpp"
 #include "train/data/batch_stream.hpp"
-#include "train/formats/format.hpp"
+#include "train/formats/csv_records.hpp"
 
 namespace opdock::test {
 namespace {
@@ -84,6 +84,49 @@ TEST_CASE("short decimals get the bits that the standard library gives them") {
     CHECK(!train::parse_short_decimal(other, number));
 }
 
+TEST_CASE("so do short decimals as doubles") {
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): it should repeat
+  for (int i = 0; i < 20'000; ++i) {
+    std::string text = std::to_string(random() % (uint64_t{1} << (1 + i % 49)));
+    text.insert(1 + random() % text.size(), ".");
+    double quick = 0;
+    double exact = 0;
+    std::from_chars(text.data(), text.data() + text.size(), exact);
+    REQUIRE(train::parse_short_decimal(text, quick));
+    REQUIRE(quick == exact);
+  }
+  double number = 0;
+  CHECK(!train::parse_short_decimal("9007199254740993", number));
+}
+
+TEST_CASE("white space is what Unicode's property White_Space lists") {
+  Ids found;
+  for (int code = 0; code < 0x10000; ++code) {
+    const auto tail = [&](int shift) { return static_cast<char>(0x80 | (code >> shift & 0x3F)); };
+    std::string text(1, static_cast<char>(code));
+    if (code >= 0x80) text = {static_cast<char>(0xC0 | code >> 6), tail(0)};
+    if (code >= 0x800) text = {static_cast<char>(0xE0 | code >> 12), tail(6), tail(0)};
+    if (train::trimmed(concat(text, "a", text)) == "a") found.push_back(code);
+  }
+  CHECK(found == Ids{9,      10,     11,     12,     13,     0x20,   0x85,   0xA0,   0x1680,
+                     0x2000, 0x2001, 0x2002, 0x2003, 0x2004, 0x2005, 0x2006, 0x2007, 0x2008,
+                     0x2009, 0x200A, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000});
+}
+
+TEST_CASE("a CSV record is split alike wherever the loaded text ends") {
+  for (const std::string gap : {",", "\t", "::", " "}) {
+    const std::string record = concat("a", gap, "\"b\"\"\n:\"", gap, "\"\"", gap, "c:\r\n");
+    train::CsvSplitter splitter(train::CsvDialect{gap});
+    for (size_t size = 1; size < record.size(); ++size) {
+      CHECK(splitter.split(std::string_view(record).substr(0, size), false).size == 0);
+    }
+    const train::Record whole = splitter.split(record, false);
+    CHECK(whole.size == record.size());
+    CHECK(whole.lines == 2);
+    CHECK(splitter.cells() == std::vector<std::string_view>{"a", "b\"\n:", "", "c:"});
+  }
+}
+
 TEST_CASE("7 rows at batch size 3 give batches of 3, 3 and 1") {
   const IdFile file(IdFile::numbered(7));
   CHECK(file.batches({.batch_size = 3}) == std::vector<Ids>{{0, 1, 2}, {3, 4, 5}, {6}});
@@ -138,6 +181,14 @@ TEST_SUITE("executors") {
                   "ids.csv:502: column 'ids': 'abc' is not an id");
     train::PartCache cache(*file.data.train, true);
     CHECK_REFUSED(file.order({.cache = &cache}), "ids.csv:502");
+  }
+
+  TEST_CASE("a file that is rewritten with as many good rows is refused") {
+    const IdFile file(IdFile::numbered(kRows, kIdsInRow));
+    std::string text = host::read_file(file.folder.path + "/ids.csv", 1 << 20);
+    text.replace(text.find("a,500 "), 5, "a,499");
+    std::ofstream(file.folder.path + "/ids.csv") << text;
+    CHECK_REFUSED(file.order({}), "ids.csv has changed since training began");
   }
 
   TEST_CASE("data workers start and stop 1,000 times") {

@@ -11,7 +11,8 @@ constexpr int64_t kMostLinesToHeader = 100;
 
 std::string folded(std::string_view name) {
   std::string buffer;
-  return std::string(lower_case(name, buffer));
+  std::string normal;
+  return std::string(lower_case(is_utf8(name) ? composed(name, normal) : name, buffer));
 }
 
 // The same for names that differ in letter case alone.

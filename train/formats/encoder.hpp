@@ -30,10 +30,17 @@ struct Parsing {
   std::vector<std::string_view> characters;
   std::string lowered;
   std::string marked;
+  std::string normalized;
 
   bool is_first_pass() const { return pass == Pass::learn || pass == Pass::extend; }
   Spaces spaces() const { return version == 1 ? Spaces::ascii : Spaces::unicode; }
   bool standardizes_float32() const { return version == 1; }
+  // Throws unless it is UTF-8. Valid until the next call.
+  std::string_view normal_form(std::string_view text) {
+    if (version > 1) return composed(text, normalized);
+    require_utf8(text);
+    return text;
+  }
   void omit(Omission kind) { omissions.add(kind, line, input); }
 };
 

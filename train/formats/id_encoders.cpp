@@ -50,7 +50,7 @@ class CategoryEncoder final : public NamingEncoder {
     std::string_view name =
         without_number_style(trimmed(cells.front(), parsing.spaces()), parsing.marked);
     if (name.empty()) return;
-    require_utf8(name);
+    name = parsing.normal_form(name);
     if (buckets_ > 0) {
       if (ignores_case_) name = lower_case(name, parsing.lowered);
       column.add(static_cast<int32_t>(hash_of(name, 0) % buckets_));
@@ -146,8 +146,7 @@ class NgramEncoder final : public Encoder {
         lowers_(json.boolean_or("lower_case", false)) {}
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
-    const std::string_view text = cells.front();
-    require_utf8(text);
+    const std::string_view text = parsing.normal_form(cells.front());
     std::vector<std::string_view>& words = parsing.words;
     split_words(lowers_ ? lower_case(text, parsing.lowered) : text, parsing.spaces(), words);
     words.emplace_back("</s>");
@@ -194,8 +193,7 @@ class SequenceEncoder final : public NamingEncoder {
         is_predicted_(is_predicted) {}
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
-    require_utf8(cells.front());
-    split_words(cells.front(), parsing.spaces(), parsing.words);
+    split_words(parsing.normal_form(cells.front()), parsing.spaces(), parsing.words);
     size_t count = 0;
     const auto add = [&](std::string_view token) {
       if (count++ >= longest_) return;

@@ -169,9 +169,10 @@ class ClassEncoder final : public Encoder {
   void encode(Cells cells, Parsing& parsing, Column& column) override {
     require(cells.size() == 1, "an example has ", cells.size(),
             " labels, but the task 'classes' takes one; the task 'numbers' takes several");
-    const std::string_view name =
+    std::string_view name =
         without_number_style(trimmed(cells.front(), parsing.spaces()), parsing.marked);
     require(!name.empty(), "the label is missing");
+    name = first_spelling(name, parsing);
     int32_t number = 0;
     if (parsing.is_first_pass()) {
       const int64_t known = classes_.size();
@@ -193,6 +194,15 @@ class ClassEncoder final : public Encoder {
   void restore(const JsonPath& json) override { classes_.restore(json); }
 
  private:
+  // Predictions spell a class as the data does, so that the two can be compared.
+  std::string_view first_spelling(std::string_view name, Parsing& parsing) {
+    if (is_ascii(name)) return name;
+    const std::string_view normal = parsing.normal_form(name);
+    if (const auto known = spellings_.find(normal); known != spellings_.end()) return known->second;
+    if (parsing.is_first_pass()) spellings_.emplace(normal, name);
+    return name;
+  }
+
   void check_new(std::string_view name, Pass pass) {
     std::string pointed(name);
     std::ranges::replace(pointed, ',', '.');
@@ -212,6 +222,7 @@ class ClassEncoder final : public Encoder {
 
   static constexpr size_t kMostWarnings = 5;
   Vocabulary classes_;
+  std::map<std::string, std::string, std::less<>> spellings_;  // by their normal form
   std::vector<std::string> warnings_;
 };
 

@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "opdock/error.hpp"
 
@@ -10,12 +11,6 @@ namespace opdock::train {
 namespace {
 
 constexpr int32_t kInvalid = -1;
-
-bool is_ascii(std::string_view text) {
-  unsigned char all = 0;
-  for (const unsigned char byte : text) all |= byte;
-  return all < 0x80;
-}
 
 size_t character_size(unsigned char lead) { return std::clamp(std::countl_one(lead), 1, 4); }
 
@@ -26,6 +21,18 @@ int32_t take_character(std::string_view& text) {
   const int64_t size = code < 0x80 ? 1 : utf8proc_iterate(bytes, std::ssize(text), &code);
   text.remove_prefix(std::max<int64_t>(size, 1));
   return size > 0 ? code : kInvalid;
+}
+
+[[noreturn]] void refuse_encoding(std::string_view text) {
+  fail(excerpt(text), " is not UTF-8: save the file as UTF-8");
+}
+
+// With the character before it.
+bool may_combine(int32_t code) {
+  if (code < 0x80) return false;
+  const utf8proc_property_t& facts = *utf8proc_get_property(code);
+  return facts.category == UTF8PROC_CATEGORY_MN || facts.category == UTF8PROC_CATEGORY_MC ||
+         facts.boundclass == UTF8PROC_BOUNDCLASS_V || facts.boundclass == UTF8PROC_BOUNDCLASS_T;
 }
 
 void append_character(std::string& text, int32_t code) {
@@ -101,12 +108,33 @@ void split_characters(std::string_view text, std::vector<std::string_view>& char
   }
 }
 
-void require_utf8(std::string_view text) {
-  if (is_ascii(text)) return;
-  for (std::string_view rest = text; !rest.empty();) {
-    if (take_character(rest) == kInvalid)
-      fail(excerpt(text), " is not UTF-8: save the file as UTF-8");
+bool is_utf8(std::string_view text) {
+  if (is_ascii(text)) return true;
+  while (!text.empty()) {
+    if (take_character(text) == kInvalid) return false;
   }
+  return true;
+}
+
+void require_utf8(std::string_view text) {
+  if (!is_utf8(text)) refuse_encoding(text);
+}
+
+std::string_view composed(std::string_view text, std::string& buffer) {
+  if (is_ascii(text)) return text;
+  bool has_parts = false;
+  for (std::string_view rest = text; !rest.empty();) {
+    const int32_t code = take_character(rest);
+    if (code == kInvalid) refuse_encoding(text);
+    has_parts = has_parts || may_combine(code);
+  }
+  if (!has_parts) return text;
+  uint8_t* result = nullptr;
+  const int64_t size = utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text),
+                                    &result, UTF8PROC_COMPOSE);
+  const std::unique_ptr<uint8_t, void (*)(void*)> owner(result, std::free);
+  if (size < 0) throw std::bad_alloc();
+  return buffer.assign(reinterpret_cast<const char*>(result), size);
 }
 
 std::string_view lower_case(std::string_view text, std::string& buffer) {

@@ -9,6 +9,12 @@ namespace opdock::train {
 
 inline constexpr std::string_view kMinusSign = "\xE2\x88\x92";
 
+inline bool is_ascii(std::string_view text) {
+  unsigned char all = 0;
+  for (const unsigned char byte : text) all |= byte;
+  return all < 0x80;
+}
+
 // What counts as white space.
 enum class Spaces {
   unicode,
@@ -32,8 +38,11 @@ void split_words(std::string_view text, Spaces spaces, std::vector<std::string_v
 // Of valid UTF-8.
 void split_characters(std::string_view text, std::vector<std::string_view>& characters);
 
-// Throws unless the text is UTF-8.
+bool is_utf8(std::string_view text);
 void require_utf8(std::string_view text);
+// A text that has combining marks or Hangul jamo in Unicode's form NFC, so that an accent typed
+// apart makes no other word. It may be in `buffer`. Throws unless the text is UTF-8.
+std::string_view composed(std::string_view text, std::string& buffer);
 // The result may be in `buffer`, which must not hold the text.
 std::string_view lower_case(std::string_view text, std::string& buffer);
 
