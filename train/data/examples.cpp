@@ -11,7 +11,8 @@ class Feeder {
       : workspace_(workspace), allocator_(allocator), count_(count) {}
 
   void dense(const std::string& blob, DType dtype, const Shape& shape, const Column& column) {
-    std::ranges::copy(column.bytes(), resized(blob, dtype, shape).bytes());
+    // std::ranges::copy would go byte by byte.
+    std::copy_n(column.bytes().data(), column.bytes().size(), resized(blob, dtype, shape).bytes());
   }
 
   void lists(const Feature& feature, const Column& column) {

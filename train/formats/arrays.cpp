@@ -30,7 +30,7 @@ class ArrayEncoder final : public Encoder {
   // Its one cell holds an example's bytes, in the feature's own type.
   void encode(Cells cells, Parsing& parsing, Column& column) override {
     auto* target = column.extend<char>(std::ssize(cells.front()));
-    std::ranges::copy(cells.front(), target);
+    cells.front().copy(target, cells.front().size());
     if (feature_.dtype != DType::float32 || parsing.pass == Pass::apply) return;
     for (const float number :
          elements_of<float>(std::as_bytes(std::span(target, cells.front().size())))) {

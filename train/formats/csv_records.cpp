@@ -11,6 +11,16 @@ bool ends_line(std::string_view text, size_t at) {
   return at == text.size() || text[at] == '\n' || text[at] == '\r';
 }
 
+[[noreturn]] void refuse_quote(std::string_view rest, bool is_closed, bool is_complete) {
+  const std::string fault =
+      is_closed     ? "is closed before the cell ends"
+      : is_complete ? "is never closed"
+                    : "is not closed within the limit of " + host::byte_size_text(kLongestRecord);
+  throw MisplacedQuote(concat("the quote that opens ", excerpt(rest), " ", fault,
+                              "; within quotes, a quote is written twice, and with the data's key "
+                              "\"quotes\": false they are mere text"));
+}
+
 }  // namespace
 
 bool are_blank(Cells cells) {
@@ -20,6 +30,7 @@ bool are_blank(Cells cells) {
 CsvSplitter::CsvSplitter(CsvDialect dialect)
     : dialect_(std::move(dialect)),
       is_run_(dialect_.delimiter == " "),
+      is_long_(is_run_ || dialect_.delimiter.size() > 1),
       reads_quotes_(dialect_.quotes.value_or(true)) {
   for (const unsigned char byte : {'\n', '\r', dialect_.delimiter.front(), is_run_ ? '\t' : '\n'}) {
     may_end_cell_[byte] = true;
@@ -37,8 +48,7 @@ Record CsvSplitter::split(std::string_view text, bool is_complete) {
   if (record.size == 0) return record;
   cells_.clear();
   has_quoted_cell_ = false;
-  if (is_run_ || dialect_.delimiter.size() > 1 ||
-      (reads_quotes_ && line.find('"') != std::string_view::npos)) {
+  if (is_long_ || (reads_quotes_ && line.find('"') != std::string_view::npos)) {
     return split_in_general(text, is_complete);
   }
   split_plain(line);
@@ -67,22 +77,21 @@ void CsvSplitter::split_plain(std::string_view line) {
   cells_.emplace_back(start, line.end());
 }
 
-inline size_t CsvSplitter::delimiter_size(std::string_view text) const {
+size_t CsvSplitter::long_delimiter_size(std::string_view text) const {
   if (is_run_) return std::min(text.find_first_not_of(" \t"), text.size());
-  const std::string& delimiter = dialect_.delimiter;
-  if (delimiter.size() == 1) return text.starts_with(delimiter.front()) ? 1 : 0;
-  return text.starts_with(delimiter) ? delimiter.size() : 0;
+  return text.starts_with(dialect_.delimiter) ? dialect_.delimiter.size() : 0;
 }
 
-inline bool CsvSplitter::ends_cell(std::string_view text, size_t at) const {
-  return at == text.size() || (may_end_cell_[static_cast<unsigned char>(text[at])] &&
-                               (ends_line(text, at) || delimiter_size(text.substr(at)) > 0));
+[[gnu::always_inline]] inline bool CsvSplitter::ends_cell(std::string_view text, size_t at) const {
+  return at == text.size() ||
+         (may_end_cell_[static_cast<unsigned char>(text[at])] &&
+          (!is_long_ || ends_line(text, at) || long_delimiter_size(text.substr(at)) > 0));
 }
 
 bool CsvSplitter::take_quoted(std::string_view text, size_t& at, bool is_complete) {
   size_t close = text.find('"', at + 1);
   bool has_escapes = false;
-  while (close != std::string_view::npos && text.substr(close).starts_with("\"\"")) {
+  while (close < text.size() - 1 && text[close + 1] == '"') {
     has_escapes = true;
     close = text.find('"', close + 2);
   }
@@ -96,21 +105,15 @@ bool CsvSplitter::take_quoted(std::string_view text, size_t& at, bool is_complet
   }
   if (!is_closed || !ends_cell(text, end)) {
     if (dialect_.has_stray_quotes()) return false;
-    const std::string fault =
-        is_closed     ? "is closed before the cell ends"
-        : is_complete ? "is never closed"
-                      : "is not closed within the limit of " + host::byte_size_text(kLongestRecord);
-    throw MisplacedQuote(concat("the quote that opens ", excerpt(text.substr(at)), " ", fault,
-                                "; within quotes, a quote is written twice, and with the data's "
-                                "key \"quotes\": false they are mere text"));
+    refuse_quote(text.substr(at), is_closed, is_complete);
   }
-  std::string_view cell = text.substr(at + 1, close - at - 1);
+  std::string_view cell(&text[at] + 1, &text[close]);
   if (has_escapes) {
     std::string& plain = unescaped_.emplace_back();
     for (size_t i = 0; i < cell.size(); i += cell[i] == '"' ? 2 : 1) plain += cell[i];
     cell = plain;
   }
-  cells_.push_back(cell);
+  cells_.emplace_back(cell.data(), cell.size());
   has_quoted_cell_ = true;
   at = end;
   return true;
@@ -118,7 +121,7 @@ bool CsvSplitter::take_quoted(std::string_view text, size_t& at, bool is_complet
 
 Record CsvSplitter::split_in_general(std::string_view text, bool is_complete) {
   unescaped_.clear();
-  size_t at = is_run_ ? delimiter_size(text) : 0;
+  size_t at = is_run_ ? long_delimiter_size(text) : 0;
   do {
     require_room();
     const size_t start = at;
@@ -129,7 +132,7 @@ Record CsvSplitter::split_in_general(std::string_view text, bool is_complete) {
       cells_.push_back(text.substr(start, at - start));
     }
     if (ends_line(text, at)) break;
-    at += delimiter_size(text.substr(at));
+    at += is_long_ ? long_delimiter_size(text.substr(at)) : 1;
   } while (!is_run_ || !ends_line(text, at));
   const size_t ending = at == text.size() ? 0 : line_end_size(text.substr(at), is_complete);
   if (ending == 0 && !is_complete) return {};

@@ -42,12 +42,13 @@ class CsvSplitter {
   // The cell whose opening quote is at `at`, which moves to its end. False if it is no quoted cell.
   bool take_quoted(std::string_view text, size_t& at, bool is_complete);
   // The bytes of the delimiter at the start of the text, or 0.
-  size_t delimiter_size(std::string_view text) const;
+  size_t long_delimiter_size(std::string_view text) const;
   bool ends_cell(std::string_view text, size_t at) const;
   void require_room() const;
 
   CsvDialect dialect_;
   bool is_run_;
+  bool is_long_;  // whether a delimiter may have several bytes
   bool reads_quotes_;
   std::array<bool, 256> may_end_cell_{};  // by byte
   std::vector<std::string_view> cells_;
