@@ -31,7 +31,7 @@ find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS client/*.cpp protocol/*.cpp server/*.cpp)
 opdock_add_pserver_library(opdock_pserver SHARED lib ${sources})
-target_sources(opdock_pserver PRIVATE transport/grpc.cpp)
+target_sources(opdock_pserver PRIVATE transport/grpc.cpp transport/local_users.cpp)
 target_include_directories(opdock_pserver SYSTEM PRIVATE ${OPDOCK_GRPC_INCLUDE})
 target_link_libraries(opdock_pserver PUBLIC opdock_optimizer
   PRIVATE opdock_pserver_schema ${OPDOCK_GRPC_LIBRARY} ${OPDOCK_GPR_LIBRARY} Threads::Threads)

@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <future>
+#include <thread>
 
 #include "opdock/dtype.hpp"
 
@@ -47,8 +50,9 @@ Library& Library::get() {
   return *library;
 }
 
-Library::Library() {
-  keep_plugin_loaded();
+Library::Library() { keep_plugin_loaded(); }
+
+void Library::start() {
   int is_started = 0;
   MPI_Initialized(&is_started);
   if (is_started == 0) {
@@ -60,6 +64,41 @@ Library::Library() {
     if (thread_level_ < MPI_THREAD_MULTIPLE) thread_level_ = MPI_THREAD_SINGLE;
   }
   check(MPI_Op_create(add_halves, 1, &half_sum_), "define the sum of float16");
+}
+
+Membership Library::meet_others() {
+  if (half_sum_ == MPI_OP_NULL) start();
+  Membership own;
+  check(MPI_Comm_dup(MPI_COMM_WORLD, &own.ranks), "make a communicator");
+  check(MPI_Comm_set_errhandler(own.ranks, MPI_ERRORS_RETURN), "make errors return");
+  MPI_Comm neighbours = MPI_COMM_NULL;
+  check(MPI_Comm_split_type(own.ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &neighbours),
+        "find the ranks on this machine");
+  MPI_Comm_rank(neighbours, &own.local_rank);
+  MPI_Comm_free(&neighbours);
+  return own;
+}
+
+// These calls wait for every rank and cannot be cancelled, so they get a thread that can be left.
+Membership Library::join(int64_t timeout_ms) {
+  require(!is_given_up_, "MPI cannot be used after a collective has failed");
+  int is_started = 0;
+  int level = MPI_THREAD_MULTIPLE;
+  MPI_Initialized(&is_started);
+  if (is_started != 0) MPI_Query_thread(&level);
+  // A program that has started MPI itself may have allowed no other thread.
+  if (level < MPI_THREAD_SERIALIZED) return meet_others();
+
+  std::packaged_task<Membership()> task([this] { return meet_others(); });
+  std::future<Membership> result = task.get_future();
+  std::thread(std::move(task)).detach();
+  // A limit that suits a collective may be less than MPI needs to start.
+  const double limit = std::clamp(static_cast<double>(timeout_ms) / 1000, 5.0, 1e9);
+  if (result.wait_for(std::chrono::duration<double>(limit)) == std::future_status::timeout) {
+    give_up();
+    fail("a rank has not started in ", limit, " s");
+  }
+  return result.get();
 }
 
 }  // namespace opdock::mpi

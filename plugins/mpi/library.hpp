@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <cstdint>
 #include <mutex>
 
 namespace opdock::mpi {
@@ -10,10 +11,17 @@ namespace opdock::mpi {
 // `action` completes "MPI could not ...".
 void check(int status, const char* action);
 
+struct Membership {
+  MPI_Comm ranks = MPI_COMM_NULL;
+  int local_rank = 0;  // among those on this machine
+};
+
 class Library {
  public:
-  // Starts MPI, unless the program has.
   static Library& get();
+
+  // Starts MPI, unless it has been, and makes a communicator of all ranks. It needs the lock.
+  Membership join(int64_t timeout_ms);
 
   // Held for every call into MPI.
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
@@ -31,6 +39,8 @@ class Library {
 
  private:
   Library();
+  void start();
+  Membership meet_others();
 
   std::mutex mutex_;
   bool is_given_up_ = false;

@@ -25,16 +25,11 @@ MPI_Datatype mpi_type(DType dtype) {
 
 MpiWorld::MpiWorld(int64_t timeout_ms) : Engine(timeout_ms) {
   const auto lock = library_.lock();
-  require(!library_.is_given_up(), "MPI cannot be used after a collective has failed");
-  check(MPI_Comm_dup(MPI_COMM_WORLD, &ranks_), "make a communicator");
-  check(MPI_Comm_set_errhandler(ranks_, MPI_ERRORS_RETURN), "make errors return");
+  const Membership own = library_.join(timeout_ms);
+  ranks_ = own.ranks;
+  facts().local_rank = own.local_rank;
   MPI_Comm_rank(ranks_, &facts().rank);
   MPI_Comm_size(ranks_, &facts().size);
-  MPI_Comm neighbours = MPI_COMM_NULL;
-  check(MPI_Comm_split_type(ranks_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &neighbours),
-        "find the ranks on this machine");
-  MPI_Comm_rank(neighbours, &facts().local_rank);
-  MPI_Comm_free(&neighbours);
 }
 
 MpiWorld::~MpiWorld() {

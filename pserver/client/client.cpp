@@ -69,7 +69,7 @@ bool Client::elect() {
 }
 
 void Client::initialize(std::vector<ParameterSpec> parameters, std::span<const void* const> values,
-                        const std::string& origin) {
+                        const std::string& origin, const std::string& run) {
   const std::lock_guard lock(election_mutex_);
   require(own_term_ != 0, "only the client that has been elected can initialise the parameters");
   ended_term_ = own_term_;
@@ -77,6 +77,7 @@ void Client::initialize(std::vector<ParameterSpec> parameters, std::span<const v
   try {
     model = model_message(parameters, ended_term_);
     model.set_origin(origin);
+    model.set_run(run);
     send_model(*peers_,
                Layout(std::move(parameters), cluster().servers_per_group, cluster().server_groups),
                values, model);
@@ -99,6 +100,7 @@ void Client::adopt(const wire::Model& model) {
     layout_.emplace(parameters_in(model), cluster().servers_per_group, cluster().server_groups);
     term_ = model.term();
     origin_ = model.origin();
+    run_ = model.run();
   }
   require(model.term() == term_, "the servers have been initialised anew: make a new client");
 }
@@ -113,7 +115,7 @@ const Layout& Client::layout() {
 }
 
 void Client::transfer(std::span<const Pushed> gradients, std::span<const Pulled> weights,
-                      std::optional<float> rate) {
+                      std::optional<float> rate, uint64_t turn) {
   const Layout& known = layout();
   for (const Pushed& part : gradients) {
     const ParameterSpec& parameter = known.parameters()[part.parameter];
@@ -134,6 +136,7 @@ void Client::transfer(std::span<const Pushed> gradients, std::span<const Pulled>
   pattern.mutable_transfer()->set_sequence(++lane.sequence);
   pattern.mutable_transfer()->set_has_rate(rate.has_value());
   pattern.mutable_transfer()->set_rate(rate.value_or(0));
+  pattern.mutable_transfer()->set_turn(turn);
   carry(*peers_, known, server_group_, pattern, gradients, weights);
   lock.lock();
   idle_lanes_.push_back(lane);
@@ -172,6 +175,27 @@ std::optional<int64_t> Client::count_steps() try {
   return std::reduce(steps.begin(), steps.end());
 } catch (const Error&) {
   return std::nullopt;
+}
+
+HeldTurns Client::turns(bool insists) {
+  wire::Request request = request_of(wire::Request::TURNS);
+  request.set_term(term());
+  std::deque<Peers::Pending> pending;
+  for (int server = 0; server < cluster().server_count(); ++server) {
+    pending.emplace_back(*peers_, server, request);
+  }
+  HeldTurns held;
+  for (int group = 0; group < cluster().server_groups; ++group) {
+    TurnSet common = TurnSet::all();
+    for (int i = 0; i < cluster().servers_per_group; ++i, pending.pop_front()) {
+      const wire::Reply reply = insists ? pending.front().finish() : pending.front().finish_once();
+      common.intersect(turns_in(reply));
+      held.processes += reply.process();
+    }
+    held.by_any_group.add(common);
+    if (group == server_group_) held.by_own_group = std::move(common);
+  }
+  return held;
 }
 
 // In one quiet round, a change may have moved from a server that is asked later to an earlier one.

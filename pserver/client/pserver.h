@@ -6,9 +6,9 @@
  * - A client is thread-safe, and cannot be used after fork.
  * - A call repeats what the network loses, until the cluster's timeout. A push that succeeds has
  *   been applied exactly once; one that fails, at most once to each slice.
- * - A server's crash is the exception. It may lose pushes that came after its checkpoint. With
- *   several server groups, a push that it had passed on to another group, but neither answered nor
- *   saved, is applied a second time when the call repeats it. */
+ * - A server that crashes goes back to its checkpoint, so a push is safe from that once
+ *   opdock_pserver_checkpoint has returned. No crash makes a push count twice.
+ * - Without TLS, a server on loopback serves only the user who started it. */
 #ifndef OPDOCK_PSERVER_H
 #define OPDOCK_PSERVER_H
 

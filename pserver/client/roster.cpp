@@ -19,11 +19,20 @@ void Roster::ask(bool insists) {
   request.mutable_worker()->set_group(group_);
   request.mutable_worker()->set_step(step_);
   request.mutable_worker()->set_is_gone(has_left_);
+  request.mutable_worker()->set_recipe(recipe_);
   const wire::Reply reply = insists ? peers_->ask(0, request) : peers_->ask_once(0, request);
   const std::lock_guard lock(mutex_);
+  rival_.reset();
+  if (reply.has_rival()) rival_ = {static_cast<int>(reply.rival().group()), reply.rival().recipe()};
+  // A restarted server 0 has forgotten the groups, and those that live call it within a lease.
+  const Time now = Clock::now();
+  for (Member& member : members_) {
+    if (member.trusted_until > now + peers_->cluster().lease)
+      member.trusted_until = now + peers_->cluster().lease;
+  }
   for (const wire::Worker& worker : reply.workers()) {
     if (worker.group() >= members_.size()) continue;
-    members_[worker.group()] = {worker.step(), worker.is_gone(), Clock::now()};
+    members_[worker.group()] = {worker.step(), worker.is_gone(), now + peers_->cluster().timeout};
   }
 }
 
@@ -31,15 +40,20 @@ void Roster::beat() noexcept try { ask(false); } catch (const std::exception&) {
   return;  // the next one may get through, and otherwise the lease runs out
 }
 
-int64_t Roster::join(int64_t step) {
+int64_t Roster::join(int64_t step, std::string recipe, bool is_patient) {
   const Duration lease = peers_->cluster().lease;
+  recipe_ = std::move(recipe);
   reach(step);
   ask(true);
+  for (const Time deadline = Clock::now() + lease + lease / kBeatsInLease; rival(); ask(true)) {
+    if (!is_patient || Clock::now() > deadline) return step;
+    std::this_thread::sleep_for(kPollPause);
+  }
   // A group's first news counts: what it does afterwards leaves this one's turns alone.
   std::vector<bool> is_met(members_.size());
   for (const Time deadline = Clock::now() + lease;; beat()) {
     for (size_t group = 0; group < members_.size(); ++group) {
-      if (is_met[group] || !members_[group].news) continue;
+      if (is_met[group] || !members_[group].trusted_until) continue;
       is_met[group] = true;
       step = std::max(step, members_[group].step);
     }
@@ -59,9 +73,13 @@ void Roster::leave() {
   if (heartbeat_ && !has_left_.exchange(true)) beat();
 }
 
-// Server 0 may be out of reach, or have forgotten the group in a restart.
+std::optional<Roster::Rival> Roster::rival() {
+  const std::lock_guard lock(mutex_);
+  return rival_;
+}
+
 bool Roster::is_at_work(const Member& member) const {
-  return !member.is_gone && member.news && Clock::now() - *member.news < peers_->cluster().timeout;
+  return !member.is_gone && member.trusted_until > Clock::now();
 }
 
 int Roster::owner_of(int64_t step) {
@@ -81,6 +99,16 @@ bool Roster::is_before(int group, int64_t step) {
 int64_t Roster::furthest_step() {
   const std::lock_guard lock(mutex_);
   return std::ranges::max(members_, {}, &Member::step).step;
+}
+
+std::optional<int64_t> Roster::slowest_step() {
+  const std::lock_guard lock(mutex_);
+  std::optional<int64_t> slowest;
+  for (int group = 0; group < std::ssize(members_); ++group) {
+    if (group == group_ || !is_at_work(members_[group])) continue;
+    slowest = std::min(slowest.value_or(INT64_MAX), members_[group].step);
+  }
+  return slowest;
 }
 
 }  // namespace opdock::pserver

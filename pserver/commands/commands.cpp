@@ -4,8 +4,10 @@
 
 #include <csignal>
 #include <filesystem>
+#include <sstream>
 
 #include "host/core/machine.hpp"
+#include "host/files/file.hpp"
 #include "pserver/client/client.hpp"
 #include "pserver/commands/local_cluster.hpp"
 #include "pserver/protocol/limits.hpp"
@@ -43,12 +45,25 @@ void keep_memory_for_messages() {
 #endif
 }
 
+// Refuses a file that holds anything but what LocalServers writes.
+void remove_written_hostfile(const std::string& path) {
+  if (!std::filesystem::exists(path)) return;
+  constexpr std::string_view kHost = "127.0.0.1:";
+  std::istringstream lines(host::read_file(path, 1 << 20));
+  for (std::string line; std::getline(lines, line);) {
+    require(
+        line.starts_with(kHost) && line.find_first_not_of("0123456789", kHost.size()) == line.npos,
+        path, " is in the way, and opdock did not write it: move it, or pass it as --hostfile");
+  }
+  std::filesystem::remove(path);
+}
+
 void serve_locally(host::Host& host, ClusterArguments arguments, const Resources& resources,
                    host::FunctionRef<void(const Started&)> report) {
   const StopSignals signals;
   if (!cluster_of(arguments).names_servers()) {
     arguments.hostfile = "out/hostfile";
-    std::filesystem::remove(arguments.hostfile);
+    remove_written_hostfile(arguments.hostfile);
   }
   LocalServers servers(host, arguments, resources);
   report(servers.started());
@@ -68,11 +83,10 @@ void serve(host::Host& host, const ClusterArguments& arguments, const Resources&
   const StopSignals signals;
   Server server(host, grpc_transport(), cluster_of(arguments), options);
   report({{{server.number(), server.address().text(), server.is_restored()}}});
-  while (!signals.arrive()) {
-    require(!server.is_replaced(), "the lease in etcd ran out, and another server is number ",
-            server.number(), " now");
-  }
+  while (!server.is_replaced() && !signals.arrive()) continue;
   server.stop();
+  require(!server.is_replaced(), "the lease in etcd ran out, and another server is number ",
+          server.number(), " now");
 }
 
 std::vector<ServerStatus> statuses(const ClusterArguments& arguments) {

@@ -3,6 +3,16 @@
 #include <filesystem>
 
 namespace opdock::pserver {
+namespace {
+
+// That path, or else with a number after it.
+std::string unused_path(const std::string& wanted) {
+  std::string path = wanted;
+  for (int i = 2; std::filesystem::exists(path); ++i) path = concat(wanted, "-", i);
+  return path;
+}
+
+}  // namespace
 
 Companions::Companions(host::Host& host, const train::TrainOptions& options,
                        ClusterArguments arguments, Resources resources)
@@ -14,11 +24,13 @@ Companions::Companions(host::Host& host, const train::TrainOptions& options,
   if (cluster().checkpoint_folder.empty()) {
     arguments_.checkpoint_folder = options.output_folder + "/checkpoints";
   }
-  arguments_.hostfile = options.output_folder + "/hostfile";
+  arguments_.hostfile = unused_path(options.output_folder + "/hostfile");
 }
 
 Companions::~Companions() {
   for (Child& group : groups_) group.ask_to_end();
+  std::error_code ignored;
+  if (servers_) std::filesystem::remove(servers_->started().hostfile, ignored);
 }
 
 void Companions::launch(bool servers_go_on) {
@@ -30,11 +42,11 @@ void Companions::launch(bool servers_go_on) {
     for (int server = 0; !servers_go_on && server < sizes.server_count(); ++server) {
       const std::string earlier = sizes.checkpoint_path(server);
       if (!std::filesystem::exists(earlier)) continue;
-      std::filesystem::rename(earlier, earlier + ".previous");
+      const std::string aside = unused_path(earlier + ".previous");
+      std::filesystem::rename(earlier, aside);
       host_.log(OPD_LOG_WARNING,
-                concat(earlier, " is an earlier run's, and now ends in .previous"));
+                concat(earlier, " is an earlier run's, and has been renamed to ", aside));
     }
-    std::filesystem::remove(arguments_.hostfile);
     servers_.emplace(host_, arguments_, Resources{0, resources_.memory_limit, resources_.plugins});
     pass("--hostfile=" + arguments_.hostfile);
   }

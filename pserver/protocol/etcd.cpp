@@ -40,7 +40,7 @@ Etcd::Etcd(Transport& transport, const Cluster& cluster)
 
 std::string Etcd::key_of(int server) const { return concat(settings_.prefix, "/servers/", server); }
 
-std::string Etcd::call(const char* method, std::string request) {
+std::string Etcd::call(const char* method, std::string request, bool is_stream) {
   std::unique_lock lock(mutex_);
   const Address& endpoint = settings_.endpoints[endpoint_];
   if (!channel_) channel_ = transport_.connect(endpoint, settings_.tls);
@@ -48,9 +48,10 @@ std::string Etcd::call(const char* method, std::string request) {
   lock.unlock();
   try {
     std::string reply;
-    channel
-        ->start(method, {std::make_shared<std::string>(std::move(request))},
-                Clock::now() + std::max(lease_ / 3, seconds(1)))
+    const Outgoing message{std::make_shared<std::string>(std::move(request))};
+    const Time deadline = Clock::now() + std::max(lease_ / 3, seconds(1));
+    (is_stream ? channel->start_stream(method, message, deadline)
+               : channel->start(method, message, deadline))
         ->finish([&](Incoming pieces) {
           for (const std::string_view piece : pieces) reply += piece;
         });
@@ -84,10 +85,10 @@ int64_t Etcd::grant_lease() {
                     kGranted);
 }
 
-// It is a stream, which answers each request and ends when the requests do.
+// It is a stream, and etcd's proxy drops the reply if the requests end before it has come.
 bool Etcd::renew(int64_t lease) {
   enum { kLease = 1, kSecondsLeft = 3 };
-  return integer_in(call("/etcdserverpb.Lease/LeaseKeepAlive", field_with(kLease, lease)),
+  return integer_in(call("/etcdserverpb.Lease/LeaseKeepAlive", field_with(kLease, lease), true),
                     kSecondsLeft) > 0;
 }
 
@@ -116,7 +117,7 @@ bool Etcd::claim(int server, const Address& address, int64_t lease) {
 
 Registration::Registration(Transport& transport, const Cluster& cluster, std::optional<int> server,
                            Address address)
-    : etcd_(transport, cluster), address_(std::move(address)) {
+    : etcd_(transport, cluster), address_(std::move(address)), validity_(cluster.lease * 9 / 10) {
   const Time deadline = Clock::now() + cluster.timeout;
   for (;;) {
     std::string cause = server ? concat("another server is number ", *server)
@@ -138,25 +139,34 @@ Registration::Registration(Transport& transport, const Cluster& cluster, std::op
 }
 
 bool Registration::try_claim(int first, int last) {
+  const Time asked = Clock::now();
   if (lease_ == 0 || !etcd_.renew(lease_)) lease_ = etcd_.grant_lease();
   for (int server = first; server <= last; ++server) {
     if (!etcd_.claim(server, address_, lease_)) continue;
     server_ = server;
+    confirm(asked);
     return true;
   }
   return false;
 }
 
-// While etcd is out of reach the server goes on, for the clients that know its address.
+// etcd starts a lease after it was asked to, and its clock may run a little faster.
+void Registration::confirm(Time asked) { valid_until_ = asked + validity_; }
+
 void Registration::keep() {
+  if (is_lost_) return;
+  const Time asked = Clock::now();
   try {
-    if (is_lost_ || (lease_ != 0 && etcd_.renew(lease_))) return;
-    lease_ = 0;
-    const int64_t lease = etcd_.grant_lease();
-    is_lost_ = !etcd_.claim(server_, address_, lease);
-    lease_ = lease;
+    if (lease_ == 0 || !etcd_.renew(lease_)) {
+      lease_ = 0;
+      valid_until_ = Time();
+      const int64_t lease = etcd_.grant_lease();
+      is_lost_ = !etcd_.claim(server_, address_, lease);
+      lease_ = lease;
+    }
+    if (!is_lost_) confirm(asked);
   } catch (const std::exception&) {
-    return;
+    return;  // the next attempt may get through
   }
 }
 

@@ -29,7 +29,7 @@ class Etcd {
 
   std::string key_of(int server) const;
   Entry read(const std::string& key);
-  std::string call(const char* method, std::string request);
+  std::string call(const char* method, std::string request, bool is_stream = false);
 
   Transport& transport_;
   EtcdSettings settings_;
@@ -50,16 +50,21 @@ class Registration {
   int server() const { return server_; }
   // Its lease ran out, and another server has taken its place.
   bool is_lost() const { return is_lost_; }
+  // Its lease cannot have run out.
+  bool is_valid() const { return Clock::now() < valid_until_.load(); }
 
  private:
   bool try_claim(int first, int last);
   void keep();
+  void confirm(Time asked);
 
   Etcd etcd_;
   Address address_;
+  Duration validity_;
   int server_ = 0;
   int64_t lease_ = 0;
   std::atomic<bool> is_lost_ = false;
+  std::atomic<Time> valid_until_{};
   std::optional<Repeater> keeper_;
 };
 

@@ -4,6 +4,7 @@
 #include "opdock/pserver.pb.h"
 #include "pserver/protocol/layout.hpp"
 #include "pserver/protocol/transport.hpp"
+#include "pserver/protocol/turn_set.hpp"
 
 namespace opdock::pserver {
 
@@ -16,6 +17,16 @@ void decode(Incoming pieces, google::protobuf::MessageLite& message);
 
 wire::Model model_message(const std::vector<ParameterSpec>& parameters, uint64_t term);
 std::vector<ParameterSpec> parameters_in(const wire::Model& model);
+
+template <class Message>
+TurnSet turns_in(const Message& message) {
+  return TurnSet({message.turns().data(), static_cast<size_t>(message.turns_size())});
+}
+
+template <class Message>
+void put_turns(const TurnSet& turns, Message& message) {
+  message.mutable_turns()->Assign(turns.bounds().begin(), turns.bounds().end());
+}
 
 // What a server throws for a request that is in order but comes too early, or at the wrong server.
 class NotNow : public Error {

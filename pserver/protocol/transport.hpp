@@ -48,6 +48,11 @@ class Channel {
   virtual ~Channel() = default;
   virtual std::unique_ptr<Call> start(const char* method, const Outgoing& request,
                                       Time deadline) = 0;
+  // The same for a method that takes a stream of requests, which stays open until the first reply.
+  virtual std::unique_ptr<Call> start_stream(const char* method, const Outgoing& request,
+                                             Time deadline) {
+    return start(method, request, deadline);
+  }
 };
 
 // Destroying a listener cancels its calls, and waits for its handlers.
@@ -63,6 +68,7 @@ struct ListenOptions {
   int threads = 1;
   const char* method = nullptr;
   std::function<Outgoing(Incoming)> handler;  // called from those threads; must not throw
+  bool admits_only_own_user = false;          // for an address on loopback
 };
 
 class Transport {

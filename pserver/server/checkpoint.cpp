@@ -1,5 +1,6 @@
 #include "pserver/server/checkpoint.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -81,17 +82,15 @@ std::shared_ptr<Shard> read_shard(host::Host& host, Seat seat, host::InputFile& 
 
 }  // namespace
 
-void write_checkpoint(Shard& shard, const std::string& path) {
-  // One name for the unfinished file, so that crashes leave no pile of them.
-  const std::string unfinished = path + ".part";
-  const std::unique_ptr<FILE, FileCloser> file(std::fopen(unfinished.c_str(), "wbe"));
-  if (file && write_shard(shard, file.get()) &&
-      std::rename(unfinished.c_str(), path.c_str()) == 0) {
-    return;
-  }
-  const std::string cause = std::generic_category().message(errno);
-  unlink(unfinished.c_str());
-  fail("cannot write ", path, ": ", cause);
+void write_checkpoint(Shard& shard, const std::string& path, const Fence* fence) {
+  host::replace_file(path, [&](const std::string& temporary) {
+    const std::unique_ptr<FILE, FileCloser> file(std::fopen(temporary.c_str(), "wbe"));
+    // Like the server itself, a new checkpoint is only for its owner.
+    if (!file || fchmod(fileno(file.get()), 0600) != 0 || !write_shard(shard, file.get()))
+      return false;
+    require(fence == nullptr || fence->may_save(), "another server has taken over ", path);
+    return true;
+  });
 }
 
 std::shared_ptr<Shard> read_checkpoint(host::Host& host, Seat seat, const std::string& path) {

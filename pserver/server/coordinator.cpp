@@ -34,11 +34,20 @@ void Coordinator::reopen() {
   is_closed_ = false;
 }
 
-void Coordinator::note_worker(const wire::Worker& worker, Time now) {
+std::optional<wire::Worker> Coordinator::note_worker(const wire::Worker& worker, Time now) {
   require(worker.group() < kMaxWorkerGroups, "there is no worker group ", worker.group());
   const std::lock_guard lock(mutex_);
+  for (const auto& [group, other] : workers_) {
+    if (group == worker.group() || now >= other.expiry || other.recipe == worker.recipe()) continue;
+    wire::Worker rival;
+    rival.set_group(group);
+    rival.set_recipe(other.recipe);
+    return rival;
+  }
   Worker& known = workers_[worker.group()];
-  known = {std::max(known.step, worker.step()), worker.is_gone() ? now : now + lease_};
+  known = {std::max(known.step, worker.step()), worker.is_gone() ? now : now + lease_,
+           worker.recipe()};
+  return std::nullopt;
 }
 
 void Coordinator::list_workers(Time now, wire::Reply& reply) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "opdock/pserver.pb.h"
 #include "pserver/protocol/clock.hpp"
@@ -22,13 +23,15 @@ class Coordinator {
   bool close(uint64_t term);
   void reopen();
 
-  void note_worker(const wire::Worker& worker, Time now);
+  // Unless another group is at work with another recipe, which is then returned.
+  std::optional<wire::Worker> note_worker(const wire::Worker& worker, Time now);
   void list_workers(Time now, wire::Reply& reply);
 
  private:
   struct Worker {
     int64_t step = 0;
     Time expiry;
+    std::string recipe;
   };
 
   const Duration lease_;

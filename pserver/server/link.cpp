@@ -41,8 +41,6 @@ void Link::exchange(Shard& shard, int64_t& bytes) {
     wire::Change& change = *request.add_changes();
     change = slice.offer(room_in(slice));
     change.set_slice(visit.slice);
-    // A checkpoint may have cut it, without knowing this budget.
-    if (change.units_size() > room_in(slice)) break;
   }
   const int count = request.changes_size();
   bytes += static_cast<int64_t>(request.ByteSizeLong());
@@ -50,13 +48,18 @@ void Link::exchange(Shard& shard, int64_t& bytes) {
   bytes += static_cast<int64_t>(reply.ByteSizeLong());
 
   require(reply.changes_size() == count, "its reply lacks slices");
+  std::vector<Visit> unfinished;
   for (const wire::Change& change : reply.changes()) {
     Visit visit = round_.front();
     round_.pop_front();
-    const bool has_more = shard.slice(visit.slice).accept(change);
+    Slice& slice = shard.slice(visit.slice);
+    const bool has_more = slice.accept(change);
     if (change.units_size() > 0) shard.note_change();
-    if (has_more && --visit.messages_left > 0) round_.push_back(visit);
+    if (slice.is_recovering() || (has_more && --visit.messages_left > 0))
+      unfinished.push_back(visit);
   }
+  // One slice after the other, since both sides hold its differences until they are complete.
+  round_.insert(round_.begin(), unfinished.begin(), unfinished.end());
 }
 
 // Servers start and restart at their own pace, so a short silence is no news.
@@ -84,6 +87,8 @@ Time Link::step() noexcept {
     has_complained_ = false;
   } catch (const std::exception& error) {
     round_.clear();
+    // After a restart, pushes wait for the first exchange.
+    next_round_ = std::min(next_round_, began + seconds(0.1));
     note_trouble(error.what());
   }
   const Time affordable = budget_.spend(began, bytes);

@@ -32,14 +32,17 @@ Server::Server(host::Host& host, Transport& transport, const Cluster& cluster,
           ": name this machine with --advertise");
 
   listener_ = transport.listen({address_, cluster.tls, options.threads, kCallMethod,
-                                [this](Incoming pieces) { return answer(pieces); }});
+                                [this](Incoming pieces) { return answer(pieces); },
+                                !cluster.tls && !options.is_insecure});
   address_.port = listener_->port();
   if (cluster.etcd) {
     if (advertised.port == 0) advertised.port = address_.port;
     registration_ = std::make_unique<Registration>(transport, cluster, options.number, advertised);
     options.number = registration_->server();
+    if (!cluster.checkpoint_folder.empty())
+      fence_ = std::make_unique<Fence>(cluster, *options.number);
   }
-  service_ = std::make_unique<Service>(host, cluster, *options.number);
+  service_ = std::make_unique<Service>(host, cluster, *options.number, fence_.get());
   is_restored_ = service_->shard() != nullptr;
   is_ready_ = true;
   start_background_work(transport, cluster);
@@ -53,12 +56,13 @@ void Server::start_background_work(Transport& transport, const Cluster& cluster)
     if (group == service_->seat().group()) continue;
     Link* link =
         links_.emplace_back(std::make_unique<Link>(host_, *service_, *peers_, group)).get();
-    background_.emplace_back([link] { return link->step(); });
+    background_.emplace_back(
+        [this, link] { return may_answer() ? link->step() : Clock::now() + kPollPause; });
   }
   if (cluster.checkpoint_folder.empty()) return;
   background_.emplace_back([this, interval = cluster.checkpoint_interval] {
     try {
-      if (!is_replaced()) service_->checkpoint();
+      if (may_answer()) service_->checkpoint();
     } catch (const std::exception& error) {
       host_.log(OPD_LOG_WARNING, error.what());
     }
@@ -69,10 +73,15 @@ void Server::start_background_work(Transport& transport, const Cluster& cluster)
 Outgoing Server::answer(Incoming pieces) noexcept {
   try {
     if (!is_ready_) throw NotNow("it is starting");
-    if (is_replaced()) throw NotNow("it has been replaced");
+    const auto require_office = [this] {
+      if (!may_answer()) throw NotNow("its lease has run out, so it may have been replaced");
+    };
+    require_office();
     wire::Request request;
     decode(pieces, request);
-    return encode(service_->answer(request));
+    wire::Reply reply = service_->answer(request);
+    require_office();  // the process may have stood still meanwhile
+    return encode(std::move(reply));
   } catch (const std::exception&) {
     return encode(reply_for_exception());
   }
@@ -80,12 +89,19 @@ Outgoing Server::answer(Incoming pieces) noexcept {
 
 int Server::number() const { return service_->seat().server; }
 
-bool Server::is_replaced() const { return registration_ && registration_->is_lost(); }
+bool Server::is_replaced() const {
+  return (registration_ && registration_->is_lost()) || (fence_ && fence_->is_asked_to_leave());
+}
+
+bool Server::may_answer() const {
+  if (!registration_) return true;
+  return !is_replaced() && (fence_ ? fence_->may_answer() : registration_->is_valid());
+}
 
 void Server::stop() {
   listener_.reset();
   background_.clear();
-  if (!is_replaced()) service_->checkpoint();
+  service_->checkpoint();
 }
 
 }  // namespace opdock::pserver

@@ -9,9 +9,10 @@
 
 namespace opdock::pserver {
 
-Service::Service(host::Host& host, const Cluster& cluster, int server)
+Service::Service(host::Host& host, const Cluster& cluster, int server, const Fence* fence)
     : host_(host),
       seat_{server, cluster.server_groups, cluster.servers_per_group},
+      fence_(fence),
       coordinator_(cluster.lease) {
   if (cluster.checkpoint_folder.empty()) return;
   host::create_folder(cluster.checkpoint_folder);
@@ -60,6 +61,10 @@ wire::Reply Service::answer(const wire::Request& request) {
       held->exchange(request, reply);
       break;
     }
+    case wire::Request::TURNS:
+      put_turns(shard_of(request.term())->turns(), reply);
+      reply.set_process(process_);
+      break;
     case wire::Request::CHECKPOINT:
       require(!checkpoint_path_.empty(), "it has no folder for checkpoints");
       checkpoint();
@@ -74,7 +79,9 @@ void Service::coordinate(const wire::Request& request, wire::Reply& reply) {
   const Time now = Clock::now();
   if (request.kind() == wire::Request::HEARTBEAT) {
     if (!request.has_worker()) return coordinator_.renew(request.term(), now);
-    coordinator_.note_worker(request.worker(), now);
+    if (std::optional<wire::Worker> rival = coordinator_.note_worker(request.worker(), now)) {
+      *reply.mutable_rival() = *std::move(rival);
+    }
     return coordinator_.list_workers(now, reply);
   }
   if (const std::shared_ptr<Shard> held = shard()) {
@@ -137,7 +144,7 @@ void Service::commit(uint64_t term) {
     depose("another client has taken over the initialisation");
   }
   try {
-    if (!checkpoint_path_.empty()) write_checkpoint(*draft, checkpoint_path_);
+    if (!checkpoint_path_.empty()) write_checkpoint(*draft, checkpoint_path_, fence_);
   } catch (...) {
     coordinator_.reopen();
     throw;
@@ -164,7 +171,7 @@ void Service::checkpoint() {
   const std::shared_ptr<Shard> held = shard();
   if (!held || checkpoint_path_.empty() || held->version() == saved_version_) return;
   const uint64_t version = held->version();
-  write_checkpoint(*held, checkpoint_path_);
+  write_checkpoint(*held, checkpoint_path_, fence_);
   saved_version_ = version;
 }
 

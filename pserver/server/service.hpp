@@ -3,6 +3,7 @@
 
 #include "pserver/protocol/cluster.hpp"
 #include "pserver/server/coordinator.hpp"
+#include "pserver/server/fence.hpp"
 #include "pserver/server/shard.hpp"
 
 namespace opdock::pserver {
@@ -10,8 +11,8 @@ namespace opdock::pserver {
 // Thread-safe. The host must outlive it.
 class Service {
  public:
-  // Starts from its checkpoint, if there is one.
-  Service(host::Host& host, const Cluster& cluster, int server);
+  // Starts from its checkpoint, if there is one. The fence, if any, must outlive it.
+  Service(host::Host& host, const Cluster& cluster, int server, const Fence* fence);
 
   const Seat& seat() const { return seat_; }
   // Throws; see reply_for_exception.
@@ -35,6 +36,8 @@ class Service {
 
   host::Host& host_;
   const Seat seat_;
+  const Fence* const fence_;
+  const uint64_t process_ = random_id();
   const Time start_ = Clock::now();
   std::string checkpoint_path_;
   Coordinator coordinator_;

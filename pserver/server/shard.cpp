@@ -20,6 +20,13 @@ void require_reply_fits(int64_t bytes) {
           host::byte_size_text(kMaxMessageBytes));
 }
 
+// Until then it would not know a push that it had passed on before it died.
+void require_recovered(Slice& slice) {
+  if (!slice.is_recovering()) return;
+  throw NotNow(
+      concat("it has restarted, and has not yet heard from server group ", slice.spec().master));
+}
+
 }  // namespace
 
 void append_to(std::string& text, const Seat& seat) {
@@ -69,9 +76,10 @@ Shard::Applied Shard::transfer(const wire::Request& request, wire::Reply& reply)
   require(pushed == std::ssize(request.payload()), "the gradients should have ", pushed,
           " bytes, not ", request.payload().size());
   for (const wire::Part& part : transfer.gradients()) {
-    const Slice& target = slice(part.slice());
+    Slice& target = slice(part.slice());
     require(target.is_trained(), "'", layout_.parameters()[target.spec().parameter].name,
             "' has no optimizer");
+    require_recovered(target);
   }
   const int64_t pulled = bytes_of(transfer.weights());
   require_reply_fits(pulled);
@@ -81,7 +89,8 @@ Shard::Applied Shard::transfer(const wire::Request& request, wire::Reply& reply)
   const auto* gradient = reinterpret_cast<const float*>(request.payload().data());
   for (const wire::Part& part : transfer.gradients()) {
     Slice& target = slice(part.slice());
-    const bool is_new = target.push(request.client(), transfer.sequence(), part, gradient, rate);
+    const bool is_new =
+        target.push({request.client(), transfer.sequence(), transfer.turn()}, part, gradient, rate);
     ++(is_new ? applied.updates : applied.repeats);
     if (is_new) note_change();
     gradient += target.bytes_of(part) / sizeof(float);
@@ -93,13 +102,22 @@ Shard::Applied Shard::transfer(const wire::Request& request, wire::Reply& reply)
   return applied;
 }
 
+TurnSet Shard::turns() {
+  TurnSet common = TurnSet::all();
+  for (auto& [position, held] : slices_) {
+    require_recovered(held);
+    if (held.is_trained()) common.intersect(held.turns());
+  }
+  return common;
+}
+
 void Shard::exchange(const wire::Request& request, wire::Reply& reply) {
   int64_t bytes = 0;
   for (const wire::Change& change : request.changes()) {
     wire::Change& answer = *reply.add_changes();
     answer = slice(change.slice()).merge(request.group(), change);
     answer.set_slice(change.slice());
-    if (change.units_size() > 0) note_change();
+    if (change.sequence() > 0) note_change();
     require_reply_fits(bytes += std::ssize(answer.values()));
   }
 }

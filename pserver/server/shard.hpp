@@ -41,6 +41,8 @@ class Shard {
   // Checks all of the request before it changes anything.
   Applied transfer(const wire::Request& request, wire::Reply& reply);
   void exchange(const wire::Request& request, wire::Reply& reply);
+  // Those that all its trained slices have taken.
+  TurnSet turns();
 
   // It counts what a checkpoint would lack; 0 means that nothing has been trained.
   uint64_t version() const { return version_; }

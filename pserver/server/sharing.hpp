@@ -1,6 +1,8 @@
 // The two sides of a slice that several server groups hold. A replica sends its master what has
 // changed since the last exchange; the master adds that to its weights, once, and answers with the
 // weights that the replica lacks. Any message may be lost, late or repeated.
+// A push reaches the master whole or not at all, so the master's ledger tells what a crash has
+// lost.
 #pragma once
 
 #include <deque>
@@ -8,7 +10,7 @@
 #include <vector>
 
 #include "host/core/allocator.hpp"
-#include "opdock/pserver.pb.h"
+#include "pserver/server/ledger.hpp"
 
 namespace opdock::pserver {
 
@@ -37,7 +39,7 @@ class UnitSet {
   bool empty() const { return size_ == 0; }
   void add(Rows units);
   void add_all();
-  void remove(Rows units);
+  void clear();
   // Removes up to `most`, ascending. It goes on where it stopped, so that each unit has its turn.
   std::vector<uint32_t> take(int64_t most);
 
@@ -55,32 +57,36 @@ class Replica {
   // The master has these weights too.
   void start_from(std::span<const float> weights);
   UnitSet& changed() { return changed_; }
-  bool is_settled() const {
-    return changed_.empty() && promised_.empty() && outbox_.empty() && !wants_all_;
-  }
+  // The pushes that made those changes.
+  PushLedger& fresh() { return fresh_; }
+  // After a restart, until the master has said which pushes had reached it.
+  bool is_recovering() const { return is_recovering_; }
+  bool is_settled() const { return fresh_.empty() && outbox_.empty(); }
 
-  // The next request, with at most `room` new units. It stays the same until its reply has come.
+  // The next request, with at most `room` units. It stays the same until its reply has come.
   wire::Change offer(std::span<const float> weights, int64_t room);
   // Returns whether either side has more to tell.
-  bool accept(const wire::Change& reply, std::span<float> weights);
+  bool accept(const wire::Change& reply, std::span<float> weights, PushLedger& ledger);
 
-  void save(std::span<const float> weights, wire::SavedSlice& saved);
+  void save(std::span<const float> weights, wire::SavedSlice& saved) const;
   void restore(std::span<const float> weights, const wire::SavedSlice& saved);
 
  private:
   float* base() const { return reinterpret_cast<float*>(base_.data()); }
-  wire::Change differences(std::span<const float> weights, Rows units, uint64_t sequence) const;
+  wire::Change next_differences(std::span<const float> weights) const;
+  wire::Change next_piece(int64_t room) const;
+  void add_undelivered(Rows units, std::span<float> weights);
 
   Units units_;
   host::Buffer base_;  // the weights, less the changes that are in no message yet
   UnitSet changed_;
+  PushLedger fresh_;
   std::deque<wire::Change> outbox_;
-  // The units of the messages after those, as a checkpoint has numbered them. None is in two.
-  std::deque<std::vector<uint32_t>> promised_;
-  int64_t room_;  // of the last offer
+  int64_t delivered_ = 0;  // the units of the first of those that the master holds
+  uint64_t sender_ = random_id();
   uint64_t sequence_ = 0;
   uint64_t receipt_ = 0;
-  bool wants_all_ = false;
+  bool is_recovering_ = false;
 };
 
 class Master {
@@ -91,7 +97,8 @@ class Master {
   void mark_all();
   bool is_settled() const;
 
-  wire::Change merge(uint32_t group, const wire::Change& request, std::span<float> weights);
+  wire::Change merge(uint32_t group, const wire::Change& request, std::span<float> weights,
+                     PushLedger& ledger);
 
   void save(wire::SavedSlice& saved) const;
   void restore(const wire::SavedSlice& saved);
@@ -102,7 +109,12 @@ class Master {
     std::vector<uint32_t> unconfirmed;  // in the reply that `receipt` names
     uint64_t receipt = 0;
     uint64_t applied = 0;
+    bool lacks_turns = false;
+    std::vector<wire::Change> pieces;  // of differences that are not yet complete
   };
+
+  int64_t collect(Follower& follower, const wire::Change& piece, std::span<float> weights,
+                  PushLedger& ledger);
 
   Units units_;
   uint32_t own_group_;

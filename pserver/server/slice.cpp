@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "pserver/protocol/limits.hpp"
-
 namespace opdock::pserver {
 namespace {
 
@@ -19,29 +17,6 @@ bool recomputes_weights(std::string_view type) {
 }
 
 }  // namespace
-
-bool PushLedger::is_new(uint64_t client, uint64_t sequence) const {
-  const auto found = by_client_.find(client);
-  return found == by_client_.end() || found->second->second < sequence;
-}
-
-void PushLedger::record(uint64_t client, uint64_t sequence) {
-  if (const auto found = by_client_.find(client); found != by_client_.end()) {
-    found->second->second = sequence;
-    return entries_.splice(entries_.end(), entries_, found->second);
-  }
-  by_client_[client] = entries_.emplace(entries_.end(), client, sequence);
-  if (std::ssize(entries_) <= kRememberedClients) return;
-  by_client_.erase(entries_.front().first);
-  entries_.pop_front();
-}
-
-void PushLedger::save(wire::SavedSlice& saved) const {
-  for (const auto& [client, sequence] : entries_) {
-    saved.add_clients(client);
-    saved.add_sequences(sequence);
-  }
-}
 
 Slice::Slice(host::Host& host, const ParameterSpec& parameter, const SliceSpec& spec,
              const std::optional<OptimizerConfig>& config, int group, int groups)
@@ -90,14 +65,15 @@ int64_t Slice::bytes_of(const wire::Part& part) const {
   return part.rows_size() * parameter_.row_bytes();
 }
 
-bool Slice::push(uint64_t client, uint64_t sequence, const wire::Part& part, const float* gradient,
+bool Slice::push(const PushName& name, const wire::Part& part, const float* gradient,
                  std::optional<float> rate) {
   const std::lock_guard lock(mutex_);
-  if (!ledger_.is_new(client, sequence)) return false;
+  if (!ledger_.is_new(name)) return false;
   const Rows rows = rows_in(part.rows());
   part.is_by_row() ? optimizer_->update_rows(rows, gradient, rate)
                    : optimizer_->update(gradient, rate);
-  ledger_.record(client, sequence);
+  ledger_.record(name);
+  if (replica_) replica_->fresh().record(name);
   const bool changes_all = !part.is_by_row() || !optimizer_->is_lazy();
   if (replica_) changes_all ? replica_->changed().add_all() : replica_->changed().add(rows);
   if (master_) changes_all ? master_->mark_all() : master_->mark(rows);
@@ -125,6 +101,11 @@ uint64_t Slice::steps() {
   return optimizer_ ? optimizer_->steps() : 0;
 }
 
+TurnSet Slice::turns() {
+  const std::lock_guard lock(mutex_);
+  return ledger_.turns();
+}
+
 wire::Change Slice::offer(int64_t room) {
   const std::lock_guard lock(mutex_);
   return replica_->offer(optimizer_->weights(), room);
@@ -132,14 +113,20 @@ wire::Change Slice::offer(int64_t room) {
 
 bool Slice::accept(const wire::Change& reply) {
   const std::lock_guard lock(mutex_);
-  return replica_->accept(reply, optimizer_->weights());
+  return replica_->accept(reply, optimizer_->weights(), ledger_);
 }
 
 wire::Change Slice::merge(uint32_t group, const wire::Change& request) {
   require(master_.has_value(), "this server is not the master of that slice of '", parameter_.name,
           "'");
   const std::lock_guard lock(mutex_);
-  return master_->merge(group, request, optimizer_->weights());
+  return master_->merge(group, request, optimizer_->weights(), ledger_);
+}
+
+bool Slice::is_recovering() {
+  if (!replica_) return false;
+  const std::lock_guard lock(mutex_);
+  return replica_->is_recovering();
 }
 
 bool Slice::is_settled() {
@@ -151,7 +138,7 @@ wire::SavedSlice Slice::save() {
   const std::lock_guard lock(mutex_);
   wire::SavedSlice saved;
   saved.set_state(optimizer_ ? optimizer_->save() : std::string(elements(), spec_.bytes));
-  ledger_.save(saved);
+  ledger_.write_to(saved);
   if (replica_) replica_->save(optimizer_->weights(), saved);
   if (master_) master_->save(saved);
   return saved;
@@ -162,10 +149,7 @@ void Slice::restore(const wire::SavedSlice& saved) {
   const std::lock_guard lock(mutex_);
   optimizer_->restore(saved.state());
   is_loaded_ = true;
-  require(saved.clients_size() == saved.sequences_size(), "a slice's clients are malformed");
-  for (int i = 0; i < saved.clients_size(); ++i) {
-    ledger_.record(saved.clients(i), saved.sequences(i));
-  }
+  ledger_.add_from(saved);
   if (replica_) replica_->restore(optimizer_->weights(), saved);
   if (master_) master_->restore(saved);
 }

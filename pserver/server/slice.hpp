@@ -1,28 +1,13 @@
 // A part of a parameter at a server: the unit of locking, of applying a push once, and of sharing.
 #pragma once
 
-#include <list>
 #include <mutex>
-#include <unordered_map>
 
 #include "pserver/optimizer/optimizer.hpp"
 #include "pserver/protocol/layout.hpp"
 #include "pserver/server/sharing.hpp"
 
 namespace opdock::pserver {
-
-// The last push of each recent client.
-class PushLedger {
- public:
-  bool is_new(uint64_t client, uint64_t sequence) const;
-  void record(uint64_t client, uint64_t sequence);
-  void save(wire::SavedSlice& saved) const;
-
- private:
-  using Entries = std::list<std::pair<uint64_t, uint64_t>>;
-  Entries entries_;  // the least recent first
-  std::unordered_map<uint64_t, Entries::iterator> by_client_;
-};
 
 // Thread-safe. The host and the specs must outlive it.
 class Slice {
@@ -41,16 +26,18 @@ class Slice {
   // Checks a part, and returns the size of its elements. The next two take only such parts.
   int64_t bytes_of(const wire::Part& part) const;
   // False for a push that has been applied before.
-  bool push(uint64_t client, uint64_t sequence, const wire::Part& part, const float* gradient,
+  bool push(const PushName& name, const wire::Part& part, const float* gradient,
             std::optional<float> rate);
   void pull(const wire::Part& part, std::string& payload);
   uint64_t checksum(uint64_t seed);
   uint64_t steps();
+  TurnSet turns();
 
   // See sharing.hpp.
   wire::Change offer(int64_t room);
   bool accept(const wire::Change& reply);
   wire::Change merge(uint32_t group, const wire::Change& request);
+  bool is_recovering();
   bool is_settled();
 
   wire::SavedSlice save();

@@ -3,6 +3,7 @@
 #include <grpc/byte_buffer_reader.h>
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
+#include <grpc/support/alloc.h>
 #include <grpc/support/log.h>
 #if __has_include(<grpc/credentials.h>)
 #include <grpc/credentials.h>
@@ -14,6 +15,7 @@
 #include "host/files/file.hpp"
 #include "pserver/protocol/limits.hpp"
 #include "pserver/protocol/transport.hpp"
+#include "pserver/transport/local_users.hpp"
 
 namespace opdock::pserver {
 namespace {
@@ -108,20 +110,21 @@ struct Pem {
 
 class GrpcCall final : public Call {
  public:
-  GrpcCall(grpc_channel* channel, const char* method, const Outgoing& request, Time deadline)
-      : request_(buffer_of(request)),
+  GrpcCall(grpc_channel* channel, const char* method, const Outgoing& request, Time deadline,
+           bool is_stream)
+      : is_stream_(is_stream),
+        request_(buffer_of(request)),
         queue_(grpc_completion_queue_create_for_pluck(nullptr)),
         call_(grpc_channel_create_call(channel, nullptr, GRPC_PROPAGATE_DEFAULTS, queue_,
                                        grpc_slice_from_static_string(method), nullptr,
                                        timespec_of(deadline), nullptr)) {
     grpc_op ops[] = {{GRPC_OP_SEND_INITIAL_METADATA},  {GRPC_OP_SEND_MESSAGE},
-                     {GRPC_OP_SEND_CLOSE_FROM_CLIENT}, {GRPC_OP_RECV_INITIAL_METADATA},
-                     {GRPC_OP_RECV_MESSAGE},           {GRPC_OP_RECV_STATUS_ON_CLIENT}};
+                     {GRPC_OP_RECV_INITIAL_METADATA},  {GRPC_OP_RECV_MESSAGE},
+                     {GRPC_OP_SEND_CLOSE_FROM_CLIENT}, status_operation()};
     ops[1].data.send_message = {request_.get()};
-    ops[3].data.recv_initial_metadata = {&headers_};
-    ops[4].data.recv_message = {&reply_};
-    ops[5].data.recv_status_on_client = {&trailers_, &status_, &details_, nullptr};
-    is_running_ = grpc_call_start_batch(call_, ops, std::size(ops), this, nullptr) == GRPC_CALL_OK;
+    ops[2].data.recv_initial_metadata = {&headers_};
+    ops[3].data.recv_message = {&reply_};
+    begin(std::span(ops).first(is_stream ? 4 : 6));
   }
   GrpcCall(const GrpcCall&) = delete;
   GrpcCall& operator=(const GrpcCall&) = delete;
@@ -140,7 +143,14 @@ class GrpcCall final : public Call {
 
   void finish(host::FunctionRef<void(Incoming)> read) override {
     wait();
+    if (is_stream_) {
+      if (reply_ != nullptr) return read(pieces_of(reply_));
+      grpc_op ops[] = {status_operation()};
+      begin(ops);
+      wait();
+    }
     if (status_ == GRPC_STATUS_UNIMPLEMENTED) fail("another kind of service is listening there");
+    if (status_ == GRPC_STATUS_PERMISSION_DENIED) fail(view_of(details_));
     if (status_ != GRPC_STATUS_OK || reply_ == nullptr) {
       const std::string_view details = view_of(details_);
       throw Unreachable(details.empty() ? "it gave no reply" : std::string(details));
@@ -149,12 +159,24 @@ class GrpcCall final : public Call {
   }
 
  private:
+  grpc_op status_operation() {
+    grpc_op op{GRPC_OP_RECV_STATUS_ON_CLIENT};
+    op.data.recv_status_on_client = {&trailers_, &status_, &details_, nullptr};
+    return op;
+  }
+
+  void begin(std::span<grpc_op> ops) {
+    is_running_ =
+        grpc_call_start_batch(call_, ops.data(), ops.size(), this, nullptr) == GRPC_CALL_OK;
+  }
+
   void wait() {
     if (std::exchange(is_running_, false)) {
       grpc_completion_queue_pluck(queue_, this, never(), nullptr);
     }
   }
 
+  const bool is_stream_;
   ByteBuffer request_;
   grpc_completion_queue* queue_;
   grpc_call* call_;
@@ -192,7 +214,11 @@ class GrpcChannel final : public Channel {
   }
 
   std::unique_ptr<Call> start(const char* method, const Outgoing& request, Time deadline) override {
-    return std::make_unique<GrpcCall>(channel_.get(), method, request, deadline);
+    return std::make_unique<GrpcCall>(channel_.get(), method, request, deadline, false);
+  }
+  std::unique_ptr<Call> start_stream(const char* method, const Outgoing& request,
+                                     Time deadline) override {
+    return std::make_unique<GrpcCall>(channel_.get(), method, request, deadline, true);
   }
 
  private:
@@ -234,6 +260,7 @@ class GrpcListener final : public Listener {
     } else {
       secrets.reset(grpc_insecure_server_credentials_create());
     }
+    if (options_.admits_only_own_user) users_.emplace();
     create_server();
     port_ = grpc_server_add_http2_port(server_, options_.address.text().c_str(), secrets.get());
     if (port_ == 0) {
@@ -242,6 +269,7 @@ class GrpcListener final : public Listener {
            ": it is in use or no address of this machine",
            options_.tls ? ", or the key does not fit the certificate" : "");
     }
+    options_.address.port = port_;
     queue_ = grpc_completion_queue_create_for_next(nullptr);
     grpc_server_register_completion_queue(server_, queue_, nullptr);
     grpc_server_start(server_);
@@ -307,7 +335,20 @@ class GrpcListener final : public Listener {
     });
   }
 
+  bool admits(const ServedCall& call) {
+    if (!users_) return true;
+    const std::unique_ptr<char, Releaser<gpr_free>> peer(grpc_call_get_peer(call.call));
+    return users_->is_own(peer.get(), options_.address);
+  }
+
   void read(std::unique_ptr<ServedCall> call) {
+    if (!admits(*call)) {
+      grpc_call_cancel_with_status(call->call, GRPC_STATUS_PERMISSION_DENIED,
+                                   "it serves only the user who started it; others need 'tls' in "
+                                   "the cluster file, or a server with --insecure",
+                                   nullptr);
+      return;
+    }
     grpc_op ops[] = {{GRPC_OP_RECV_MESSAGE}};
     ops[0].data.recv_message = {&call->request};
     run(std::move(call), ServedCall::Stage::reading, ops);
@@ -347,6 +388,7 @@ class GrpcListener final : public Listener {
   }
 
   ListenOptions options_;
+  std::optional<LocalUsers> users_;
   grpc_server* server_ = nullptr;
   grpc_completion_queue* queue_ = nullptr;
   int port_ = 0;

@@ -269,6 +269,41 @@ def test_mpi_ranks_with_different_jobs_are_refused(opdock):
     assert "rank 1 and rank 0 differ in their model or optimizer" in done.stderr
 
 
+@needs_mpi
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ('"Tanh"', '"Sigmoid"'),
+        ('"momentum": 0.9', '"momentum": 0.5'),
+        ('"weight_decay": 0.01', '"weight_decay": 0.02'),
+        ('"decay_per_epoch": 0.5', '"decay_per_epoch": 0.25'),
+    ],
+)
+def test_mpi_ranks_with_different_settings_are_refused(opdock, ours, theirs):
+    Path("other.json").write_text(Path(dense_job()).read_text().replace(ours, theirs))
+    done = mpirun([train(job, "together") for job in ("job.json", "other.json")], succeeds=False)
+    assert "rank 1 and rank 0 differ in their" in done.stderr
+    assert theirs.split()[-1] in done.stderr
+    assert not Path("together").exists()
+
+
+@needs_mpi
+def test_mpi_ranks_may_read_copies_of_a_job(opdock):
+    job = json.loads(Path(token_job()).read_text())
+    Path("copy.json").write_text(json.dumps(job, sort_keys=True, indent=1))
+    mpirun([train(job, "together") for job in ("job.json", "copy.json")])
+
+
+@needs_mpi
+@pytest.mark.slow
+def test_the_timeout_covers_a_rank_that_never_starts(opdock):
+    command = command_for([train(dense_job(), "together", "--rank-timeout", 1)])
+    command += [":", "-n", "1", "sleep", "120"]
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "a rank has not started in 5 s" in done.stderr
+
+
 def test_the_failure_of_one_device_is_the_jobs(opdock):
     job = dense_job()
     assert "'abacus" in opdock.refuses(*train(job, "out", "--devices", "cpu,abacus:0"))

@@ -4,79 +4,29 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pytest
-
-OPDOCK = Path(os.environ["OPDOCK"])
-pytestmark = pytest.mark.skipif(
-    not (OPDOCK.parents[1] / "lib/opdock/pserver.so").exists(), reason="this build has no gRPC"
+from clusters import (
+    BAG,
+    LIBSVM,
+    answers,
+    children_of,
+    needs_grpc,
+    serve,
+    start_etcd,
+    statuses,
+    until,
+    write,
+    write_job,
 )
 
-TEXT = {"format": "text", "word_ngrams": 2, "buckets": 997, "train": "t.txt", "test": "t.txt"}
-LIBSVM = {"format": "libsvm", "train": "s.txt", "test": "s.txt"}
-BAG = {"type": "EmbeddingBag", "size": 8}
+pytest_plugins = ["clusters"]
+pytestmark = needs_grpc
+
 STEPS = 48
-
-
-def write(path, contents):
-    Path(path).write_text(json.dumps(contents))
-    return path
-
-
-def write_job(data=TEXT, layers=(BAG,), optimizer=None, epochs=6, rate=0.2, seed=0):
-    """An epoch has 8 batches, and the last of them 2 examples."""
-    draw = np.random.default_rng(0)
-    examples = [(i % 3, draw.integers(4, 40)) for i in range(58)]
-    Path("t.txt").write_text("".join(f"__label__{k} w{k} w{n}\n" for k, n in examples))
-    Path("s.txt").write_text("".join(f"{k} {k + 1}:1 {n}:0.5\n" for k, n in examples))
-    job = {
-        "seed": seed,
-        "data": data,
-        "layers": [*layers, {"type": "FC"}],
-        "loss": {"type": "SoftmaxWithLoss"},
-        "optimizer": optimizer or {"type": "adagrad"},
-        "schedule": {"epochs": epochs, "batch_size": 8, "rate": rate, "decay_per_epoch": 0.99},
-    }
-    return write("job.json", job)
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
-
-
-@pytest.fixture
-def spawn(opdock):
-    """Starts a process, which ends with the test."""
-    processes = []
-
-    def start(*words, program=OPDOCK, **options):
-        command = [program, *map(str, words)]
-        processes.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options))
-        return processes[-1]
-
-    yield start
-    for process in reversed(processes):
-        process.terminate()
-        process.communicate(timeout=120)
-
-
-def serve(spawn, *words):
-    process = spawn("pserver", "--json", *words)
-    return process, json.loads(process.stdout.readline())["servers"]
-
-
-def statuses(opdock, *words):
-    return opdock.json("pserver", "--status", *words)["servers"]
 
 
 @pytest.mark.parametrize(
@@ -174,7 +124,7 @@ def test_servers_that_stay_up_refuse_another_run(opdock, spawn):
     assert "no steps left" in opdock.refuses(*train(*elsewhere))
 
 
-def test_a_group_that_lags_leaves_the_job_unfinished_and_its_batches_missing(opdock, spawn):
+def test_a_group_that_lags_leaves_the_job_unfinished_until_its_batches_are_trained(opdock, spawn):
     settings = {"worker_groups": 2, "warmup_steps": 224, "hostfile": "hosts"}
     cluster = write("cluster.json", {**settings, "lease_seconds": 600})
     local, _ = serve(spawn, cluster, "--local", "--checkpoint-dir", "saved")
@@ -198,7 +148,8 @@ def test_a_group_that_lags_leaves_the_job_unfinished_and_its_batches_missing(opd
     local.wait()
     write(cluster, {**settings, "lease_seconds": 0.2})
     serve(spawn, cluster, "--local", "--checkpoint-dir", "saved")
-    assert "the servers lack 8 of the job's 240 batches" in opdock(*words, 0, "--resume").stderr
+    assert "training 8 batches that the servers lack" in opdock(*words, 0, "--resume").stderr
+    assert [s["updates"] / s["slices"] for s in statuses(opdock, cluster)] == [8]
     assert Path("out/job/sample").exists()
 
 
@@ -207,11 +158,10 @@ def test_a_local_cluster_restarts_a_server_that_has_ended(opdock, spawn):
     local, _ = serve(spawn, cluster, "--local", "--checkpoint-dir", "saved")
     opdock("train", write_job(), "--cluster", cluster)
     (before,) = statuses(opdock, cluster)
-    child = Path(f"/proc/{local.pid}/task/{local.pid}/children").read_text()
-    os.kill(int(child), signal.SIGTERM)
-    until(lambda: not Path(f"/proc/{int(child)}").exists())
-    ask = [OPDOCK, "pserver", "--status", cluster]
-    until(lambda: subprocess.run(ask, capture_output=True).returncode == 0)
+    (child,) = children_of(local)
+    os.kill(child, signal.SIGTERM)
+    until(lambda: not Path(f"/proc/{child}").exists())
+    until(lambda: answers(cluster))
     (after,) = statuses(opdock, cluster)
     assert (before["updates"], after["updates"]) == (STEPS * before["slices"], 0)
     assert after["checksum"] == before["checksum"]
@@ -244,18 +194,9 @@ def test_a_server_with_tls_answers_only_its_own_authority(opdock, spawn):
         assert "server 0 at" in opdock.refuses("pserver", "--status", write("c.json", place | tls))
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return holder.getsockname()[1]
-
-
 @pytest.mark.skipif(not shutil.which("etcd"), reason="etcd is not installed")
 def test_servers_find_their_numbers_in_etcd(opdock, spawn):
-    endpoint, peer = f"127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
-    options = [f"--{kind}-client-urls=http://{endpoint}" for kind in ("listen", "advertise")]
-    options += [f"--{kind}-peer-urls={peer}" for kind in ("listen", "initial-advertise")]
-    options += [f"--initial-cluster=default={peer}", "--heartbeat-interval=10"]
-    spawn(*options, "--election-timeout=100", program="etcd", stderr=subprocess.DEVNULL)
+    endpoint = start_etcd(spawn)
     cluster = write("cluster.json", {"servers_per_group": 2, "etcd": {"endpoints": [endpoint]}})
     (first, (a,)), (_, (b,)) = (serve(spawn, cluster, "--checkpoint-dir", "saved") for _ in "ab")
     assert (a["server"], b["server"]) == (0, 1)

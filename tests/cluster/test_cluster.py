@@ -26,6 +26,7 @@ def test_the_first_group_stands_in_for_a_killed_one(site, job):
     second.kill()
     site.check_result(first)
     assert site.steps_at(0) > (STEPS + WARMUP) / 2 + 1
+    assert site.steps_at(0) + site.steps_at(1) >= STEPS
 
 
 def test_the_first_group_is_killed_and_comes_back(site, job):

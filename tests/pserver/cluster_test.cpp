@@ -332,6 +332,32 @@ TEST_CASE_FIXTURE(Site, "a restarted server goes on from its checkpoint") {
   CHECK_REFUSED(restart(0), "written by server 0 of 1 x 1, and this is server 0 of 1 x 2");
 }
 
+TEST_CASE_FIXTURE(Site, "a push that is repeated across a replica's crash counts once") {
+  cluster.checkpoint_folder = folder.path;
+  cluster.checkpoint_interval = seconds(1000);
+  std::optional<Client> observer;
+  std::atomic<int> attempts = -1;
+  // Server 1 passes the push on, and dies before it has answered or saved it.
+  network.fate = [&](const wire::Request& request) {
+    if (attempts < 0 || request.kind() != wire::Request::TRANSFER) return Fate::delivered;
+    if (++attempts == 1) return Fate::reply_lost;
+    attempts = -1;
+    observer->settle();
+    return restart(1), Fate::delivered;
+  };
+  start(2, 1);
+  observer.emplace(network, cluster, 0);
+  Client client(network, cluster, 1);
+  REQUIRE(client.elect());
+  fill(client, {vector, {"v", DType::float32, {3000}, false, kPlainSgd}});
+  const Floats ones(3000, 1);
+  attempts = 0;
+  client.transfer(std::vector<Pushed>{{0, ones.data()}, {1, ones.data()}}, {});
+  client.settle();
+  for (const int parameter : {0, 1}) CHECK(pull(client, parameter) == Floats(3000, -1));
+  servers.clear();
+}
+
 TEST_CASE_FIXTURE(Site, "a server that is lost, or has lost its parameters, is named") {
   start(1, 2);
   Client client(network, cluster);

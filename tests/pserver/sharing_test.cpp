@@ -1,5 +1,7 @@
 // Replicas and their master, one step at a time, on a network that loses and repeats messages.
 
+#include <bit>
+
 #include "pserver/server/budget.hpp"
 #include "pserver/server/slice.hpp"
 #include "tests/pserver/dice.hpp"
@@ -29,12 +31,16 @@ struct ThreeGroups : Bench {
     slices[group] = make(group);
     slices[group]->restore(saved);
   }
+  // Adds 1 to every row. False if it is taken for a repeat.
+  bool add_to_all(int group, const PushName& name) {
+    return slices[group]->push(name, {}, Floats(2 * kRows, -1).data(), {});
+  }
   void add(int group, uint32_t row, float amount) {
     wire::Part part;
     part.set_is_by_row(true);
     part.add_rows(row);
     const float gradient[] = {-amount, -amount};
-    REQUIRE(slices[group]->push(1, ++pushes, part, gradient, {}));
+    REQUIRE(slices[group]->push({1, ++pushes}, part, gradient, {}));
   }
   Floats weights(int group) {
     std::string bytes;
@@ -149,7 +155,7 @@ TEST_CASE_FIXTURE(ThreeGroups, "checkpoints pile nothing up at a replica that is
   slices[1]->offer(1);
   for (int i = 0; i < 10; ++i) {
     add(1, 0, 1), add(1, 1, 1);
-    CHECK(slices[1]->save().unsent_size() == 2);
+    CHECK(slices[1]->save().unsent_size() == 1);
   }
   CHECK(settled()[2] == 10);
 }
@@ -174,16 +180,79 @@ TEST_CASE_FIXTURE(ThreeGroups, "a restarted master loses only what came after it
   CHECK(settled()[0] == 5);
 }
 
+TEST_CASE_FIXTURE(ThreeGroups, "a push counts once, however much of it had left a dead replica") {
+  for (uint64_t pieces = 0; pieces < 6; ++pieces) {
+    const wire::SavedSlice saved = slices[1]->save();
+    REQUIRE(add_to_all(1, {7, pieces + 1}));
+    for (uint64_t i = 0; i < pieces; ++i) exchange(1, 40);
+    const wire::Change late = slices[1]->offer(40);
+    restart(1, saved);
+    while (slices[1]->is_recovering()) exchange(1, 40);
+    CHECK(add_to_all(1, {7, pieces + 1}) == (pieces < 4));
+    slices[0]->merge(1, late);
+    CHECK(settled() == Floats(2 * kRows, static_cast<float>(pieces + 1)));
+  }
+}
+
+TEST_CASE_FIXTURE(ThreeGroups, "a replica keeps its own changes while they are on their way") {
+  add_to_all(0, {1, 1});
+  add_to_all(1, {2, 1});
+  for (int i = 0; i < 8; ++i) {
+    exchange(1, 40);
+    CHECK(weights(1)[0] == 2);
+  }
+}
+
+TEST_CASE_FIXTURE(ThreeGroups, "the turns name the batches in the weights, whichever server dies") {
+  Dice random(5);
+  wire::SavedSlice saved[] = {slices[0]->save(), slices[1]->save(), slices[2]->save()};
+  constexpr uint64_t kTurns = 2000;
+  for (uint64_t turn = 1; turn <= kTurns; ++turn) {
+    const auto any = [&] { return static_cast<int>(random() % 3); };
+    if (const int group = any(); !slices[group]->is_recovering()) {
+      add_to_all(group, {1U + group, turn, turn});
+    }
+    exchange(1 + static_cast<int>(random() % 2), 30 + random() % 100);
+    if (const int group = any(); random() % 20 == 0) saved[group] = slices[group]->save();
+    if (const int group = any(); random() % 30 == 0) restart(group, saved[group]);
+  }
+  CHECK(settled()[0] < kTurns);
+  for (uint64_t turn = 1; turn <= kTurns; ++turn) add_to_all(1, {9, turn, turn});
+  CHECK(settled() == Floats(2 * kRows, kTurns));
+  CHECK(slices[2]->turns().bounds() == std::vector<uint64_t>{1, kTurns + 1});
+}
+
+TEST_CASE("a set of turns agrees with a set of bits") {
+  Dice random(6);
+  for (int trial = 0; trial < 200; ++trial) {
+    TurnSet sets[2];
+    uint32_t bits[2] = {};
+    for (int i = 0; i < 40; ++i) {
+      const uint32_t turn = random() % 24;
+      sets[i % 2].add(turn);
+      bits[i % 2] |= 1U << turn;
+    }
+    TurnSet either = sets[0];
+    either.add(sets[1]);
+    sets[0].intersect(sets[1]);
+    for (uint32_t turn = 0; turn < 25; ++turn) {
+      REQUIRE(either.next_absent(turn) == turn + std::countr_one((bits[0] | bits[1]) >> turn));
+      REQUIRE(sets[0].next_absent(turn) == turn + std::countr_one((bits[0] & bits[1]) >> turn));
+    }
+  }
+  CHECK_REFUSED(TurnSet(std::vector<uint64_t>{3, 2}), "malformed");
+}
+
 TEST_CASE("a slice remembers its most recent clients") {
   PushLedger ledger;
   for (uint64_t client = 0; client <= kRememberedClients; ++client) {
-    ledger.record(client, 5);
-    ledger.record(0, 5);
+    ledger.record({client, 5});
+    ledger.record({0, 5});
   }
-  CHECK(!ledger.is_new(0, 4));
-  CHECK(!ledger.is_new(2, 5));
-  CHECK(ledger.is_new(2, 6));
-  CHECK(ledger.is_new(1, 5));
+  CHECK(!ledger.is_new({0, 4}));
+  CHECK(!ledger.is_new({2, 5}));
+  CHECK(ledger.is_new({2, 6}));
+  CHECK(ledger.is_new({1, 5}));
 }
 
 TEST_CASE("exchanges stay within the budget, also after a pause") {

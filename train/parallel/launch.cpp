@@ -33,26 +33,11 @@ TrainResult run_rank(host::Host& host, SynchronousTeam& team, const Job& job,
   return result;
 }
 
-// Each process has read files of its own. Were they to differ, the slices would not make a batch.
-Job checked_against_first_rank(const Job& job, Ranks& ranks) {
-  Job checked = job;
-  checked.load_data = [&job, &ranks] {
-    TrainingData data = job.load_data();
-    ranks.require_same("their training data", concat(data.train->checksum()));
-    ranks.require_same(
-        "their seed, shuffling or schedule",
-        concat(job.seed, " ", job.shuffles ? job.window_bytes : 0, " ", job.schedule.epochs, " ",
-               job.schedule.batch_size, " ", job.schedule.rate));
-    return data;
-  };
-  return checked;
-}
-
 std::optional<TrainResult> run_mpi_rank(host::Host& host, const Job& job, TrainOptions options,
                                         const Parallelism& parallelism) {
   require(parallelism.hogwild_threads == 0 && options.team == nullptr,
           "MPI ranks train synchronously, so they cannot use Hogwild or a parameter server");
-  SynchronousTeam team(Ranks::of_mpi(host, parallelism.timeout_ms));
+  SynchronousTeam team(job, Ranks::of_mpi(host, parallelism.timeout_ms));
   Ranks& ranks = team.ranks();
   require(ranks.size() == mpi_rank_count(), "the launcher has started ", mpi_rank_count(),
           " ranks, but MPI sees ", ranks.size(),
@@ -60,16 +45,16 @@ std::optional<TrainResult> run_mpi_rank(host::Host& host, const Job& job, TrainO
   if (!parallelism.devices.empty()) {
     options.plan.device = parallelism.devices[ranks.local_rank() % parallelism.devices.size()];
   }
-  TrainResult result = host::located(
-      [&] { return concat("rank ", ranks.rank()); },
-      [&] { return run_rank(host, team, checked_against_first_rank(job, ranks), options); });
+  TrainResult result = host::located([&] { return concat("rank ", ranks.rank()); },
+                                     [&] { return run_rank(host, team, job, options); });
   return team.is_first() ? std::optional(std::move(result)) : std::nullopt;
 }
 
 // A synchronous rank for each device, each on a thread.
 class DeviceRanks {
  public:
-  DeviceRanks(host::Host& first_host, const HostMaker& make_host, const Parallelism& parallelism)
+  DeviceRanks(host::Host& first_host, const HostMaker& make_host, const Job& job,
+              const Parallelism& parallelism)
       : devices_(parallelism.devices), hosts_{&first_host} {
     const std::string name = concat("trainers at ", reinterpret_cast<uintptr_t>(this));
     const int size = static_cast<int>(devices_.size());
@@ -79,7 +64,7 @@ class DeviceRanks {
       hosts_.back()->load_device_plugin(devices_[rank]);
       hosts_.back()->device(devices_[rank]);
       teams_.emplace_back(
-          Ranks::of_threads(*hosts_.back(), name, size, rank, parallelism.timeout_ms));
+          job, Ranks::of_threads(*hosts_.back(), name, size, rank, parallelism.timeout_ms));
     }
   }
 
@@ -145,7 +130,7 @@ std::optional<TrainResult> launch_job(host::Host& host, const HostMaker& make_ho
           kMostLocalTrainers, " devices");
   if (mpi_rank_count() > 1) return run_mpi_rank(host, job, std::move(options), parallelism);
   if (parallelism.devices.size() > 1) {
-    return DeviceRanks(host, make_host, parallelism).run(job, options);
+    return DeviceRanks(host, make_host, job, parallelism).run(job, options);
   }
   if (!parallelism.devices.empty()) options.plan.device = parallelism.devices.front();
   if (parallelism.hogwild_threads <= 1) return run_job(host, job, options);

@@ -3,6 +3,7 @@
 #include "host/engines.hpp"
 #include "host/run/session.hpp"
 #include "train/parallel/exchange.hpp"
+#include "train/parallel/recipe.hpp"
 
 namespace opdock::train {
 
@@ -110,7 +111,11 @@ void Ranks::broadcast(host::Value& tensor) {
 void Ranks::require_same(std::string_view what, const std::string& text) {
   std::string of_first = text;
   broadcast(of_first);
-  require(of_first == text, "rank ", rank(), " and rank 0 differ in ", what);
+  constexpr size_t kMostShown = 300;
+  require(of_first == text, "rank ", rank(), " and rank 0 differ in their ", what, ": '",
+          first_differing_line(text, of_first).substr(0, kMostShown), "' against '",
+          first_differing_line(of_first, text).substr(0, kMostShown), "'");
+  wait_for_all();
 }
 
 void Ranks::abandon() {

@@ -31,7 +31,8 @@ class Ranks {
   // These give every rank what the first has.
   void broadcast(std::string& text);
   void broadcast(host::Value& tensor);  // of the same type on all, on any device
-  // Throws on a rank whose text is not the first's. `what` completes "they differ in ...".
+  // Throws on a rank whose text is not the first's, and then returns on none. `what` completes
+  // "they differ in their ...".
   void require_same(std::string_view what, const std::string& text);
 
   // After a failure, so that no other rank waits for this one.

@@ -1,6 +1,7 @@
 #include "train/parallel/synchronous.hpp"
 
 #include "host/core/text.hpp"
+#include "train/parallel/recipe.hpp"
 
 namespace opdock::train {
 
@@ -21,7 +22,8 @@ void SynchronousTeam::use_nccl_if_possible(host::Host& host, const host::PlanOpt
   }
 }
 
-host::Net SynchronousTeam::arrange(Model& /*model*/, const TrainingStep& step) {
+host::Net SynchronousTeam::arrange(Model& model, const TrainingStep& step) {
+  model_ = &model;
   host::Net net = with_exchange(step, exchange_);
   // The name keys the random streams, and the ranks are not to drop out alike.
   if (!is_first()) net.name += concat("_rank", ranks_->rank());
@@ -34,12 +36,19 @@ void SynchronousTeam::equip(Replica& replica) {
   share_->edit() = host::Value(replica.host().allocator(), DType::float32, {});
 }
 
+// Each process has read files of its own.
+void SynchronousTeam::expect(const Course& course, int64_t /*steps*/) {
+  for (const RecipePart& part : recipe_of(job_, *model_, course)) {
+    ranks_->require_same(part.name, part.text);
+  }
+}
+
 void SynchronousTeam::start(Replica& replica, std::string& position) {
   std::string types;
   for (const std::string& blob : replica.state()) {
     types += concat(blob, " ", replica.workspace().get(blob).type(), "\n");
   }
-  ranks_->require_same("their model or optimizer", types);
+  ranks_->require_same("model or optimizer", types);
   for (const std::string& blob : replica.state()) {
     host::located([&] { return concat("sending '", blob, "' to all ranks"); },
                   [&] { ranks_->broadcast(replica.workspace().at(blob).edit()); });

@@ -1,6 +1,7 @@
 // Data parallelism: each rank takes a slice of every batch, and all make the same update.
 #pragma once
 
+#include "train/job.hpp"
 #include "train/parallel/exchange.hpp"
 #include "train/parallel/ranks.hpp"
 #include "train/team.hpp"
@@ -9,8 +10,9 @@ namespace opdock::train {
 
 class SynchronousTeam final : public Team {
  public:
-  explicit SynchronousTeam(std::unique_ptr<Ranks> ranks)
-      : ranks_(std::move(ranks)), exchange_{.ranks = ranks_->size()} {}
+  // The job must outlive it.
+  SynchronousTeam(const Job& job, std::unique_ptr<Ranks> ranks)
+      : job_(job), ranks_(std::move(ranks)), exchange_{.ranks = ranks_->size()} {}
 
   Ranks& ranks() { return *ranks_; }
   // Before the job, on all ranks: lets gradients go from GPU to GPU, if NCCL can join their
@@ -22,6 +24,7 @@ class SynchronousTeam final : public Team {
   Shard shard() const override { return {ranks_->rank(), ranks_->size(), true}; }
   host::Net arrange(Model& model, const TrainingStep& step) override;
   void equip(Replica& replica) override;
+  void expect(const Course& course, int64_t steps) override;
   void start(Replica& replica, std::string& position) override;
   Tally step(Replica& replica, const Batch& batch) override;
   bool agree_to_stop(bool is_asked) override;
@@ -29,6 +32,8 @@ class SynchronousTeam final : public Team {
  private:
   Tally train_cancellably(Replica& replica);
 
+  const Job& job_;
+  const Model* model_ = nullptr;
   std::unique_ptr<Ranks> ranks_;
   Exchange exchange_;
   host::Blob* share_ = nullptr;
