@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from clusters import children_of, needs_grpc, serve, statuses, until, write, write_job
+from clusters import BAG, TEXT, children_of, needs_grpc, serve, statuses, until, write, write_job
 
 pytest_plugins = ["clusters"]
 pytestmark = needs_grpc
@@ -131,6 +131,18 @@ def test_worker_groups_with_different_jobs_are_refused(opdock, spawn, change, pa
     first.kill()
     until(lambda: f"differs from this job in its {part}" in opdock.refuses(*second))
     assert statuses(opdock, cluster)[0]["updates"] < 1000
+
+
+def test_a_job_resumes_from_servers_that_kept_no_record_of_batches(opdock, spawn):
+    """Version 1 wrote these checkpoints, in two epochs of this job."""
+    shutil.copytree(Path(__file__).parents[1] / "data/cluster_v1", "out/job/checkpoints")
+    settings = {"worker_groups": 2, "server_groups": 2, "hostfile": "hosts", "lease_seconds": 60}
+    cluster = write("cluster.json", settings)
+    serve(spawn, cluster, "--local", "--checkpoint-dir", "out/job/checkpoints")
+    job = write_job(TEXT | {"buckets": 13}, [BAG | {"size": 2}], epochs=3)
+    *_, stored, resumed = opdock.json("train", job, "--cluster", cluster, "--resume")["epochs"]
+    assert resumed["test_loss"] < stored["test_loss"] == pytest.approx(0.585, abs=1e-3)
+    assert [s["updates"] / s["slices"] for s in statuses(opdock, cluster)] == [4, 4]
 
 
 def test_a_hostfile_of_the_user_is_not_replaced(opdock, spawn):
