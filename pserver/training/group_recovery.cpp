@@ -9,11 +9,15 @@ void GroupTeam::train_lacking(train::Replica& replica, const TurnSet& taken, int
   const auto next = [&](int64_t step) { return run_.next_lacking(taken, step); };
   int64_t count = 0;
   for (int64_t step = next(run_.first_step); step < end; step = next(step + 1)) ++count;
+  // What a group that was far ahead has lost turns up epoch by epoch, and is one piece of news.
+  const bool is_news = !std::exchange(lacked_last_time_, count > 0);
   if (count == 0 || is_stopped()) return;
-  replica.host().log(OPD_LOG_WARNING,
-                     concat("training ", count,
-                            " batches that the servers lack: a worker group "
-                            "ended before its turns, or a server went back to its checkpoint"));
+  if (is_news) {
+    replica.host().log(OPD_LOG_WARNING,
+                       concat("training ", count,
+                              " batches that the servers lack: a worker group has missed its "
+                              "turns, or a server went back to its checkpoint"));
+  }
   for (int64_t step = next(run_.first_step); step < end && !is_stopped();) {
     const std::unique_ptr<train::BatchStream> stream = batches_from_(step);
     for (int64_t at = step; step < end && !is_stopped(); ++at) {

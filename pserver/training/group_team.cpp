@@ -127,7 +127,7 @@ void GroupTeam::check_servers(const std::string& position) {
 void GroupTeam::read_run_note() {
   if (client_.run().empty()) {
     // A checkpoint from before the servers kept turns has only a count of its batches.
-    run_.first_step = std::min(first_step_, origin_step_ + client_.count_steps().value_or(0));
+    run_.first_step = std::min(step_, origin_step_ + client_.count_steps().value_or(0));
     const std::vector<uint64_t> bounds = client_.turns(true).by_any_group.bounds();
     if (!bounds.empty() && bounds.front() < run_.turn_of(run_.first_step)) {
       run_.first_step = static_cast<int64_t>(bounds.front() - run_.turn_of(0));

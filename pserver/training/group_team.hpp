@@ -76,6 +76,7 @@ class GroupTeam : public train::Team {
 
   int64_t doubted_at_start_ = 0;
   int64_t first_in_doubt_ = 0;  // the servers had all earlier batches when they were last asked
+  bool lacked_last_time_ = false;
   Time next_catch_up_;
   Time quiet_until_;
   bool has_nothing_left_ = false;  // when it started, and has not finished since
