@@ -285,7 +285,7 @@ class CommandLine {
         ->type_name("HOST:PORT");
     app->add_option("--advertise", c.advertise, "What etcd tells clients; port 0 is the server's")
         ->type_name("HOST:PORT");
-    app->add_flag("--insecure", c.is_insecure, "Allow other addresses than loopback without TLS");
+    app->add_flag("--insecure", c.is_insecure, "Without TLS, serve other users and machines too");
     app->add_option("--checkpoint-dir", c.checkpoint_folder, "By default the cluster's")
         ->type_name("DIR");
     app->add_option("--threads", a_.threads, "For requests")

@@ -5,6 +5,7 @@
 
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
+#include "host/files/file_set.hpp"
 #include "host/model/model_files.hpp"
 #include "train/export.hpp"
 #include "train/model/layer.hpp"
@@ -17,6 +18,17 @@ std::shared_ptr<Format> format_beside(const std::filesystem::path& bundle) {
   const std::string saved = host::read_file(path, 1 << 30);
   return host::located([&]() -> const std::string& { return path; },
                        [&] { return Format::from_saved(saved); });
+}
+
+// Both are of one export, even while a job replaces it.
+host::ModelContents read_export(host::Host& host, const std::string& bundle,
+                                std::shared_ptr<Format>& format) {
+  host::ModelContents contents;
+  host::read_files(bundle, [&] {
+    contents = host::read_model(host, bundle, "");
+    format = format_beside(bundle);
+  });
+  return contents;
 }
 
 host::PlanOptions plan_for(const host::Model& model, const Schema& schema, host::PlanOptions plan) {
@@ -37,8 +49,7 @@ std::string bundle_path(const std::string& model) {
 Predictions::Predictions(host::Host& host, const PredictOptions& options)
     : host_(host),
       batch_size_(options.batch_size),
-      model_(host, host::read_model(host, bundle_path(options.model), ""), options.plan),
-      format_(format_beside(bundle_path(options.model))),
+      model_(host, read_export(host, bundle_path(options.model), format_), options.plan),
       schema_(format_->schema()),
       session_(host, workspace_, model_.net(), plan_for(model_, schema_, options.plan)) {
   require(batch_size_ > 0, "the batch size ", batch_size_, " is not positive");

@@ -49,8 +49,8 @@ class Predictions {
  private:
   host::Host& host_;
   int64_t batch_size_;
+  std::shared_ptr<Format> format_;  // read with the model
   host::Model model_;
-  std::shared_ptr<Format> format_;
   Schema schema_;
   host::Workspace workspace_;
   host::Session session_;

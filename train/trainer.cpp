@@ -105,6 +105,13 @@ class Trainer {
   }
 
   void start() {
+    team_.lend_batches([this](int64_t step) {
+      return std::make_unique<BatchStream>(
+          data_.schema, *data_.train,
+          stream_options(step / steps_per_epoch_ + 1,
+                         step % steps_per_epoch_ * job_.schedule.batch_size));
+    });
+    team_.expect(position_.course, steps_per_epoch_ * job_.schedule.epochs);
     std::string resumed;
     if (team_.is_first()) {
       for (const std::string& warning : data_.warnings) host_.log(OPD_LOG_WARNING, warning);
@@ -116,7 +123,6 @@ class Trainer {
           std::make_unique<MetricsLog>(folder_->path(), job_.model.name, position_.metrics_bytes);
     }
     std::string position = resumed.empty() ? "" : position_.text();
-    team_.expect(position_.course, steps_per_epoch_ * job_.schedule.epochs);
     team_.start(*replica_, position);
     if (!position.empty()) go_to(position);
     if (options_.on_start) options_.on_start(resumed);
@@ -154,6 +160,7 @@ class Trainer {
     host::located([&] { return "cannot resume from " + path; },
                   [&] {
                     go_to(checkpoint.note);
+                    team_.doubt(position_.steps_in_doubt);
                     require_same_optimizer(host_, checkpoint, job_);
                     restore(host_, std::move(checkpoint), replica_->state(), replica_->workspace());
                   });
@@ -165,6 +172,7 @@ class Trainer {
     position_.training_runs = replica_->training_runs();
     position_.evaluation_runs = replica_->evaluation_runs();
     position_.outside_state = team_.outside_state();
+    position_.steps_in_doubt = team_.steps_in_doubt();
     result_.checkpoint =
         folder_->save(position_.step, job_.checkpoints.keep, [&](const std::string& path) {
           write_checkpoint(host_, replica_->workspace(), replica_->state(), position_.text(), path,
@@ -174,12 +182,16 @@ class Trainer {
 
   // The rest of the current epoch.
   StreamOptions stream_options() const {
-    const uint64_t seed = RandomStream(job_.seed).word(position_.epoch);
+    return stream_options(position_.epoch, position_.examples);
+  }
+
+  StreamOptions stream_options(int64_t epoch, int64_t first_example) const {
+    const uint64_t seed = RandomStream(job_.seed).word(epoch);
     return {job_.schedule.batch_size,
             job_.shuffles ? std::optional(seed) : std::nullopt,
             job_.window_bytes,
             job_.workers,
-            position_.examples,
+            first_example,
             team_.shard(),
             cache_.get()};
   }
@@ -259,6 +271,7 @@ class Trainer {
   }
 
   void finish_epoch() {
+    data_.train->require_unchanged();
     team_.settle(*replica_);
     Report report = report_of({position_.tally, position_.examples, position_.seconds});
     report.ends_epoch = true;

@@ -74,11 +74,11 @@ uint64_t opdock_host_memory_in_use(const opdock_host* host);
 typedef struct opdock_model_options {
   uint64_t struct_size;
   uint64_t seed;          /* for the init net's random operators */
-  int64_t skip_checksums; /* opens a bundle without reading all its weights */
+  int64_t skip_checksums; /* opens a bundle without checking its weights */
 } opdock_model_options;
 
 /* `path` is a predict net, a bundle or a minidb predictor. `init_path` is an init net, a minidb
- * checkpoint or NULL. A bundle stays mapped: replace its file by renaming, never in place. */
+ * checkpoint or NULL. What happens to the files afterwards does not affect the model. */
 opdock_error* opdock_model_open(opdock_host* host, const char* path, const char* init_path,
                                 const opdock_model_options* options, opdock_model** model);
 /* The same from the files' contents. */

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "host/files/file.hpp"
+#include "host/files/replacement.hpp"
 #include "pserver/protocol/limits.hpp"
 #include "pserver/protocol/messages.hpp"
 #include "pserver/server/checkpoint.hpp"
@@ -16,6 +17,7 @@ Service::Service(host::Host& host, const Cluster& cluster, int server, const Fen
       coordinator_(cluster.lease) {
   if (cluster.checkpoint_folder.empty()) return;
   host::create_folder(cluster.checkpoint_folder);
+  host::remove_unfinished_files(cluster.checkpoint_folder);
   checkpoint_path_ = cluster.checkpoint_path(server);
   if (access(checkpoint_path_.c_str(), F_OK) != 0) return;
   shard_ = read_checkpoint(host, seat_, checkpoint_path_);

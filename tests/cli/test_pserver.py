@@ -101,7 +101,8 @@ def test_a_resumed_job_sets_aside_the_servers_of_an_earlier_run(opdock, between)
     served = opdock.json("train", path, "--cluster", cluster, "--resume")
     alone = opdock.json("train", path, "--output-dir", "alone")
     assert served["test_loss"] == pytest.approx(alone["test_loss"], abs=1e-5)
-    assert Path("out/job/checkpoints/server-0.checkpoint.previous").read_bytes() == earlier
+    kept = "checkpoints/{}.previous" if between else "previous/1/checkpoints/{}"
+    assert Path("out/job", kept.format("server-0.checkpoint")).read_bytes() == earlier
 
 
 def test_servers_that_stay_up_refuse_another_run(opdock, spawn):

@@ -6,6 +6,7 @@
 #include "host/core/text.hpp"
 #include "train/parallel/hogwild.hpp"
 #include "train/parallel/synchronous.hpp"
+#include "train/run/resumed_job.hpp"
 
 namespace opdock::train {
 namespace {
@@ -124,10 +125,12 @@ int threads_for_each_trainer(const Parallelism& parallelism) {
   return std::max(host::usable_cores() / trainers, 1);
 }
 
-std::optional<TrainResult> launch_job(host::Host& host, const HostMaker& make_host, const Job& job,
-                                      TrainOptions options, const Parallelism& parallelism) {
+std::optional<TrainResult> launch_job(host::Host& host, const HostMaker& make_host,
+                                      const Job& given, TrainOptions options,
+                                      const Parallelism& parallelism) {
   require(std::ssize(parallelism.devices) <= kMostLocalTrainers, "a process trains on at most ",
           kMostLocalTrainers, " devices");
+  const Job job = options.resumes ? resumed_job(host, given, options.output_folder) : given;
   if (mpi_rank_count() > 1) return run_mpi_rank(host, job, std::move(options), parallelism);
   if (parallelism.devices.size() > 1) {
     return DeviceRanks(host, make_host, job, parallelism).run(job, options);

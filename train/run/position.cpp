@@ -35,7 +35,8 @@ std::string Position::text() const {
                                        {"metrics_bytes", metrics_bytes},
                                        {"training_runs", training_runs},
                                        {"evaluation_runs", evaluation_runs},
-                                       {"outside_state", outside_state}}),
+                                       {"outside_state", outside_state},
+                                       {"steps_in_doubt", steps_in_doubt}}),
                          -1);
 }
 
@@ -63,6 +64,7 @@ Position Position::from(std::string_view text, const Course& expected) {
                     .training_runs = static_cast<uint64_t>(json["training_runs"].integer()),
                     .evaluation_runs = static_cast<uint64_t>(json["evaluation_runs"].integer())};
   if (json.has("outside_state")) position.outside_state = json["outside_state"].integer(0);
+  position.steps_in_doubt = json.integer_or("steps_in_doubt", 0, 0, position.step);
   for (const host::JsonPath& report : json["history"].items())
     position.history.push_back(Report::from(report));
   return position;

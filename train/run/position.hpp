@@ -31,7 +31,9 @@ struct Position {
   // These key the nets' random streams.
   uint64_t training_runs = 0;
   uint64_t evaluation_runs = 0;
-  uint64_t outside_state = 0;  // see Team
+  // See Team.
+  uint64_t outside_state = 0;
+  int64_t steps_in_doubt = 0;
 
   void finish_epoch(const Report& report);
   std::string text() const;
