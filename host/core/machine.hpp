@@ -2,13 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace opdock::host {
 
-// The cores in its affinity mask, or its control group's CPU quota if that is less.
-int usable_cores();
+// These read /proc and the control groups, of version 1 or 2, under the folder `root`.
 
-// The machine's memory, or its control group's limit if that is less.
-int64_t usable_memory();
+// The cores in its affinity mask, or its control groups' least CPU quota if that is less.
+int usable_cores(const std::string& root = "");
+
+// The machine's memory, or its control groups' least limit if that is less.
+int64_t usable_memory(const std::string& root = "");
 
 }  // namespace opdock::host
