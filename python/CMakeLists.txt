@@ -8,7 +8,10 @@ opdock_maybe_join_folders(sources)
 nanobind_add_module(_native NB_DOMAIN opdock NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 opdock_product_target(_native)
 target_compile_definitions(_native PRIVATE OPDOCK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_native PRIVATE opdock_train Python::NumPy)
+target_link_libraries(_native PRIVATE opdock_train)
+# Debian links its own NumPy's headers into Python's folder, so the build's must come before that.
+target_include_directories(_native SYSTEM BEFORE PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+target_compile_definitions(_native PRIVATE $<$<BOOL:${SKBUILD}>:OPDOCK_FOR_WHEEL>)
 # An RPATH, unlike a RUNPATH, lets the interpreter's own count too. So in a conda environment the
 # module loads the newer libstdc++ from there, which PyTorch will need.
 target_link_options(_native PRIVATE LINKER:--disable-new-dtags)

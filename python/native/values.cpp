@@ -7,6 +7,10 @@
 #define NPY_TARGET_VERSION NPY_1_23_API_VERSION
 #include <numpy/arrayobject.h>
 
+#if defined(OPDOCK_FOR_WHEEL) && NPY_ABI_VERSION < 0x02000000
+#error "Build a wheel with NumPy 2: only its headers give a module that runs with NumPy 1 and 2"
+#endif
+
 #include "host/core/sparse.hpp"
 #include "host/core/text.hpp"
 
