@@ -1,55 +1,59 @@
-"""gpu-check's part for NCCL, with a rank for each GPU of the machine."""
+"""gpu-check's rows for NCCL, with a rank for each GPU of the machine."""
 
 from __future__ import annotations
 
-import json
-import re
-import tempfile
 from pathlib import Path
-from typing import Callable
 
 from generated_jobs import write_job
+from gpu_evidence import Failure, Row
+from gpu_pack import PACK, Pack
 
-# Runs a command with the pack's libraries and returns its output, or raises.
-Call = Callable[..., str]
-TOLERANCE = (
-    1e-3  # of an epoch's loss; the libraries may choose other algorithms for smaller batches
-)
+# Of an epoch's loss. The libraries may choose other algorithms for smaller batches.
+TOLERANCE = 1e-3
 
 
-def train_on_all(call: Call, pack: Path, example: str) -> str:
+def nccl_plugin(pack: Pack) -> Path:
+    """A rehearsal has the same plugin around a double for NCCL, and two emulated GPUs."""
+    name = "test-tools/nccl_double.so" if pack.args.emulated else "engines/nccl.so"
+    pack.environment.update(OPDOCK_NCCL_DOUBLE=str(pack.scratch), OPDOCK_EMULATOR_DEVICES="2")
+    if not (PACK / "lib/opdock" / name).exists():
+        raise Failure("the build has no NCCL plugin", "not run")
+    return PACK / "lib/opdock" / name
+
+
+def nccl_tests(pack: Pack) -> Row:
+    if pack.args.emulated:
+        return Row("not run", "it needs a GPU")
+    nccl_plugin(pack)
+    pack.environment["OPDOCK_TEST_REAL_GPUS"] = "1"
+    return Row("passed", pack.doctest("opdock-nccl-tests"))
+
+
+def nccl_suite(pack: Pack) -> Row:
+    """Caffe2's NCCL operators. The plugin's kernels for them belong to no engine."""
+    choice = ["--plugin", nccl_plugin(pack), "--device", pack.device, "--filter", "NCCL*"]
+    return Row("passed", pack.conform(*choice, "--checks", "recorded"))
+
+
+def nccl_training(pack: Pack) -> Row:
     """Compares the losses on all GPUs with those on the first."""
-    opdock = pack / "bin/opdock"
-    devices = json.loads(call(opdock, "devices", "--json"))["devices"]
-    gpus = [d["name"] for d in devices if d["name"].startswith("cuda") and d["available"]]
-    with tempfile.TemporaryDirectory() as scratch:
-        job = write_job(pack / f"share/opdock/examples/{example}.json", Path(scratch, "job"), 643)
-        train = [opdock, "train", job, "--output-dir", scratch, "--fallback", "fail", "--json"]
-        reports = [json.loads(call(*train, "--devices", ",".join(d))) for d in (gpus[:1], gpus)]
-    alone, together = (report["epochs"][0]["loss"] for report in reports)
-    summary = f"loss {together:.6f} on {len(gpus)} GPUs, {alone:.6f} on one"
-    if not abs(together - alone) <= TOLERANCE * alone:
-        raise RuntimeError(summary)
-    return summary
-
-
-def collective_checks(call: Call, pack: Path, is_emulated: bool) -> dict[str, Callable[[], str]]:
-    plugin = pack / "lib/opdock/engines/nccl.so"
-    if is_emulated or not plugin.exists():
-        return {}
-
-    def operators() -> str:
-        output = call("env", "OPDOCK_TEST_REAL_GPUS=1", pack / "bin/opdock-nccl-tests")
-        notes = re.findall(r"MESSAGE: (.*)", output)
-        passed = re.findall(r"test cases:.*?(\d+ passed)", output)
-        return "; ".join(passed + notes)
-
-    def cases() -> str:
-        choice = ["--device", "cuda:0", "--engine", "NCCL", "--filter", "NCCL*", "--plugin", plugin]
-        output = call(pack / "bin/opdock", "conform", *choice, "--checks", "recorded")
-        return [line for line in output.splitlines() if " passed, " in line][-1]
-
-    def training() -> str:
-        return "; ".join(train_on_all(call, pack, name) for name in ("fashion_mlp", "wordnet"))
-
-    return {"NCCL's collectives": operators, "suite on NCCL": cases, "training by NCCL": training}
+    plugins = ["--plugin", pack.plugin, "--plugin", nccl_plugin(pack)]
+    devices = pack.opdock_json("devices", "devices", *plugins)["devices"]
+    gpus = [d["name"] for d in devices if d["name"].startswith(pack.kind) and d["available"]]
+    if len(gpus) < 2:
+        return Row("not run", "it needs two GPUs")
+    summaries = []
+    for example in ("fashion_mlp", "wordnet"):
+        folder = pack.scratch / example
+        # An odd number, so that the last batch is shared out unevenly.
+        job = write_job(example, folder, min(pack.args.examples, 642) | 1, pack.args.emulated)
+        train = ["train", job, *plugins, "--fallback", "fail", "--devices"]
+        reports = [
+            pack.opdock_json("epochs", *train, ",".join(d), "--output-dir", folder / str(len(d)))
+            for d in (gpus[:1], gpus)
+        ]
+        alone, together = (report["epochs"][0]["loss"] for report in reports)
+        summaries.append(f"loss {together:.6f} on {len(gpus)} GPUs, {alone:.6f} on one")
+        if not abs(together - alone) <= TOLERANCE * alone:
+            raise Failure(f"{example}: {summaries[-1]}")
+    return Row("passed", "; ".join(summaries))

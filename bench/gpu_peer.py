@@ -1,6 +1,6 @@
 """modern.py's workloads in PyTorch on a GPU, and the bandwidth of a copy there.
 
-gpu_peer.py INDEX [NAME...]      one JSON line each; a workload that fails does not stop the others
+gpu_peer.py INDEX NAME      one JSON line for the GPU, and one for the workload
 """
 
 from __future__ import annotations
@@ -42,20 +42,16 @@ def copy_bandwidth() -> float:
     return 2 * COPIED_BYTES * copies / (start.elapsed_time(end) / 1e3)
 
 
-def main(index: str, *names: str) -> None:
+def main(index: str, name: str) -> None:
     warnings.simplefilter("ignore")
     torch.cuda.set_device(int(index))
     # Like opdock: float32 in full, and the fastest algorithm for each convolution.
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     print(json.dumps({"version": torch.__version__, "bandwidth": copy_bandwidth()}), flush=True)
-    for name in names:
-        try:
-            with torch.device("cuda"):  # only while building, as it slows every call down
-                step = WORKLOADS[name]()["pytorch"]
-            report("pytorch", name, waiting(step), SECONDS)
-        except RuntimeError as error:
-            print(json.dumps({"workload": name, "error": str(error)[:200]}), flush=True)
+    with torch.device("cuda"):  # only while building, as it slows every call down
+        step = WORKLOADS[name]()["pytorch"]
+    report("pytorch", name, waiting(step), SECONDS)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 // opdock conform.
+#include <cstdio>
 #include <sstream>
 
 #include "cli/output.hpp"
@@ -121,6 +122,7 @@ int run_suite(const Arguments& arguments) {
   }
   const Report report = conformance::run_suite(options, [&](const Result& result) {
     if (!arguments.json) print_result(options, result, arguments.verbose);
+    std::fflush(stdout);  // so that a log has it, should the run be killed
   });
   arguments.json ? print_json(conformance::json_report(report)) : print_summary(report);
   if (!arguments.junit.empty())

@@ -11,6 +11,7 @@
 #include "conformance/worker.hpp"
 #include "host/core/machine.hpp"
 #include "host/core/text.hpp"
+#include "host/devices/device.hpp"
 
 namespace opdock::conformance {
 namespace {
@@ -36,6 +37,27 @@ std::vector<std::string> default_cases(const SuiteOptions& options) {
     if (std::filesystem::exists(own, ignored)) paths.push_back(own);
   }
   return paths;
+}
+
+// What wrote out of bounds may have damaged the heap, and a GPU's context is dead after a fault.
+bool ends_worker(const Result& result) {
+  return std::ranges::any_of(result.findings, [](const Finding& finding) {
+    return finding.check == "guards" || finding.check == "device";
+  });
+}
+
+// A fault is the task's that caused it, even if that passed, as a case that must be refused does.
+void check_device_works(Rig& rig, const std::string& name, Result& result) {
+  try {
+    host::Device* device = rig.host().device(name);
+    if (device == nullptr) return;
+    int32_t word = 0;
+    const host::Buffer buffer = device->allocator().allocate(sizeof word);
+    host::copy_now({nullptr, &word}, buffer.location(), sizeof word);
+  } catch (const Error& error) {
+    result.verdict = Verdict::failed;
+    result.findings.push_back({"device", concat("the device has stopped working: ", error.what())});
+  }
 }
 
 class Suite {
@@ -160,10 +182,11 @@ class Suite {
       if (std::exchange(current, check) != check) send(Json::object({{"check", check}}));
     };
     for (size_t task = next_; task < tasks_.size(); ++task) {
-      const Result result = tasks_[task].run(lazy_rig, progress);
+      Result result = tasks_[task].run(lazy_rig, progress);
+      const std::string& device = tasks_[task].result.target.device;
+      if (rig && !device.empty()) check_device_works(*rig, device, result);
       send(to_message(result));
-      // What wrote out of bounds may have damaged the heap.
-      if (std::ranges::count(result.findings, "guards", &Finding::check) > 0) std::_Exit(0);
+      if (ends_worker(result)) std::_Exit(0);
     }
   }
 
@@ -193,7 +216,7 @@ class Suite {
         return publish(std::move(result));
       }
       complete(result, message);
-      may_end = std::ranges::count(result.findings, "guards", &Finding::check) > 0;
+      may_end = ends_worker(result);
       publish(std::move(result));
       limit = deadline();
     }

@@ -64,6 +64,15 @@ bool is_mapped(const std::string& path) {
   return handle != nullptr;
 }
 
+// Such a plugin is linked with -z nodelete, as by opdock_add_cuda_plugin.
+bool has_vendor_code(const std::string& path) {
+  bool stays = false;
+  ElfFile(path).for_each<Elf64_Dyn>(SHT_DYNAMIC, [&](const Elf64_Dyn& entry, const auto&) {
+    stays = stays || (entry.d_tag == DT_FLAGS_1 && (entry.d_un.d_val & DF_1_NODELETE) != 0);
+  });
+  return stays;
+}
+
 }  // namespace
 
 std::string check_symbols(const std::string& path) {
@@ -71,6 +80,8 @@ std::string check_symbols(const std::string& path) {
   std::vector<std::string> exported;
   std::vector<std::string> from_host;
   std::vector<std::string> fatal;
+  // nvcc gives each device function a stub for the host, which calls exit and is never called.
+  const bool may_import_exit = has_vendor_code(path);
   const std::set<std::string> from_linker{"_init", "_fini",       "_edata",
                                           "_end",  "__bss_start", OPD_ENTRY_SYMBOL};
   file.for_each<Elf64_Sym>(SHT_DYNSYM, [&](const Elf64_Sym& symbol, const auto& name_at) {
@@ -80,7 +91,7 @@ std::string check_symbols(const std::string& path) {
     if (symbol.st_shndx != SHN_UNDEF) return;
     if (name.find("6opdock4host") != std::string::npos || name.starts_with("opdock_"))
       from_host.push_back(name);
-    if (name == "exit" || name == "quick_exit") fatal.push_back(name);
+    if ((name == "exit" && !may_import_exit) || name == "quick_exit") fatal.push_back(name);
   });
   file.for_each<Elf64_Dyn>(SHT_DYNAMIC, [&](const Elf64_Dyn& entry, const auto& name_at) {
     if (entry.d_tag == DT_NEEDED && name_at(entry.d_un.d_val).starts_with("libopdock.so"))
@@ -103,10 +114,10 @@ std::string check_unload(const std::string& path) {
   host::Host host({.threads = 1});
   const auto cycle = [&] { host.unload_plugin(std::string(host.load_plugin(path).name())); };
   for (int i = 0; i < 3; ++i) cycle();
-  if (!was_mapped && is_mapped(path))
+  if (!was_mapped && is_mapped(path) && !has_vendor_code(path))
     return "it stays in memory after it is unloaded; unique symbols or thread-local objects do "
            "that";
-  // Held meanwhile, as the libraries that it needs may not free all that they have when they go.
+  // Held meanwhile, so that only init and shutdown count, and not the loader's own memory.
   const host::PluginLibrary held = host::open_plugin_library(path);
   const int64_t growth = steady_heap_growth(cycle);
   return growth == 0

@@ -1,6 +1,7 @@
 // Opens plugins' shared objects.
 #include <dlfcn.h>
 #include <elf.h>
+#include <link.h>
 
 #include <boost/dll/shared_library.hpp>
 #include <cstring>
@@ -35,6 +36,26 @@ void require_whole_file(const std::string& path) {
   for (const Elf64_Phdr& segment : segments) require_within(segment.p_offset, segment.p_filesz);
 }
 
+// Vendors' libraries start threads and leave handlers behind, which crash once their code is gone.
+// So whatever a plugin links stays until the process ends, and only the plugin itself is unmapped.
+void keep_dependencies_mapped(void* plugin) {
+  link_map* map = nullptr;
+  require(dlinfo(plugin, RTLD_DI_LINKMAP, &map) == 0, "the loader does not know the plugin");
+  const char* names = nullptr;
+  for (const ElfW(Dyn)* entry = map->l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag != DT_STRTAB) continue;
+    // The loader has added the base address already, unless the section is read-only.
+    const ElfW(Addr) address = entry->d_un.d_ptr;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): ELF gives addresses as integers
+    names = reinterpret_cast<const char*>(address < map->l_addr ? map->l_addr + address : address);
+  }
+  for (const ElfW(Dyn)* entry = map->l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag != DT_NEEDED) continue;
+    void* needed = dlopen(names + entry->d_un.d_val, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    if (needed != nullptr) dlclose(needed);
+  }
+}
+
 }  // namespace
 
 PluginLibrary open_plugin_library(const std::string& path) {
@@ -48,6 +69,7 @@ PluginLibrary open_plugin_library(const std::string& path) {
     const char* cause = dlerror();  // Boost's own code is always "Bad file descriptor"
     fail("cannot load ", path, ": ", cause != nullptr ? std::string(cause) : error.message());
   }
+  keep_dependencies_mapped(library->native());
   require(library->has(OPD_ENTRY_SYMBOL), path, " is no opdock plugin: it does not export ",
           OPD_ENTRY_SYMBOL);
   auto* entry = &library->get<std::remove_pointer_t<opd_plugin_entry_fn>>(OPD_ENTRY_SYMBOL);

@@ -19,6 +19,7 @@ set_target_properties(nccl_plugin PROPERTIES
 target_compile_options(nccl_plugin PRIVATE ${OPDOCK_COLD_OPTIONS})
 target_compile_definitions(nccl_plugin PRIVATE OPDOCK_VERSION="${PROJECT_VERSION}")
 target_include_directories(nccl_plugin SYSTEM PRIVATE ${OPDOCK_NCCL_INCLUDE})
-target_link_libraries(nccl_plugin PRIVATE CUDA::cudart_static ${OPDOCK_NCCL_LIBRARY})
+target_link_libraries(nccl_plugin PRIVATE ${OPDOCK_NCCL_LIBRARY})
+opdock_link_cuda_runtime(nccl_plugin)
 
 install(TARGETS nccl_plugin LIBRARY DESTINATION lib/opdock/engines COMPONENT nccl)

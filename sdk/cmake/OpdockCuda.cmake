@@ -9,6 +9,12 @@ macro(opdock_find_cuda_toolkit)
   set(CMAKE_MINIMUM_REQUIRED_VERSION ${opdock_required_cmake})
 endmacro()
 
+# opdock_link_cuda_runtime(NAME) puts CUDA's runtime into a plugin, which is then never unmapped.
+function(opdock_link_cuda_runtime name)
+  target_link_libraries(${name} PRIVATE CUDA::cudart_static)
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete)
+endfunction()
+
 # opdock_add_cuda_plugin(NAME SOURCES...) builds NAME.so with nvcc, for the device "cuda".
 # The caller has enabled the language CUDA.
 function(opdock_add_cuda_plugin name)
@@ -20,7 +26,7 @@ function(opdock_add_cuda_plugin name)
   # With relaxed constexpr, device code can call the SDK's constexpr functions.
   target_compile_options(${name} PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20 --expt-relaxed-constexpr>)
-  target_link_libraries(${name} PRIVATE CUDA::cudart_static)
+  opdock_link_cuda_runtime(${name})
 endfunction()
 
 # opdock_add_emulated_cuda_plugin(NAME SOURCES...) builds NAME.so with the C++ compiler alone, for

@@ -31,6 +31,16 @@ def test_the_real_plugin_loads_and_says_why_it_has_no_device(opdock, write_net, 
     opdock(*run, "--output-dir", "out", "--plugin", plugin)
 
 
+@pytest.mark.parametrize("name", ["devices/cuda.so", "engines/nccl.so"])
+def test_a_plugin_with_cudas_runtime_inside_stays_mapped_and_passes_its_checks(opdock, name):
+    plugin = BUILD / "lib/opdock" / name
+    if not plugin.exists():
+        pytest.skip(f"this build has no {plugin.name}")
+    assert "NODELETE" in subprocess.check_output(["readelf", "--dynamic", plugin], text=True)
+    report = opdock.json("conform", "--plugin", plugin, "--filter", "none", status=1)
+    assert {check["result"] for check in report["checks"]} == {"passed"}
+
+
 def test_the_emulator_is_no_back_end(opdock, write_net, x):
     assert "emulated" not in opdock("devices").stdout
     net = write_net(("Relu", ["x"], ["y"]))

@@ -140,6 +140,27 @@ def test_a_crash_or_a_hang_is_one_failed_case(opdock, cases, monkeypatch):
         assert (report["passed"], report["failed"], failed_checks(report)) == (1, 1, {check})
 
 
+def test_a_device_fault_costs_only_the_case_that_caused_it(opdock, monkeypatch):
+    def case(name, size, **more):
+        x = np.ones(size, np.float32)
+        op = {"type": "Negative", "inputs": ["X"], "outputs": ["Y"]}
+        results = {"outputs": {"Y": tensor(-x)}, "rtol": 0, "atol": 0}
+        return json.dumps({"name": name, "op": op, "inputs": {"X": tensor(x)}, **(more or results)})
+
+    lines = [case("a", 1), case("b", 2), case("c", 1, error="it is refused"), case("d", 2)]
+    Path("cases.jsonl").write_text("\n".join(lines))
+    monkeypatch.setenv("OPDOCK_FAULT", "kills_context")
+    run = "conform", *PLUGIN, "cases.jsonl", "--device", "lazy:0", "--checks", "recorded"
+    results = {c["name"]: c["result"] for c in opdock.json(*run, status=1)["cases"]}
+    assert results == {"a": "failed", "b": "passed", "c": "failed", "d": "passed"}
+
+
+def test_a_plugin_is_unmapped_and_the_library_that_it_links_is_not(opdock):
+    run = "conform", "--plugin", TESTS / "with_vendor.so", "--checks", "unload", "--filter", "none"
+    (unload,) = opdock.json(*run, status=1)["checks"]
+    assert (unload["name"], unload["result"]) == ("with_vendor.so/unload", "passed")
+
+
 def test_stray_symbols_are_caught(opdock):
     report = opdock.json("conform", "--plugin", TESTS / "untidy.so", "--filter", "none", status=1)
     assert "exports helper" in report["checks"][0]["reason"]

@@ -5,6 +5,18 @@ namespace {
 
 using namespace opdock;
 
+// As on a GPU, every call fails after a kernel's fault.
+bool is_context_dead = false;
+
+void negate(const RunContext& c) {
+  is_context_dead = is_context_dead || c.input(0).count() == 1;
+  require(!is_context_dead, "the context is dead");
+  const auto floats = [](const Tensor& tensor) {
+    return static_cast<float*>(tensor.buffer()) + tensor.byte_offset() / sizeof(float);
+  };
+  for (int64_t i = 0; i < c.input(0).count(); ++i) floats(c.output(0))[i] = -floats(c.input(0))[i];
+}
+
 // Its streams put their copies off until somebody waits for them.
 class LazyDevice final : public Device {
  public:
@@ -17,8 +29,10 @@ class LazyDevice final : public Device {
   }
 
   void copy(const opd_copy& copy, void* stream) override {
+    require(!is_context_dead, "the context is dead");
     Queue& queue = *static_cast<Queue*>(stream);
     queue.insert(has("stream_out_of_order") ? queue.begin() : queue.end(), copy);
+    if (has("kills_context")) finish_stream(stream);  // its kernel does not wait
   }
   void* create_stream(int) override { return new Queue; }
   void destroy_stream(void* stream) noexcept override { delete static_cast<Queue*>(stream); }
@@ -43,6 +57,7 @@ void fill(Registry& r) {
   if (has("leak_in_init")) static_cast<void>(new std::string(1000, ' '));
   add_operators(r);
   r.device<LazyDevice>();
+  if (has("kills_context")) r.kernel<negate>("Negative", {kFloat32}).device("lazy");
 }
 
 }  // namespace
