@@ -101,7 +101,7 @@ void print_slowest(const host::Plan& plan, const std::vector<double>& times) {
 }  // namespace
 
 int bench_net(const Arguments& arguments) {
-  const LoadedModel model(arguments, LoadedModel::Data::on_device);
+  const LoadedModel model(arguments, LoadedModel::Use::time);
   host::Session& session = *model.session;
   const int64_t loaded_bytes = model.host->allocator().statistics().in_use;
   const auto start = Clock::now();

@@ -9,6 +9,7 @@
 #include "host/files/file.hpp"
 #include "host/files/npz.hpp"
 #include "host/net/net_file.hpp"
+#include "host/passes/ignored_attributes.hpp"
 
 namespace opdock::cli {
 namespace {
@@ -42,8 +43,7 @@ std::string first_elements(const host::Value& value) {
 }  // namespace
 
 int run_net(const Arguments& arguments) {
-  LoadedModel model(arguments);
-  model.model->warn_of_placeholders(model.workspace);
+  const LoadedModel model(arguments, LoadedModel::Use::run);
   std::map<std::string, std::string> blobs_by_stem;
   for (const std::string& blob : model.outputs) {
     const auto [other, is_new] = blobs_by_stem.emplace(file_stem(blob), blob);
@@ -74,7 +74,11 @@ int run_net(const Arguments& arguments) {
 }
 
 int convert_net(const Arguments& arguments) {
-  host::write_net(host::read_net(arguments.source), arguments.target);
+  host::Net net = host::read_net(arguments.source);
+  const std::unique_ptr<host::Host> host = make_host(arguments);
+  host::located([&] { return arguments.source; },
+                [&] { host::prepare_to_save(net, host->registry()); });
+  host::write_net(net, arguments.target);
   return 0;
 }
 

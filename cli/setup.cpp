@@ -7,18 +7,30 @@
 #include "host/engines.hpp"
 #include "host/files/npz.hpp"
 #include "host/model/model_files.hpp"
+#include "host/passes/scopes.hpp"
 
 namespace opdock::cli {
 namespace {
 
-void warn_if_unread(const host::Model& model, const std::string& blob) {
-  if (model.reads(blob)) return;
-  std::set<std::string> read;
-  for (const host::Operator& op : model.net()->operators)
-    read.insert(op.inputs.begin(), op.inputs.end());
-  read.erase(blob);
-  print_warning(concat("the net does not read '", blob, "'",
-                       host::suggestion(blob, {read.begin(), read.end()})));
+// A feed that is not read was probably meant for a blob that then keeps the model's own value.
+void refuse_unread_feeds(const LoadedModel& loaded) {
+  const host::Net& net = *loaded.model->net();
+  const host::BlobUses uses = host::blob_uses(net, loaded.host->registry());
+  const std::set<std::string> fed(loaded.fed.begin(), loaded.fed.end());
+  // A training step may be fed a whole saved workspace. Its extras can then stand for nothing.
+  const bool is_whole_workspace =
+      std::ranges::any_of(net.operators, &host::Operator::is_gradient) &&
+      std::ranges::includes(fed, uses.read);
+  for (const std::string& blob : loaded.fed) {
+    const bool is_fetched =
+        std::ranges::count(loaded.outputs, blob) > 0 && !uses.written.contains(blob);
+    if (is_fetched || uses.read.contains(blob) || loaded.model->reads(blob)) continue;
+    const std::string message =
+        concat("the net does not read the input '", blob, "'",
+               host::suggestion(blob, {uses.read.begin(), uses.read.end()}));
+    require(is_whole_workspace, message);
+    print_warning(message);
+  }
 }
 
 }  // namespace
@@ -59,7 +71,7 @@ host::PlanOptions plan_options(const Arguments& arguments) {
   return options;
 }
 
-LoadedModel::LoadedModel(const Arguments& arguments, Data data) : host(make_host(arguments)) {
+LoadedModel::LoadedModel(const Arguments& arguments, Use use) : host(make_host(arguments)) {
   host::ModelContents contents =
       host::read_model(*host, arguments.net, arguments.init,
                        arguments.skip_checksums ? host::Checksums::skip : host::Checksums::verify);
@@ -72,11 +84,12 @@ LoadedModel::LoadedModel(const Arguments& arguments, Data data) : host(make_host
   host::PlanOptions options = plan_options(arguments);
   model = std::make_unique<host::Model>(*host, std::move(contents), options);
   model->share_with(workspace);
+  if (use == Use::look) model->share_placeholders_with(workspace);
   for (const std::string& binding : arguments.inputs) {
     const std::string blob = binding.substr(0, binding.find('='));
     require(std::ranges::count(fed, blob) == 0, "the input '", blob, "' is given twice");
     workspace.set(blob, host::read_tensor_file(host->allocator(), binding.substr(blob.size() + 1)));
-    warn_if_unread(*model, fed.emplace_back(blob));
+    fed.push_back(blob);
   }
 
   std::set<std::string> seen;
@@ -86,8 +99,9 @@ LoadedModel::LoadedModel(const Arguments& arguments, Data data) : host(make_host
   for (const host::Port& port : model->outputs()) {
     if (arguments.outputs.empty() && seen.insert(port.name).second) outputs.push_back(port.name);
   }
+  refuse_unread_feeds(*this);
   options.fetches = outputs;
-  options.fetch_to_cpu = data == Data::on_cpu;
+  options.fetch_to_cpu = use != Use::time;
   session = std::make_unique<host::Session>(*host, workspace, model->net(), options);
 }
 

@@ -17,9 +17,10 @@ host::PlanOptions plan_options(const Arguments& arguments);
 
 // The init net has run and its blobs are frozen; the inputs are fed.
 struct LoadedModel {
-  // Where outputs are kept.
-  enum class Data { on_cpu, on_device };
-  explicit LoadedModel(const Arguments& arguments, Data data = Data::on_cpu);
+  // To look at a model, its placeholders stand in for the inputs that are not fed. To time it, its
+  // outputs stay on their device.
+  enum class Use { look, run, time };
+  explicit LoadedModel(const Arguments& arguments, Use use = Use::look);
 
   std::unique_ptr<host::Host> host;
   std::unique_ptr<host::Model> model;

@@ -79,6 +79,8 @@ Case read_case(host::Allocator& allocator, const JsonPath& json, Completeness co
     return c;
   }
   if (completeness == Completeness::inputs_alone) {
+    // No recorded result would show that one of them is misspelt.
+    std::ranges::for_each(c.op.attributes, host::refuse_if_ignored);
     c.tolerance = {json.real_or("rtol", 1e-4), json.real_or("atol", 1e-5)};
     return c;
   }

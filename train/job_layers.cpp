@@ -67,7 +67,7 @@ Tags read_tags(const JsonPath& json) {
   return tags;
 }
 
-// In a net such attributes are ignored unless all are given, as in Caffe2. In a job that is a slip.
+// Told here, before any data is read.
 void require_whole_groups(const JsonPath& json) {
   const std::vector<std::string> groups[] = {{"kernel_h", "kernel_w"},
                                              {"stride_h", "stride_w"},
@@ -168,13 +168,16 @@ std::string stem_of(const std::string& type) {
 LayerSpec read_layer_type(const JsonPath& json, const host::Registry& registry) {
   const std::string& type = json["type"].text();
   KeyList keys{"name", "inputs", "tags", "device", "parameters"};
+  LayerSpec layer;  // filled in steps: see "Aggregates" in docs/testing.md
   const auto kind = std::ranges::find(layer_kinds(), type, &LayerKind::type);
   if (kind != layer_kinds().end()) {
     keys.emplace_back("type");
     keys.insert(keys.end(), kind->keys.begin(), kind->keys.end());
     json.allow_only(with_setting_keys(keys));
-    return {
-        .name = kind->stem, .build = kind->read(json), .settings = read_settings(json, registry)};
+    layer.name = kind->stem;
+    layer.build = kind->read(json);
+    layer.settings = read_settings(json, registry);
+    return layer;
   }
   for (const LayerKind& other : layer_kinds()) {
     if (stem_of(other.type) == stem_of(type)) json["type"].refuse("should be '" + other.type + "'");
@@ -189,10 +192,11 @@ LayerSpec read_layer_type(const JsonPath& json, const host::Registry& registry) 
   if (has_parameters) keys = with_setting_keys(keys);
   if (has_parameters && !is_sized) std::erase(keys, "init");
   const host::Operator op = read_operator(json, registry, keys);
-  return {.name = stem_of(type),
-          .build = operator_layer(op, is_sized ? read_size(json) : Size(),
-                                  type != "Conv" || json.boolean_or("bias", true)),
-          .settings = has_parameters ? read_settings(json, registry) : ParameterSettings()};
+  layer.name = stem_of(type);
+  layer.build = operator_layer(op, is_sized ? read_size(json) : Size(),
+                               type != "Conv" || json.boolean_or("bias", true));
+  if (has_parameters) layer.settings = read_settings(json, registry);
+  return layer;
 }
 
 }  // namespace
@@ -215,6 +219,7 @@ std::vector<host::Attribute> read_attributes(const JsonPath& json,
                                         : host::Attribute::from_abi(
                                               host::AttributeView(given, spec.type, false).abi()));
         });
+    host::refuse_if_ignored(attributes.back());
   }
   json.allow_only(keys);
   return attributes;

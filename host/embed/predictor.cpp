@@ -94,7 +94,6 @@ void Predictor::prepare() {
     output.type.reset();
     output.is_own = false;
   }
-  if (std::exchange(is_first_plan_, false)) model_.warn_of_placeholders(workspace_);
 }
 
 const ValueType& Predictor::describe_output(std::string_view name) {

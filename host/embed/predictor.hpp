@@ -46,7 +46,6 @@ class Predictor {
   std::vector<Output> outputs_;
   Workspace workspace_;
   Session session_;
-  bool is_first_plan_ = true;
 };
 
 }  // namespace opdock::host

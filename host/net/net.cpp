@@ -129,6 +129,14 @@ std::vector<std::string> Net::default_outputs() const {
   return names;
 }
 
+void refuse_if_ignored(Attribute& attribute) {
+  if (attribute.if_ignored == Attribute::IfIgnored::pass)
+    attribute.if_ignored = Attribute::IfIgnored::refuse;
+  for (Net& net : attribute.nets) {
+    for (Operator& op : net.operators) std::ranges::for_each(op.attributes, refuse_if_ignored);
+  }
+}
+
 std::string_view describe_attribute_type(opd_attribute_type type) {
   constexpr std::string_view kNames[] = {
       "any value",          "an integer",        "a number",          "a string",      "a net",

@@ -23,6 +23,9 @@ struct Attribute {
   std::vector<std::string> strings;
   std::vector<Net> nets;
   std::string other_fields;  // serialized: tensors, which no operator takes
+  // What it means if its operator ignores it. Caffe2's files are full of such attributes, but from
+  // a person one is a mistake. No NetDef holds this, and it does not count for equality.
+  enum class IfIgnored : uint8_t { pass, refuse, expected } if_ignored = IfIgnored::pass;
 
   static Attribute integer(std::string name, int64_t value);
   static Attribute real(std::string name, float value);
@@ -89,6 +92,10 @@ struct Net {
 
   bool operator==(const Net&) const = default;
 };
+
+// For an operator that a person has written: see Attribute::if_ignored. It reaches into nested
+// nets.
+void refuse_if_ignored(Attribute& attribute);
 
 // "a list of integers"
 std::string_view describe_attribute_type(opd_attribute_type type);

@@ -101,13 +101,22 @@ std::optional<DeviceOption> read_device(const JsonPath& owner) {
   return device;
 }
 
+std::vector<Attribute> read_operator_attributes(const JsonPath& json, int depth) {
+  std::vector<Attribute> attributes = read_attributes(json, depth);
+  for (const std::string& name : json.texts_or_none("ignored_args")) {
+    const auto found = std::ranges::find(attributes, name, &Attribute::name);
+    if (found != attributes.end()) found->if_ignored = Attribute::IfIgnored::expected;
+  }
+  return attributes;
+}
+
 Operator read_operator(const JsonPath& json, int depth) {
-  json.allow_only({"type", "inputs", "outputs", "args", "name", "engine", "device",
+  json.allow_only({"type", "inputs", "outputs", "args", "ignored_args", "name", "engine", "device",
                    "control_inputs", "domain", "version", "is_gradient", "debug_info"});
   return {.type = json["type"].text(),
           .inputs = json.texts_or_none("inputs"),
           .outputs = json.texts_or_none("outputs"),
-          .attributes = read_attributes(json, depth),
+          .attributes = read_operator_attributes(json, depth),
           .name = json.text_or("name", ""),
           .engine = json.text_or("engine", ""),
           .device = read_device(json),
@@ -204,6 +213,11 @@ Json write_common(const Owner& owner) {
 
 Json write_operator(const Operator& op) {
   Json json = write_common(op);
+  std::vector<std::string> ignored;
+  for (const Attribute& attribute : op.attributes) {
+    if (attribute.if_ignored == Attribute::IfIgnored::expected) ignored.push_back(attribute.name);
+  }
+  write_names(json, "ignored_args", ignored);
   write_text(json, "engine", op.engine);
   write_names(json, "control_inputs", op.control_inputs);
   write_text(json, "domain", op.domain);
@@ -215,7 +229,11 @@ Json write_operator(const Operator& op) {
 
 }  // namespace
 
-Net net_from_json(const Json& json) { return read_net(JsonPath(json), 0); }
+Net net_from_json(const Json& json) {
+  Net net = read_net(JsonPath(json), 0);
+  for (Operator& op : net.operators) std::ranges::for_each(op.attributes, refuse_if_ignored);
+  return net;
+}
 
 Operator operator_from_json(const JsonPath& json) { return read_operator(json, 0); }
 

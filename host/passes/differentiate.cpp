@@ -34,6 +34,7 @@ class Differentiation : public Call {
     const std::vector<ValueId> inputs = mark_wanted(request.inputs);
     for (const std::string& loss : request.losses) {
       const ValueId id = final_value(loss);
+      if (request.seeds.contains(loss) || !states_[id].parts.empty()) continue;
       ++states_[id].uses;
       states_[id].parts.push_back(fill_like(id, 1.0F, name_for_part(id)));
     }

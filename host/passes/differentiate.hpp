@@ -11,9 +11,9 @@
 namespace opdock::host {
 
 struct GradientRequest {
-  // Outputs whose gradient is all ones.
+  // Outputs whose gradient is all ones, unless they have a seed.
   std::vector<std::string> losses;
-  // Other outputs, each with the blob that will be fed as its gradient.
+  // Outputs, each with the blob that will be fed as its gradient.
   std::map<std::string, std::string> seeds;
   // The blobs to differentiate by, as the net first reads or writes them.
   std::vector<std::string> inputs;

@@ -4,6 +4,7 @@
 
 #include "host/core/text.hpp"
 #include "host/devices/device.hpp"
+#include "host/passes/ignored_attributes.hpp"
 
 namespace opdock::host {
 namespace {
@@ -55,7 +56,6 @@ NodeView::NodeView(const Operator& op, const OperatorEntry& definition) {
   names_.reserve(op.inputs.size() + op.outputs.size());
   for (const std::string& name : op.inputs) names_.push_back(name.c_str());
   for (const std::string& name : op.outputs) names_.push_back(name.c_str());
-  // Attributes that the definition does not declare are ignored: published nets are full of them.
   for (const AttributeSpec& spec : definition.attributes) {
     const Attribute* given = op.find(spec.name);
     const bool is_blank =
@@ -161,6 +161,7 @@ void ValueViews::place(size_t index, const Device* device) {
 GraphNode make_node(std::shared_ptr<const Operator> op, const OperatorEntry& definition,
                     size_t position) {
   check_blobs(*op, definition);
+  refuse_ignored_attributes(*op, definition);
   auto view = std::make_unique<NodeView>(*op, definition);
   return {std::move(op), &definition, std::move(view), position};
 }

@@ -24,8 +24,8 @@ uint64_t seed_for(const Net& net, uint64_t seed) {
   return seed;
 }
 
-// Undeclared attributes are ignored, but one that is nearly a declared one is probably meant as
-// that.
+// Caffe2 ignores a NetDef's undeclared attributes too, but one that is nearly a declared one is
+// probably meant as that.
 void warn_of_misspellings(const Graph& graph, Host& host) {
   std::set<std::pair<const OperatorEntry*, std::string_view>> seen;
   for (const GraphNode& node : graph.nodes) {

@@ -1,5 +1,6 @@
 #include "python/native/attributes.hpp"
 
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 
@@ -95,7 +96,12 @@ void add_attribute(std::vector<Attribute>& attributes, const host::OperatorEntry
     raise(PyExc_TypeError, concat(definition.key.name, " has no attribute '", keyword, "'",
                                   host::suggestion(keyword, known)));
   }
-  if (!value.is_none()) attributes.push_back(attribute_from(std::move(keyword), value));
+  if (value.is_none()) return;
+  if (std::ranges::count(attributes, keyword, &Attribute::name) > 0)
+    raise(PyExc_TypeError, concat("the attribute '", keyword, "' is given twice"));
+  // A nested net's own attributes stay as they are, since it may come from Caffe2.
+  attributes.emplace_back(attribute_from(std::move(keyword), value)).if_ignored =
+      Attribute::IfIgnored::refuse;
 }
 
 nb::object to_python(const Attribute& attribute) {

@@ -96,7 +96,6 @@ class LoadedModel {
     auto predictor = std::make_unique<Predictor>(std::move(fed), *this);
     model_->share_with(predictor->workspace);
     for (const std::string& name : predictor->key) predictor->workspace.create(name);
-    model_->warn_of_placeholders(predictor->workspace);
     return predictor;
   }
 

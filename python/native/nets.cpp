@@ -4,6 +4,8 @@
 #include "host/net/net_svg.hpp"
 #include "host/passes/differentiate.hpp"
 #include "host/passes/graph.hpp"
+#include "host/passes/ignored_attributes.hpp"
+#include "host/passes/scopes.hpp"
 #include "python/native/attributes.hpp"
 #include "python/native/runtime.hpp"
 
@@ -54,7 +56,15 @@ std::pair<Net, std::map<std::string, std::string>> differentiate_net(
   host::GradientRequest request{.losses = names_in(loss, "the losses"),
                                 .inputs = names_in(by, "the blobs to differentiate by")};
   if (output_gradients) request.seeds = *output_gradients;
-  auto result = host::differentiate(net, Runtime::current()->host().registry(), request);
+  const std::shared_ptr<Runtime> runtime = Runtime::current();
+  host::BlobUses uses = host::blob_uses(net, runtime->host().registry());
+  uses.read.merge(uses.written);
+  for (const std::string& name : request.inputs) {
+    if (uses.read.contains(name)) continue;
+    fail("the net has no blob '", name, "' to differentiate by",
+         host::suggestion(name, {uses.read.begin(), uses.read.end()}));
+  }
+  auto result = host::differentiate(net, runtime->host().registry(), request);
   return {std::move(result.net), std::move(result.gradients)};
 }
 
@@ -70,7 +80,11 @@ void bind_nets(nb::module_& module) {
           "load", [](nb::handle path) { return host::read_net(path_of(path)); }, "path"_a,
           "Reads a NetDef, binary or text, or JSON.")
       .def(
-          "save", [](const Net& net, nb::handle path) { host::write_net(net, path_of(path)); },
+          "save",
+          [](Net net, nb::handle path) {
+            host::prepare_to_save(net, Runtime::current()->host().registry());
+            host::write_net(net, path_of(path));
+          },
           "path"_a,
           "Writes JSON for .json, text for .pbtxt and .prototxt, and else a binary NetDef.")
       .def("add", &add_operator,

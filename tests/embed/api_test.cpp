@@ -130,6 +130,17 @@ TEST_CASE("inputs are never written, and an output can be the next input") {
   CHECK(x == Floats{-1, 2, 3});
 }
 
+TEST_CASE("a placeholder does not stand in for an input that is not set") {
+  const embed::Model model =
+      make_model(make_host(), "y = Negative(x)", R"(x = ConstantFill() {"shape": [1]})");
+  embed::Session session = make_session(model);
+  CHECK_FAILS(session.run(), "missing input");
+  const Floats x{2};
+  REQUIRE_OK(set_vector(session, "x", x));
+  REQUIRE_OK(session.run());
+  CHECK(output_of(session, "y") == Floats{-2});
+}
+
 TEST_CASE("each session has its own state, and may replace a weight") {
   const embed::Model model = make_model(make_host(), "total = Add(total step); y = Copy(total)", R"(
       total = ConstantFill() {"shape": [1]}; step = ConstantFill() {"shape": [1], "value": 2.0})");

@@ -68,11 +68,9 @@ TEST_CASE_FIXTURE(Bench, "a model's inputs are what it reads, whatever it declar
   CHECK(!model.reads("a"));
 
   model.share_with(workspace);
+  CHECK(workspace.names() == Words{"b", "w"});
+  model.share_placeholders_with(workspace);
   CHECK(workspace.names() == Words{"b", "data", "info", "w"});
-  feed("info", {1});
-  model.warn_of_placeholders(workspace);
-  REQUIRE(warnings.size() == 1);
-  CHECK_HAS(warnings[0], "'data' looks like an input, and is not fed");
 
   host::Net in_place = net("data = Relu(data); b = Add(b data)");
   in_place.inputs = {"data", "b"};
