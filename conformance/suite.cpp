@@ -118,6 +118,7 @@ class Suite {
       return true;
     }
     publish({.name = "load",
+             .target = Target(),
              .verdict = Verdict::failed,
              .findings = {ending(event, "loading and unloading", options_.time_limit)}});
     return false;
@@ -134,9 +135,9 @@ class Suite {
         report = error.what();
       }
       if (report.empty()) return Result();
-      return Result{.verdict = Verdict::failed, .findings = {{check, report}}};
+      return Result{.target = Target(), .verdict = Verdict::failed, .findings = {{check, report}}};
     };
-    tasks_.push_back({{.name = concat(of, "/", check), .target = target}, run});
+    tasks_.push_back({Result{.name = concat(of, "/", check), .target = target}, run});
   }
 
   void add_plugin_tasks() {
@@ -164,7 +165,7 @@ class Suite {
     std::map<std::string, int> counts;
     for (const Case& c : cases_) {
       const bool is_thorough = c.refusal.empty() && counts[c.op.type]++ < kThoroughCases;
-      tasks_.push_back({{.name = c.name, .op = c.op.type, .place = c.place, .target = target},
+      tasks_.push_back({Result{.name = c.name, .op = c.op.type, .place = c.place, .target = target},
                         [this, &target, &c, time = race_time * int{is_thorough}](
                             LazyRig rig, Progress progress) {
                           return examine(rig(), options_, target, c, time, progress);
@@ -251,6 +252,7 @@ class Suite {
     for (const std::string& name : options_.required_operators) {
       if (passed.contains(name)) continue;
       publish({.name = name + "/required",
+               .target = Target(),
                .verdict = Verdict::failed,
                .findings = {{"required", "the operator is required, and no case of it passed"}}});
     }

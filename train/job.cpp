@@ -46,8 +46,9 @@ Job job_from(const JsonPath& json, const std::filesystem::path& path,
   json.allow_only({"$schema", "description", "seed", "data", "layers", "loss", "optimizer",
                    "schedule", "checkpoints"});
   const JsonPath data = json["data"];
-  Job job{.seed = static_cast<uint64_t>(json.integer_or("seed", 0, 0)),
-          .load_data = parse_data_section(data, path.parent_path(), supply)};
+  Job job;
+  job.seed = static_cast<uint64_t>(json.integer_or("seed", 0, 0));
+  job.load_data = parse_data_section(data, path.parent_path(), supply);
   job.shuffles = data.boolean_or("shuffle", job.shuffles);
   job.window_bytes = data.integer_or("shuffle_mb", job.window_bytes >> 20, 1, 1 << 20) << 20;
   job.cache_bytes = data.integer_or("cache_mb", job.cache_bytes >> 20, 0, 1 << 20) << 20;

@@ -106,7 +106,9 @@ std::set<std::string> checked_names(const ModelSpec& spec, const Schema& schema)
 Model build_model(const ModelSpec& spec, host::Host& host, const Schema& schema,
                   host::Workspace& batch) {
   // A net's name keys its random streams, so only the prediction net has the model's.
-  ParameterSet set{.init = {.name = "init"}, .other_names = checked_names(spec, schema)};
+  ParameterSet set;
+  set.init.name = "init";
+  set.other_names = checked_names(spec, schema);
   const auto build = [&](Phase phase, const std::string& name) {
     const std::string where =
         phase == Phase::training
@@ -121,10 +123,11 @@ Model build_model(const ModelSpec& spec, host::Host& host, const Schema& schema,
     net.name = name;
     return net;
   };
-  Model model{.forward = build(Phase::training, "train"),
-              .evaluate = build(Phase::evaluation, "evaluate"),
-              .predict = build(Phase::prediction, spec.name),
-              .schema = schema};
+  Model model;
+  model.forward = build(Phase::training, "train");
+  model.evaluate = build(Phase::evaluation, "evaluate");
+  model.predict = build(Phase::prediction, spec.name);
+  model.schema = schema;
   model.init = std::move(set.init);
   model.parameters = std::move(set.parameters);
   return model;
