@@ -12,6 +12,16 @@
 namespace opdock::cli {
 namespace {
 
+// On a line of its own, or nothing. It often names the input that a misspelt feed was meant for.
+std::string planning_fault(host::Session& session) {
+  try {
+    session.plan();
+    return "";
+  } catch (const Error& error) {
+    return concat("\n", error.what());
+  }
+}
+
 // A feed that is not read was probably meant for a blob that then keeps the model's own value.
 void refuse_unread_feeds(const LoadedModel& loaded) {
   const host::Net& net = *loaded.model->net();
@@ -28,7 +38,7 @@ void refuse_unread_feeds(const LoadedModel& loaded) {
     const std::string message =
         concat("the net does not read the input '", blob, "'",
                host::suggestion(blob, {uses.read.begin(), uses.read.end()}));
-    require(is_whole_workspace, message);
+    if (!is_whole_workspace) fail(message, planning_fault(*loaded.session));
     print_warning(message);
   }
 }
@@ -99,10 +109,10 @@ LoadedModel::LoadedModel(const Arguments& arguments, Use use) : host(make_host(a
   for (const host::Port& port : model->outputs()) {
     if (arguments.outputs.empty() && seen.insert(port.name).second) outputs.push_back(port.name);
   }
-  refuse_unread_feeds(*this);
   options.fetches = outputs;
   options.fetch_to_cpu = use != Use::time;
   session = std::make_unique<host::Session>(*host, workspace, model->net(), options);
+  refuse_unread_feeds(*this);
 }
 
 }  // namespace opdock::cli

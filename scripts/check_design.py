@@ -26,7 +26,7 @@ MAY_USE = {
 }
 
 # Beside the C++ library's. The first folder that holds a file decides; the others have no limit.
-SYSTEM_HEADERS = r"(std\w+|dlfcn|elf|fcntl|math|sched|ucontext|unistd)\.h|(sys|sanitizer)/.*"
+SYSTEM_HEADERS = r"(std\w+|dlfcn|elf|fcntl|link|math|sched|ucontext|unistd)\.h|(sys|sanitizer)/.*"
 OUTSIDE_HEADERS = {
     "sdk/emulator/": SYSTEM_HEADERS,
     "sdk/include/opdock/cuda/": r"cuda_\w+\.h",

@@ -25,20 +25,17 @@ constexpr NamePair kSynonyms[] = {
     {"axis", "axis_str"}, {"clip_grad", "clip_gradient"}, {"db", "dbs"}};
 
 // A window's setting is spelt "pad", "pads", or side by side from "pad_t" on.
-struct WindowSpelling {
+struct WindowForm {
   std::string_view setting;  // empty for any other attribute
   size_t suffix_size = 0;
-  int64_t neutral = 0;  // the value that asks for nothing
 };
 
-WindowSpelling window_spelling(std::string_view name) {
-  constexpr std::pair<std::string_view, int64_t> kSettings[] = {
-      {"kernel", 0}, {"stride", 1}, {"dilation", 1}, {"pad", 0}, {"adj", 0}};
-  for (const auto& [setting, neutral] : kSettings) {
+WindowForm window_form(std::string_view name) {
+  for (const std::string_view setting : {"kernel", "stride", "dilation", "pad", "adj"}) {
     if (!name.starts_with(setting)) continue;
     const std::string_view suffix = name.substr(setting.size());
     if (suffix.empty() || suffix == "s" || (suffix.size() == 2 && suffix[0] == '_'))
-      return {setting, suffix.size(), neutral};
+      return {setting, suffix.size()};
   }
   return {};
 }
@@ -56,8 +53,8 @@ double first_number(const Attribute* attribute) {
 }
 
 bool is_same_setting(std::string_view one, std::string_view other) {
-  const WindowSpelling a = window_spelling(one);
-  const WindowSpelling b = window_spelling(other);
+  const WindowForm a = window_form(one);
+  const WindowForm b = window_form(other);
   return (!a.setting.empty() && a.setting == b.setting && a.suffix_size != b.suffix_size) ||
          std::ranges::count(kSynonyms, NamePair(one, other)) > 0 ||
          std::ranges::count(kSynonyms, NamePair(other, one)) > 0;
@@ -85,13 +82,9 @@ std::string why_overridden(const Attribute& attribute, const Operator& op,
 
 std::string why_switched_off(const Attribute& attribute, const Operator& op,
                              const OperatorEntry& definition) {
-  const WindowSpelling spelling = window_spelling(attribute.name);
-  if (!spelling.setting.empty() && !holds_only(attribute, static_cast<double>(spelling.neutral))) {
-    if (first_number(op.find("global_pooling")) != 0) return "has no effect with 'global_pooling'";
-    const double rule = first_number(op.find("legacy_pad"));
-    if (spelling.setting == "pad" && (rule == 1 || rule == 2))
-      return "has no effect with this 'legacy_pad'";
-  }
+  if (window_form(attribute.name).setting == "kernel" && !holds_only(attribute, 0) &&
+      first_number(op.find("global_pooling")) != 0)
+    return "has no effect with 'global_pooling'";
   const bool lines_up = (attribute.name == "axis" || attribute.name == "axis_str") &&
                         definition.find_attribute("broadcast") != nullptr &&
                         definition.find_attribute("axis_str") != nullptr;

@@ -3,6 +3,7 @@
 
 #include "host/core/text.hpp"
 #include "host/model/exporter.hpp"
+#include "host/passes/scopes.hpp"
 #include "python/native/runner.hpp"
 
 namespace opdock::python {
@@ -80,7 +81,13 @@ class SharedWorkspace {
                      const std::optional<std::map<std::string, std::string>>& metadata) {
     const std::string file = path_of(path);
     host::ExportOptions options;
-    for (const std::string& name : names_in(inputs, "the inputs")) options.inputs.push_back({name});
+    const std::set<std::string> read = host::blob_uses(net, runtime_->host().registry()).read;
+    for (const std::string& name : names_in(inputs, "the inputs")) {
+      // The blob that was meant would be exported as a weight.
+      require(read.contains(name), "the net does not read the input '", name, "'",
+              host::suggestion(name, {read.begin(), read.end()}));
+      options.inputs.push_back({name});
+    }
     if (!outputs.is_none()) options.outputs = names_in(outputs, "the outputs");
     if (metadata) options.metadata.insert(metadata->begin(), metadata->end());
     const auto lock = turn();

@@ -57,7 +57,6 @@ def test_the_extras_of_a_caffe2_file_pass_in_every_format(opdock, write_net, x):
         ("MaxPool", "i", {"kernel": 2, "kernels": [1, 1]}, "'kernel' and 'kernels' are one"),
         ("MaxPool", "i", {"kernel": 1, "stride": 1, "stride_h": 2, "stride_w": 2}, "'stride_h'"),
         ("MaxPool", "i", {"kernel": 2, "pad": 1, "pads": [0, 0, 0, 0]}, "'pads'"),
-        ("MaxPool", "i", {"kernel": 2, "pad": 1, "legacy_pad": 1}, "'legacy_pad'"),
         ("AveragePool", "i", {"kernel": 2, "global_pooling": 1}, "'global_pooling'"),
         ("Add", "i i", {"axis": 0}, "without 'broadcast'"),
         ("Tile", "i two", {"tiles": 3}, "beside the input 'two'"),
@@ -75,6 +74,7 @@ def test_an_overridden_attribute_is_refused(opdock, write_net, kind, inputs, arg
     ("layer", "cause"),
     [
         ({"type": "FC", "dtype": "int8"}, "dtype"),
+        ({"type": "FC", "init": {"type": "XavierFill", "shape": [7]}}, "'shape' cannot change"),
         ({"type": "Embedding", "size": 0}, "size"),
         ({"type": "Embedding", "size": 2, "train": "no"}, "train"),
         ({"type": "Add", "axis": 0, "inputs": ["embedding1", "embedding1"]}, "'broadcast'"),

@@ -54,6 +54,14 @@ def test_a_model_refuses_to_predict_from_its_placeholder():
     assert model.predict(X)["y"] == pytest.approx(np.exp(X))
 
 
+def test_an_export_refuses_an_input_that_the_net_does_not_read():
+    net, workspace = opdock.Net(), opdock.Workspace()
+    net.add("Exp", "data", "y")
+    workspace["data"] = X
+    with pytest.raises(opdock.Error, match="did you mean 'data'"):
+        workspace.export("m.opdock", net, inputs=["dta"])
+
+
 def test_a_seed_takes_the_place_of_the_ones():
     net = opdock.Net()
     net.add("Scale", "x", "y", scale=3.0)

@@ -21,6 +21,8 @@ class Head {
     loss.inputs = {last_.blob, kLabelBlob};
     if (schema_.task == Task::next_token) {
       loss.inputs.emplace_back(kLabelWeightsBlob);
+      const Attribute* axis = loss.find("axis");
+      require(axis == nullptr || axis->ints.at(0) == 2, "the 'axis' of a loss on tokens must be 2");
       loss.set(Attribute::integer("axis", 2));
     } else if (is_binary()) {
       const std::string label = b_.add(cast_to(DType::float32, kLabelBlob, "loss/label"));

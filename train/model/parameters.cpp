@@ -35,6 +35,9 @@ std::vector<host::Operator> initializers_of(const Parameter& parameter) {
   if (fill.type == "ConstantFill" && fill.find("dtype") == nullptr) {
     fill.set(Attribute::integer("dtype", netdef_number(DType::float32)));
   }
+  const Attribute* shape = fill.find("shape");
+  require(shape == nullptr || std::ranges::equal(shape->ints, parameter.shape), "'", parameter.name,
+          "' has the shape ", parameter.shape, ", which its initializer's 'shape' cannot change");
   fill.set(Attribute::integers("shape", {parameter.shape.begin(), parameter.shape.end()}));
   std::vector<host::Operator> operators{fill};
   if (parameter.storage != Storage::dense) {
