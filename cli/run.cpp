@@ -6,7 +6,7 @@
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
 #include "host/core/text.hpp"
-#include "host/files/file.hpp"
+#include "host/files/file_set.hpp"
 #include "host/files/npz.hpp"
 #include "host/net/net_file.hpp"
 #include "host/passes/ignored_attributes.hpp"
@@ -51,7 +51,15 @@ int run_net(const Arguments& arguments) {
             "' would be written to the same file");
   }
   model.session->run();
-  if (!arguments.output_dir.empty()) host::create_folder(arguments.output_dir);
+  std::map<std::string, std::string> files;
+  if (!arguments.output_dir.empty()) {
+    host::replace_files(arguments.output_dir, [&](const std::string& draft) {
+      for (const auto& [stem, blob] : blobs_by_stem) {
+        files[blob] = host::write_tensor_file(model.session->output(blob), concat(draft, "/", stem))
+                          .replace(0, draft.size(), arguments.output_dir);
+      }
+    });
+  }
 
   Table table;
   Json::Array outputs;
@@ -62,10 +70,7 @@ int run_net(const Arguments& arguments) {
                       {"dtype", name_of(value.type().dtype)},
                       {"storage", name_of(value.type().storage)},
                       {"shape", Json::Array(value.shape().begin(), value.shape().end())}});
-    if (!arguments.output_dir.empty()) {
-      output.set("file", host::write_tensor_file(
-                             value, concat(arguments.output_dir, "/", file_stem(blob))));
-    }
+    if (files.contains(blob)) output.set("file", files[blob]);
     outputs.push_back(std::move(output));
     table.push_back({blob, concat(value.type()), first_elements(value)});
   }

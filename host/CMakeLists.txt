@@ -35,6 +35,7 @@ set(cold_sources
   passes/differentiate.cpp
   passes/fold.cpp
   passes/graph.cpp
+  passes/ignored_attributes.cpp
   passes/infer.cpp
   passes/kernel_choice.cpp
   passes/kernel_setup.cpp

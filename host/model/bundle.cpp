@@ -174,7 +174,8 @@ ModelContents read_bundle(Allocator& allocator, const Bytes& bytes, Checksums ch
   require(manifest.ParseFromArray(manifest_bytes.data(), static_cast<int>(manifest_bytes.size())),
           "the bundle is damaged: its manifest is malformed");
 
-  ModelContents contents{.net = parse_binary_net(net)};
+  ModelContents contents;
+  contents.net = parse_binary_net(net);
   contents.inputs.reserve(manifest.inputs().size());
   contents.outputs.reserve(manifest.outputs().size());
   for (const Manifest::Port& port : manifest.inputs()) contents.inputs.push_back(read_port(port));

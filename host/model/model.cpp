@@ -90,6 +90,15 @@ void Model::find_inputs() {
   const auto is_state = [&](const GraphValue& value) {
     return !value.is_final && (net_->inputs.empty() || net_->inputs.front() != value.name);
   };
+  // Where the first declared input has no placeholder, the declaration can be believed.
+  const bool lists_real_inputs = std::ranges::any_of(graph.values, [&](const GraphValue& value) {
+    return value.is_external && !net_->inputs.empty() && value.name == net_->inputs.front() &&
+           !has_weight(value.name);
+  });
+  const auto may_be_input = [&](const GraphValue& value) {
+    return !is_declared && !is_state(value) &&
+           (!lists_real_inputs || std::ranges::count(net_->inputs, value.name) > 0);
+  };
   std::vector<Port> found;
   for (const GraphNode& node : graph.nodes) {
     for (size_t position = 0; position < node.inputs.size(); ++position) {
@@ -98,8 +107,7 @@ void Model::find_inputs() {
       if (!has_weight(value.name)) {
         found.push_back({value.name});
       } else if (const Value& weight = weights_.get(value.name);
-                 !is_declared && !is_state(value) &&
-                 is_placeholder(weight, position, host_.allocator())) {
+                 may_be_input(value) && is_placeholder(weight, position, host_.allocator())) {
         found.push_back({value.name, type_told_by(weight)});
       }
     }
@@ -139,6 +147,7 @@ bool Model::reads(const std::string& name) const {
 void Model::share_with(Workspace& workspace) const {
   for (const std::string& name : weights_.names()) {
     if (!has_weight(name) || overwritten_.contains(name)) continue;
+    if (std::ranges::count(inputs_, name, &Port::name) > 0) continue;
     Blob& blob = weights_.at(name);
     if (state_.contains(name)) {
       workspace.create(name).edit().clone(host_.allocator(blob.value().device()), blob.value());
@@ -148,13 +157,9 @@ void Model::share_with(Workspace& workspace) const {
   }
 }
 
-void Model::warn_of_placeholders(Workspace& workspace) const {
+void Model::share_placeholders_with(Workspace& workspace) const {
   for (const Port& port : inputs_) {
-    if (!has_weight(port.name) || workspace.find(port.name) != weights_.find(port.name)) continue;
-    const std::string message =
-        concat("'", port.name, "' looks like an input, and is not fed: it has the model's own ",
-               weights_.get(port.name).type());
-    host_.warn_once(message, message);
+    if (has_weight(port.name)) workspace.link(port.name, weights_.at(port.name));
   }
 }
 

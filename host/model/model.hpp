@@ -27,10 +27,11 @@ class Model {
   // takes if it is there.
   bool reads(const std::string& name) const;
 
-  // Links the weights into a session's workspace, and copies those that the net updates.
+  // Links the weights into a session's workspace, and copies those that the net updates. It leaves
+  // out the inputs, so a run that needs one fails unless that is fed.
   void share_with(Workspace& workspace) const;
-  // Warns once of each input that such a workspace has left at its placeholder.
-  void warn_of_placeholders(Workspace& workspace) const;
+  // Links what the files hold in the inputs' places. That serves for shapes, and not for a run.
+  void share_placeholders_with(Workspace& workspace) const;
 
  private:
   void run_init(ModelContents& contents, PlanOptions options);

@@ -1,5 +1,7 @@
 #include "host/model/model_files.hpp"
 
+#include <set>
+
 #include "host/core/text.hpp"
 #include "host/files/file_set.hpp"
 #include "host/model/minidb_model.hpp"
@@ -11,7 +13,9 @@ namespace {
 ModelContents read_main_file(Host& host, const Bytes& bytes, Checksums checksums) {
   if (is_bundle(bytes.view)) return read_bundle(host.allocator(), bytes, checksums);
   if (is_minidb(bytes.view)) return read_minidb_predictor(host, bytes.view);
-  return {.net = parse_net(bytes.view)};
+  ModelContents contents;
+  contents.net = parse_net(bytes.view);
+  return contents;
 }
 
 // A checkpoint is a bundle without operators, or a minidb file.
@@ -22,14 +26,36 @@ std::map<std::string, Value> read_weights(Host& host, const Bytes& bytes, Checks
   return std::move(bundle.weights);
 }
 
+void add_written(const Net& net, std::set<std::string>& names) {
+  for (const Operator& op : net.operators) names.insert(op.outputs.begin(), op.outputs.end());
+}
+
+// A model that has its own weights would run with them, as if the init file had not been given.
+void require_shared_name(const ModelContents& contents, const std::set<std::string>& given) {
+  std::set<std::string> own;
+  for (const auto& weight : contents.weights) own.insert(weight.first);
+  add_written(contents.init, own);
+  if (own.empty()) return;
+  for (const Port& port : contents.inputs) own.erase(port.name);
+  if (std::ranges::any_of(given, [&](const std::string& name) { return own.contains(name); }))
+    return;
+  fail("it shares no name with the weights of ", contents.net_origin, ", so it would be ignored",
+       given.empty() ? "" : concat("; it has '", *given.begin(), "'"),
+       given.empty() ? "" : suggestion(*given.begin(), {own.begin(), own.end()}));
+}
+
 void add_init_file(Host& host, const Bytes& bytes, Checksums checksums, ModelContents& contents) {
+  std::set<std::string> given;
   if (is_bundle(bytes.view) || is_minidb(bytes.view)) {
-    for (auto& [name, value] : read_weights(host, bytes, checksums)) {
-      contents.weights[name] = std::move(value);
-    }
+    std::map<std::string, Value> weights = read_weights(host, bytes, checksums);
+    for (const auto& weight : weights) given.insert(weight.first);
+    require_shared_name(contents, given);
+    for (auto& [name, value] : weights) contents.weights[name] = std::move(value);
     return;
   }
   Net init = parse_net(bytes.view);
+  add_written(init, given);
+  require_shared_name(contents, given);
   std::vector<Operator>& own = contents.init.operators;
   init.operators.insert(init.operators.begin(), own.begin(), own.end());
   contents.init = std::move(init);

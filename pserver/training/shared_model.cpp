@@ -58,11 +58,11 @@ SharedModel::SharedModel(train::Model& model, const train::TrainingStep& whole,
   for (const auto& [parameter, blob, storage] :
        train::clip_gradients(whole.gradients, job.optimizer, step.operators)) {
     const bool is_table = storage == Storage::row_sparse;
-    parameters.push_back({parameter,
-                          {parameter.name, DType::float32, parameter.shape, is_table, config,
-                           parameter.rate_multiplier, parameter.decay_multiplier},
-                          blob,
-                          is_table ? id_blobs_of(model, parameter) : std::vector<std::string>()});
+    parameters.push_back(
+        {parameter,
+         ParameterSpec{parameter.name, DType::float32, parameter.shape, is_table, config,
+                       parameter.rate_multiplier, parameter.decay_multiplier},
+         blob, is_table ? id_blobs_of(model, parameter) : std::vector<std::string>()});
     if (std::ranges::count(step.outputs, blob) == 0) step.outputs.push_back(blob);
   }
   step.operators.push_back(scheduled_rate(whole, job.schedule));

@@ -175,7 +175,7 @@ std::pair<nb::list, Names> predict_data(nb::handle model, const nb::list& files,
   const std::shared_ptr<Runtime> runtime = Runtime::current();
   train::PredictOptions options{.model = path_of(model),
                                 .batch_size = batch_size,
-                                .plan = {.device = device.value_or("")},
+                                .plan = host::PlanOptions{.device = device.value_or("")},
                                 .arrays = arrays.arrays()};
   for (const nb::handle file : files) options.data.push_back(path_of(file));
   runtime->load_plugins_for({}, options.plan);

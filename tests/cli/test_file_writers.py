@@ -149,3 +149,16 @@ def test_one_of_several_files_is_written_through_a_link(opdock, exports):
 def test_a_new_plugin_is_whole_or_absent(opdock):
     assert opdock.with_file_limit(1000, "new-plugin", "mine").returncode == 1
     opdock("new-plugin", "mine")
+
+
+def test_outputs_that_find_no_room_leave_all_the_old_ones(opdock, write_net):
+    def run(size):
+        fills = [
+            ("ConstantFill", [], [y], {"shape": [n]}) for y, n in [("a", size), ("b", size**2)]
+        ]
+        return "run", "--net", write_net(*fills), "--output-dir", "results"
+
+    opdock(*run(2))
+    old = contents_of("results")
+    assert "results/b.npy" in opdock.with_file_limit(4000, *run(100)).stderr
+    assert contents_of("results") == old

@@ -229,6 +229,7 @@ void add_load_and_save(Registry& r) {
       .optional("dbs", AttributeType::texts, "Several files, in place of db.")
       .attribute("add_prefix", "", "Put before the stored names.")
       .optional("source_blob_names", AttributeType::texts, "Looked up in place of the outputs'.")
+      .attribute("load_all", 0, "Caffe2's. Only the outputs are loaded, and they must be named.")
       .infer(Load::infer);
   r.kernel<Load>("Load", {}).runs_when_empty();
 
