@@ -31,6 +31,7 @@ def forward_calls(row: Row) -> tuple[Call, Call]:
     inputs, settings, peer = row.inputs, dict(row.attributes), row.peer
     if row.outputs == 1:
         return lambda: [op(*inputs, **settings)], lambda: [peer(*tensors)]
+    settings["outputs"] = row.outputs
     return lambda: [op(*inputs, **settings)[row.compared]], lambda: [peer(*tensors)]
 
 

@@ -140,6 +140,8 @@ host::Operator update_of(const Parameter& parameter, const std::string& gradient
       {"lr", rate_blob(parameter)},  {"alpha", rate_blob(parameter)}, {"iter", kIterationBlob}};
   host::Operator op{
       .type = definition.key.name, .attributes = optimizer.attributes, .device = device};
+  // A job's updates are lazy by default, whatever the operator's own default is.
+  op.set(Attribute::integer("lazy_update", is_lazy(optimizer) ? 1 : 0));
   // A lazy update wants its state stored like the weight, and a standard one wants it dense.
   const bool has_sparse_state = is_lazy(optimizer) && parameter.storage == Storage::row_sparse;
   for (const host::Slot& slot : definition.inputs.all()) {

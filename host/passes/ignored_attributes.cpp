@@ -60,7 +60,19 @@ bool is_same_setting(std::string_view one, std::string_view other) {
          std::ranges::count(kSynonyms, NamePair(other, one)) > 0;
 }
 
-// The next three return why an attribute would be ignored, or nothing.
+// The next four return why an attribute would be ignored, or nothing.
+std::string why_incomplete(const Attribute& attribute, const Operator& op,
+                           const OperatorEntry& definition) {
+  const WindowForm form = window_form(attribute.name);
+  if (form.suffix_size != 2) return "";
+  for (const AttributeSpec& other : definition.attributes) {
+    const WindowForm partner = window_form(other.name);
+    if (partner.setting == form.setting && partner.suffix_size == 2 && op.find(other.name) == nullptr)
+      return concat("has no effect without '", other.name, "'");
+  }
+  return "";
+}
+
 std::string why_overridden(const Attribute& attribute, const Operator& op,
                            const OperatorEntry& definition) {
   for (const Attribute& other : op.attributes) {
@@ -112,8 +124,10 @@ std::string why_ignored(const Attribute& attribute, const Operator& op,
     return is_single ? concat("should be ", describe_attribute_type(spec->type), ", but is empty")
                      : "";
   }
-  const std::string reason = why_overridden(attribute, op, definition);
-  return reason.empty() ? why_switched_off(attribute, op, definition) : reason;
+  for (const auto why : {why_overridden, why_incomplete, why_switched_off}) {
+    if (std::string reason = why(attribute, op, definition); !reason.empty()) return reason;
+  }
+  return "";
 }
 
 }  // namespace

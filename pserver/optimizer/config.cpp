@@ -43,6 +43,9 @@ OptimizerConfig config_at(const host::JsonPath& json, const host::Registry& regi
   config.update = operator_at(json, registry.at(type), {"type", "rate", "weight_decay", "schedule"},
                               {"lr", "alpha", "wd"});
   config.update.type = type;
+  // As in a job, whatever the operator's own default is.
+  if (registry.at(type).find_attribute("lazy_update") != nullptr && !json.has("lazy_update"))
+    config.update.set(host::Attribute::integer("lazy_update", 1));
   config.rate = amount_at(json["rate"]);
   if (json.has("weight_decay")) config.weight_decay = amount_at(json["weight_decay"]);
   if (json.has("schedule")) {

@@ -40,8 +40,7 @@ Optimizer::Optimizer(host::Host& host, OptimizerConfig config, const Shape& shap
 
   const host::OperatorEntry& definition = host.registry().at(config_.update.type);
   const host::Attribute* lazy = config_.update.find("lazy_update");
-  is_lazy_ = definition.find_attribute("lazy_update") != nullptr &&
-             (lazy == nullptr || lazy->ints != std::vector<int64_t>{0});
+  is_lazy_ = lazy != nullptr && lazy->ints != std::vector<int64_t>{0};
   const host::PlanOptions options{.net_type = host::NetType::simple, .rewrite = false};
   update_ = std::make_unique<host::Session>(
       host, workspace_, host::Net{.name = "optimizer", .operators = {wire_update(definition)}},

@@ -68,4 +68,5 @@ def test_only_the_native_engine_launches_the_plugins_own_kernels(
     Path("net.json").write_text(json.dumps({"ops": [node | {"engine": engine}]}))
     monkeypatch.setenv("OPDOCK_EMULATOR_LOG", "kernels.log")
     opdock("run", "--net", "net.json", *feeds, "--output-dir", "out", *EMULATED)
-    assert Path("kernels.log").exists() == (engine == "NATIVE")
+    default = "NATIVE" if kind.startswith("SpatialBN") else "CUDNN"
+    assert Path("kernels.log").exists() == ((engine or default) == "NATIVE")

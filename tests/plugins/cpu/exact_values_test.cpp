@@ -87,15 +87,6 @@ TEST_CASE_FIXTURE(Bench, "the size of an empty tensor costs no time") {
   }
 }
 
-TEST_CASE_FIXTURE(Bench, "a window's setting that would have no effect is refused") {
-  feed_random("x", {1, 1, 4, 4});
-  CHECK_REFUSED(compute(R"(y = MaxPool(x) {"kernel": 2, "stride_h": 2})", "y"),
-                "'stride_h' has no effect without 'stride_w'");
-  CHECK_REFUSED(compute(R"(y = PadImage(x) {"pad_t": 1, "pad_b": 1})", "y"),
-                "'pad_t' has no effect without 'pad_l'");
-  CHECK(compute(R"(y = MaxPool(x) {"kernel": 2, "stride": 2, "stride_h": 2})", "y").size() == 4);
-}
-
 TEST_CASE_FIXTURE(Bench, "WeightedSumGradient refuses outputs that alternate") {
   for (const char* name : {"dy", "a", "u", "b", "v"}) feed(name, Floats{1});
   CHECK_REFUSED(

@@ -80,8 +80,8 @@ struct WindowSpelling {
   // The list wins over the single value, and that over the parts, which count only together.
   Shape read(const Node& node, int count, int64_t fallback) const {
     const std::span names(parts.data(), parts[2] == nullptr ? 2 : 4);
-    const auto is_given = [&](const char* name) { return node.has(name); };
-    const bool has_all_parts = std::ranges::all_of(names, is_given);
+    const bool has_all_parts =
+        std::ranges::all_of(names, [&](const char* name) { return node.has(name); });
     Shape values = Shape::filled(count, node.has(all) ? node.integer(all) : fallback);
     if (!node.integers(list).empty()) {
       values = Shape(node.integers(list));
@@ -91,11 +91,6 @@ struct WindowSpelling {
     }
     require(values.rank() == count, "'", list, "' should have ", count, " values, but has ",
             values.rank());
-    for (int i = 0; !has_all_parts && i < std::ssize(names); ++i) {
-      if (!is_given(names[i]) || (i < count && node.integer(names[i]) == values[i])) continue;
-      fail("'", names[i], "' has no effect without '", *std::ranges::find_if_not(names, is_given),
-           "': give that too, or use '", list, "'");
-    }
     return values;
   }
 };
