@@ -29,9 +29,9 @@ def test_an_attribute_that_something_overrides_is_refused():
 
 def test_one_side_of_a_window_is_refused_without_the_others():
     image = np.ones((1, 1, 4, 4), np.float32)
-    with pytest.raises(opdock.OpdockError, match="'stride_h' has no effect without 'stride_w'"):
+    with pytest.raises(opdock.Error, match="'stride_h' has no effect without 'stride_w'"):
         ops.MaxPool(image, kernel=2, stride_h=2)
-    with pytest.raises(opdock.OpdockError, match="'pad_t' has no effect without 'pad_l'"):
+    with pytest.raises(opdock.Error, match="'pad_t' has no effect without 'pad_l'"):
         ops.PadImage(image, pad_t=1, pad_b=1)
     assert ops.MaxPool(image, kernel=2, stride_h=2, stride_w=1).shape == (1, 1, 2, 3)
 
