@@ -13,9 +13,8 @@ namespace {
 using host::Attribute;
 
 const Method& method_named(std::string_view name) {
-  const auto* found = std::ranges::find(
-      kMethods, name, [](const Method& method) { return std::string_view(method.name); });
-  require(found != std::end(kMethods), "there is no optimizer '", name, "'");
+  const Method* found = find_method(name);
+  require(found != nullptr, "there is no optimizer '", name, "'");
   return *found;
 }
 
@@ -30,21 +29,61 @@ Placements placements_by(const host::Net& init) {
   return devices;
 }
 
-bool is_lazy(const OptimizerSpec& optimizer) {
-  const auto lazy = std::ranges::find(optimizer.attributes, "lazy_update", &Attribute::name);
-  return lazy == optimizer.attributes.end() || lazy->ints.at(0) != 0;
-}
-
 std::string rate_blob(const Parameter& parameter) {
   return parameter.rate_multiplier == 1 ? kRateBlob
                                         : concat(kRateBlob, "*", parameter.rate_multiplier);
 }
 
+// Writes the parameter's rate, with its multiplier and the sign that the optimizer needs.
+host::Operator rate_of(const Parameter& parameter, const OptimizerSpec& optimizer,
+                       const Schedule& schedule, int64_t steps_per_epoch) {
+  const float rate =
+      method_named(optimizer.type).rate_sign * schedule.rate * parameter.rate_multiplier;
+  host::Operator op{
+      "LearningRate",
+      {kIterationBlob},
+      {rate_blob(parameter)},
+      {Attribute::real("base_lr", rate), Attribute::text("policy", "fixed"),
+       Attribute::integer("stepsize", steps_per_epoch),
+       Attribute::integer("max_iter", dim_product(steps_per_epoch, schedule.epochs))}};
+  if (schedule.decay_per_epoch) {
+    op.set(Attribute::text("policy", "step"));
+    op.set(Attribute::real("gamma", *schedule.decay_per_epoch));
+  }
+  for (const Attribute& attribute : schedule.attributes) op.set(attribute);
+  return op;
+}
+
+// Updates the parameter's master, and adds its state to `init`.
+host::Operator update_of(const Gradient& gradient, const host::OperatorEntry& definition,
+                         const OptimizerSpec& optimizer, host::Net& init) {
+  const Parameter& parameter = gradient.parameter;
+  UpdateBlobs blobs{.may_overwrite_gradient = true};
+  blobs.weights = parameter.master();
+  blobs.gradient = gradient.blob;
+  blobs.rate = rate_blob(parameter);
+  blobs.iteration = kIterationBlob;
+  blobs.prefix = concat("optimizer/", parameter.name, "/");
+  Update update =
+      wire_update(definition, optimizer.attributes,
+                  optimizer.weight_decay * parameter.decay_multiplier, blobs, parameter.shape);
+  update.op.device = parameter.fill.device;
+  // A lazy update wants its state stored like the weight, and a standard one wants it dense.
+  const bool has_sparse_state =
+      is_lazy(definition, optimizer.attributes) && parameter.storage == Storage::row_sparse;
+  for (const auto& [blob, shape] : update.state) {
+    init.add(has_sparse_state ? "SparseZeros" : "ConstantFill", {}, {blob},
+             {Attribute::integers("shape", {shape.begin(), shape.end()})})
+        .device = parameter.fill.device;
+  }
+  return std::move(update.op);
+}
+
 // Rounds a master into its parameter: after a lazy update, only the rows that have changed.
-std::vector<host::Operator> rounding_of(const Gradient& gradient, const OptimizerSpec& optimizer) {
+std::vector<host::Operator> rounding_of(const Gradient& gradient, bool is_lazy) {
   const Parameter& parameter = gradient.parameter;
   if (parameter.dtype == DType::float32) return {};
-  if (gradient.storage == Storage::dense || !is_lazy(optimizer)) {
+  if (gradient.storage == Storage::dense || !is_lazy) {
     return {cast_to(parameter.dtype, parameter.master(), parameter.name)};
   }
   const std::string stem = concat("optimizer/", parameter.name, "/changed_");
@@ -111,60 +150,6 @@ std::vector<std::string> optimizer_names() {
 
 std::string optimizer_operator(const std::string& name) { return method_named(name).type; }
 
-host::Operator rate_of(const Parameter& parameter, const OptimizerSpec& optimizer,
-                       const Schedule& schedule, int64_t steps_per_epoch) {
-  const float rate =
-      method_named(optimizer.type).rate_sign * schedule.rate * parameter.rate_multiplier;
-  host::Operator op{
-      "LearningRate",
-      {kIterationBlob},
-      {rate_blob(parameter)},
-      {Attribute::real("base_lr", rate), Attribute::text("policy", "fixed"),
-       Attribute::integer("stepsize", steps_per_epoch),
-       Attribute::integer("max_iter", dim_product(steps_per_epoch, schedule.epochs))}};
-  if (schedule.decay_per_epoch) {
-    op.set(Attribute::text("policy", "step"));
-    op.set(Attribute::real("gamma", *schedule.decay_per_epoch));
-  }
-  for (const Attribute& attribute : schedule.attributes) op.set(attribute);
-  return op;
-}
-
-// The operator's slots say what it takes: whatever is not named below is state.
-host::Operator update_of(const Parameter& parameter, const std::string& gradient,
-                         const host::Registry& registry, const OptimizerSpec& optimizer,
-                         const std::optional<host::DeviceOption>& device, host::Net& init) {
-  const host::OperatorEntry& definition = registry.at(optimizer_operator(optimizer.type));
-  std::map<std::string, std::string> blobs{
-      {"param", parameter.master()}, {"weight", parameter.master()},  {"grad", gradient},
-      {"lr", rate_blob(parameter)},  {"alpha", rate_blob(parameter)}, {"iter", kIterationBlob}};
-  host::Operator op{
-      .type = definition.key.name, .attributes = optimizer.attributes, .device = device};
-  // A job's updates are lazy by default, whatever the operator's own default is.
-  op.set(Attribute::integer("lazy_update", is_lazy(optimizer) ? 1 : 0));
-  // A lazy update wants its state stored like the weight, and a standard one wants it dense.
-  const bool has_sparse_state = is_lazy(optimizer) && parameter.storage == Storage::row_sparse;
-  for (const host::Slot& slot : definition.inputs.all()) {
-    const auto [entry, is_state] =
-        blobs.emplace(slot.name, concat("optimizer/", parameter.name, "/", slot.name));
-    if (is_state) {
-      const Shape shape = slot.name == "n_z" ? Shape(parameter.shape).append(2) : parameter.shape;
-      init.add(has_sparse_state ? "SparseZeros" : "ConstantFill", {}, {entry->second},
-               {Attribute::integers("shape", {shape.begin(), shape.end()})})
-          .device = device;
-    }
-    op.inputs.push_back(entry->second);
-  }
-  for (const host::Slot& slot : definition.outputs.all()) {
-    if (!slot.is(OPD_SLOT_OPTIONAL)) op.outputs.push_back(blobs.at(slot.name));
-  }
-  if (const float decay = optimizer.weight_decay * parameter.decay_multiplier; decay != 0) {
-    op.set(
-        Attribute::real(definition.find_attribute("wd") != nullptr ? "wd" : "weight_decay", decay));
-  }
-  return op;
-}
-
 TrainingStep build_training_step(Model& model, host::Host& host, host::Workspace& batch,
                                  const OptimizerSpec& optimizer, const Schedule& schedule,
                                  int64_t steps_per_epoch) {
@@ -175,6 +160,7 @@ TrainingStep build_training_step(Model& model, host::Host& host, host::Workspace
            {Attribute::integers("shape", {1}), Attribute::integer("value", 0),
             Attribute::integer("dtype", netdef_number(DType::int64))})
       .device = host::DeviceOption();
+  const host::OperatorEntry& definition = host.registry().at(optimizer_operator(optimizer.type));
   std::set<std::string> rates;
   for (const Gradient& gradient : step.gradients) {
     if (!rates.insert(rate_blob(gradient.parameter)).second) continue;
@@ -182,9 +168,8 @@ TrainingStep build_training_step(Model& model, host::Host& host, host::Workspace
   }
   for (const Gradient& gradient : clip_gradients(step.gradients, optimizer, step.updates)) {
     const std::optional<host::DeviceOption>& device = gradient.parameter.fill.device;
-    step.updates.push_back(update_of(gradient.parameter, gradient.blob, host.registry(), optimizer,
-                                     device, model.init));
-    for (host::Operator& op : rounding_of(gradient, optimizer)) {
+    step.updates.push_back(update_of(gradient, definition, optimizer, model.init));
+    for (host::Operator& op : rounding_of(gradient, is_lazy(definition, optimizer.attributes))) {
       step.updates.emplace_back(std::move(op)).device = device;
     }
   }

@@ -48,14 +48,6 @@ std::vector<std::string> optimizer_names();
 // The operator whose attributes are that optimizer's settings.
 std::string optimizer_operator(const std::string& name);
 
-// Writes the parameter's rate, with its multiplier and the sign that the optimizer needs.
-host::Operator rate_of(const Parameter& parameter, const OptimizerSpec& optimizer,
-                       const Schedule& schedule, int64_t steps_per_epoch);
-// Updates the parameter's master, and adds its state to `init`.
-host::Operator update_of(const Parameter& parameter, const std::string& gradient,
-                         const host::Registry& registry, const OptimizerSpec& optimizer,
-                         const std::optional<host::DeviceOption>& device, host::Net& init);
-
 // For the whole model, whose init net gets the optimizer's state. Each update and its state go on
 // the device where that net creates the parameter, and the iteration counter on the CPU. `batch`
 // holds the forward net's other inputs, of which only the types count.

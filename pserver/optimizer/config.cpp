@@ -35,17 +35,13 @@ host::Operator operator_at(const host::JsonPath& json, const host::OperatorEntry
 OptimizerConfig config_at(const host::JsonPath& json, const host::Registry& registry) {
   OptimizerConfig config;
   std::string type = json["type"].text();
-  for (const train::Method& method : train::kMethods) {
-    if (type != method.name && type != method.type) continue;
-    type = method.type;
-    config.rate_sign = method.rate_sign;
+  if (const train::Method* method = train::find_method(type)) {
+    type = method->type;
+    config.rate_sign = method->rate_sign;
   }
   config.update = operator_at(json, registry.at(type), {"type", "rate", "weight_decay", "schedule"},
                               {"lr", "alpha", "wd"});
   config.update.type = type;
-  // As in a job, whatever the operator's own default is.
-  if (registry.at(type).find_attribute("lazy_update") != nullptr && !json.has("lazy_update"))
-    config.update.set(host::Attribute::integer("lazy_update", 1));
   config.rate = amount_at(json["rate"]);
   if (json.has("weight_decay")) config.weight_decay = amount_at(json["weight_decay"]);
   if (json.has("schedule")) {

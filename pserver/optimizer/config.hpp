@@ -10,7 +10,7 @@
 namespace opdock::pserver {
 
 struct OptimizerConfig {
-  host::Operator update;  // without inputs, outputs and weight decay
+  host::Operator update;  // its type and its settings, but for weight decay
   float rate = 0;
   float rate_sign = 1;  // what the operator wants of its rate
   float weight_decay = 0;

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "opdock/formats/wire.hpp"
+#include "train/methods.hpp"
 
 namespace opdock::pserver {
 namespace {
@@ -39,12 +39,17 @@ Optimizer::Optimizer(host::Host& host, OptimizerConfig config, const Shape& shap
   steps_ = add_blob(kSteps, DType::int64, {1}).data<int64_t>();
 
   const host::OperatorEntry& definition = host.registry().at(config_.update.type);
-  const host::Attribute* lazy = config_.update.find("lazy_update");
-  is_lazy_ = lazy != nullptr && lazy->ints != std::vector<int64_t>{0};
+  is_lazy_ = train::is_lazy(definition, config_.update.attributes);
+  const train::Update update = train::wire_update(
+      definition, config_.update.attributes, config_.weight_decay * config_.decay_multiplier,
+      {kWeights, kGradient, kRate, kSteps, "state/"}, shape);
+  for (const train::Update::State& state : update.state) {
+    add_blob(state.blob, DType::float32, state.shape);
+    saved_blobs_.push_back(state.blob);
+  }
   const host::PlanOptions options{.net_type = host::NetType::simple, .rewrite = false};
   update_ = std::make_unique<host::Session>(
-      host, workspace_, host::Net{.name = "optimizer", .operators = {wire_update(definition)}},
-      options);
+      host, workspace_, host::Net{.name = "optimizer", .operators = {update.op}}, options);
   gradient_->lend(weights_->value().type(), weights().data());
   update_->plan();
   if (!config_.schedule) return;
@@ -62,42 +67,6 @@ host::Value& Optimizer::add_blob(const std::string& name, DType dtype, const Sha
   host::Value& value = workspace_.at(name).edit();
   std::fill_n(value.tensor().bytes(), value.type().byte_size(), std::byte{});
   return value;
-}
-
-// The operator's slots say what it takes: whatever is not named below is state.
-host::Operator Optimizer::wire_update(const host::OperatorEntry& definition) {
-  std::map<std::string, std::string> blobs{{"param", kWeights}, {"weight", kWeights},
-                                           {"grad", kGradient}, {"lr", kRate},
-                                           {"alpha", kRate},    {"iter", kSteps}};
-  host::Operator op = config_.update;
-  for (const host::Slot& slot : definition.inputs.all()) {
-    const auto [entry, is_state] = blobs.emplace(slot.name, "state/" + slot.name);
-    if (is_state) {
-      add_blob(entry->second, DType::float32,
-               slot.name == "n_z" ? Shape(shape_).append(2) : shape_);
-      saved_blobs_.push_back(entry->second);
-    }
-    op.inputs.push_back(entry->second);
-  }
-  for (const host::Slot& slot : definition.outputs.all()) {
-    if (slot.is(OPD_SLOT_OPTIONAL)) continue;
-    const auto found = blobs.find(slot.name);
-    const bool is_kept =
-        found != blobs.end() && std::ranges::count(saved_blobs_, found->second) > 0;
-    op.outputs.push_back(is_kept && slot.name != "iter" ? found->second : "unused/" + slot.name);
-  }
-  const auto has = [](const std::vector<std::string>& list, const char* name) {
-    return std::ranges::count(list, name) == 1;
-  };
-  require(has(op.inputs, kWeights) && has(op.inputs, kGradient) && has(op.inputs, kRate) &&
-              has(op.outputs, kWeights) && !definition.is(OPD_OPERATOR_SIDE_EFFECT),
-          op.type,
-          " is no optimizer: that takes param or weight, grad and lr, and gives the first back");
-  if (config_.weight_decay != 0) {
-    op.set(host::Attribute::real(definition.find_attribute("wd") != nullptr ? "wd" : "weight_decay",
-                                 config_.weight_decay * config_.decay_multiplier));
-  }
-  return op;
 }
 
 std::span<float> Optimizer::weights() {
@@ -162,7 +131,10 @@ void Optimizer::restore(std::string_view saved) {
   std::vector<std::string_view> parts;
   parts.reserve(saved_blobs_.size());
   for (const std::string& name : saved_blobs_) {
-    parts.push_back(take_bytes(saved, workspace_.get(name).type().byte_size()));
+    const auto size = static_cast<size_t>(workspace_.get(name).type().byte_size());
+    require(size <= saved.size(), "the state is cut short in '", name, "'");
+    parts.push_back(saved.substr(0, size));
+    saved.remove_prefix(size);
   }
   for (size_t i = 0; i < parts.size(); ++i) {
     std::ranges::copy(std::as_bytes(std::span(parts[i])),

@@ -39,7 +39,6 @@ class Optimizer {
   void restore(std::string_view saved);
 
  private:
-  host::Operator wire_update(const host::OperatorEntry& definition);
   host::Value& add_blob(const std::string& name, DType dtype, const Shape& shape);
   // Returns the place for its rows.
   int64_t* sparse_gradient(int64_t rows, const float* values);
