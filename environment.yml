@@ -17,6 +17,7 @@ dependencies:
   - libutf8proc
   - libzip >=1.7
   - nlohmann_json >=3.11
+  - protozero >=1.7
   - tbb-devel
   - xxhash
   - zlib

@@ -34,7 +34,7 @@ opdock_add_pserver_library(opdock_pserver SHARED lib ${sources})
 target_sources(opdock_pserver PRIVATE transport/grpc.cpp transport/local_users.cpp)
 target_include_directories(opdock_pserver SYSTEM PRIVATE ${OPDOCK_GRPC_INCLUDE})
 target_link_libraries(opdock_pserver PUBLIC opdock_optimizer
-  PRIVATE opdock_pserver_schema ${OPDOCK_GRPC_LIBRARY} ${OPDOCK_GPR_LIBRARY} Threads::Threads)
+  PRIVATE opdock_pserver_schema opdock_protozero ${OPDOCK_GRPC_LIBRARY} ${OPDOCK_GPR_LIBRARY} Threads::Threads)
 # gRPC's threads outlive every client.
 target_link_options(opdock_pserver PRIVATE LINKER:-z,nodelete)
 opdock_install_library(opdock_pserver pserver)

@@ -4,6 +4,11 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf REQUIRED)
 endif()
 
+# For messages that are walked in place. It is headers alone, and has no package file.
+find_path(OPDOCK_PROTOZERO protozero/pbf_reader.hpp REQUIRED)
+add_library(opdock_protozero INTERFACE)
+target_include_directories(opdock_protozero SYSTEM INTERFACE ${OPDOCK_PROTOZERO})
+
 set(generated "")
 foreach(schema IN ITEMS opdock/net opdock/model opdock/pserver)
   set(outputs ${CMAKE_CURRENT_BINARY_DIR}/${schema}.pb.cc ${CMAKE_CURRENT_BINARY_DIR}/${schema}.pb.h)

@@ -172,6 +172,7 @@ void write(const Net& net, wire::NetDef& message) {
 
 // Almost any bytes parse as some message, so this also asks that they look like a net.
 bool parse_binary(std::string_view bytes, wire::NetDef& message) {
+  if (!check_binary_net_size(bytes)) return false;
   protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
                                         static_cast<int>(bytes.size()));
   stream.SetRecursionLimit(kMostMessageLevels);
@@ -200,14 +201,12 @@ class FirstError final : public protobuf::io::ErrorCollector {
 }  // namespace
 
 bool is_binary_net(std::string_view bytes) {
-  check_binary_net_size(bytes);
   wire::NetDef message;
   return parse_binary(bytes, message);
 }
 
 Net parse_binary_net(std::string_view bytes) {
   require(std::ssize(bytes) <= kMaxNetFileSize, "a NetDef cannot exceed 2 GiB");
-  check_binary_net_size(bytes);
   wire::NetDef message;
   require(parse_binary(bytes, message),
           "not a NetDef: the file is truncated, damaged or of another format, or nests nets deeper "

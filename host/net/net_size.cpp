@@ -1,9 +1,9 @@
 #include "host/net/net_size.hpp"
 
 #include <google/protobuf/descriptor.h>
-#include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
+#include <protozero/pbf_reader.hpp>
 
 #include "host/core/limits.hpp"
 #include "opdock/error.hpp"
@@ -27,30 +27,23 @@ struct Tally {
   }
 };
 
-void count_fields(std::string_view bytes, const protobuf::Descriptor& type, int depth,
+// It is inlined whole, as most of an init net is floats, each a field of its own.
+[[gnu::flatten]] bool next_part(protozero::pbf_reader& message) {
+  protozero::pbf_reader rest = message;
+  while (rest.next()) {
+    if (rest.has_wire_type(protozero::pbf_wire_type::length_delimited)) return message = rest, true;
+    rest.skip();
+  }
+  return false;
+}
+
+void count_fields(protozero::pbf_reader message, const protobuf::Descriptor& type, int depth,
                   Tally& tally) {
-  enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-  protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                        static_cast<int>(bytes.size()));
-  for (uint32_t tag = stream.ReadTag(); tag != 0; tag = stream.ReadTag()) {
-    uint64_t number = 0;
-    if (tag % 8 == kFixed32) {
-      // Most of an init net is runs of floats, each after the same tag of one byte.
-      const auto start = static_cast<size_t>(stream.CurrentPosition());
-      size_t end = start + 4;
-      while (tag < 0x80 && end < bytes.size() && bytes[end] == static_cast<char>(tag)) end += 5;
-      if (!stream.Skip(static_cast<int>(std::min(end, bytes.size()) - start))) return;
-    } else if (tag % 8 == kFixed64) {
-      if (!stream.Skip(8)) return;
-    } else if ((tag % 8 != kVarint && tag % 8 != kDelimited) || !stream.ReadVarint64(&number)) {
-      return;
-    }
-    if (tag % 8 != kDelimited) continue;
-    const std::string_view contents =
-        bytes.substr(static_cast<size_t>(stream.CurrentPosition()), number);
-    if (!stream.Skip(static_cast<int>(contents.size()))) return;
-    tally.add(depth == 0 && tag / 8 == wire::NetDef::kOpFieldNumber);
-    const protobuf::FieldDescriptor* field = type.FindFieldByNumber(static_cast<int>(tag / 8));
+  while (next_part(message)) {
+    const auto number = static_cast<int>(message.tag());
+    const protozero::pbf_reader contents = message.get_message();
+    tally.add(depth == 0 && number == wire::NetDef::kOpFieldNumber);
+    const protobuf::FieldDescriptor* field = type.FindFieldByNumber(number);
     if (field != nullptr && field->message_type() != nullptr && depth < kMaxJsonDepth) {
       count_fields(contents, *field->message_type(), depth + 1, tally);
     }
@@ -59,11 +52,16 @@ void count_fields(std::string_view bytes, const protobuf::Descriptor& type, int 
 
 }  // namespace
 
-void check_binary_net_size(std::string_view bytes) {
+bool check_binary_net_size(std::string_view bytes) {
   // A part takes two bytes or more, so most files need no look.
-  if (std::ssize(bytes) <= 2 * kMaxOperatorsPerNet) return;
+  if (std::ssize(bytes) <= 2 * kMaxOperatorsPerNet) return true;
   Tally tally;
-  count_fields(bytes, *wire::NetDef::descriptor(), 0, tally);
+  try {
+    count_fields({bytes.data(), bytes.size()}, *wire::NetDef::descriptor(), 0, tally);
+    return true;
+  } catch (const protozero::exception&) {
+    return false;
+  }
 }
 
 void check_text_net_size(std::string_view text) {

@@ -6,8 +6,9 @@
 
 namespace opdock::host {
 
-// These leave all other faults to the parser.
-void check_binary_net_size(std::string_view bytes);
+// False if the bytes are so malformed that the parts cannot be counted.
+[[nodiscard]] bool check_binary_net_size(std::string_view bytes);
+// It leaves all other faults to the parser.
 void check_text_net_size(std::string_view text);
 
 }  // namespace opdock::host

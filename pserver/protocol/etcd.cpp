@@ -3,34 +3,47 @@
 #include "pserver/protocol/etcd.hpp"
 
 #include <cmath>
-
-#include "opdock/formats/wire.hpp"
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
 
 namespace opdock::pserver {
 namespace {
 
-// The last field of that number; an absent one reads as empty, and as 0.
-WireField field_in(std::string_view message, uint64_t number) {
-  WireField found{number};
-  while (!message.empty()) {
-    if (const WireField field = take_field(message); field.number == number) found = field;
+using protozero::pbf_reader;
+using protozero::pbf_tag_type;
+using protozero::pbf_wire_type;
+
+// An absent field reads as empty, or as 0.
+template <class Field>
+Field field_in(const std::string& reply, pbf_tag_type number, pbf_wire_type type,
+               Field (pbf_reader::*get)()) {
+  try {
+    pbf_reader message(reply);
+    return message.next(number, type) ? (message.*get)() : Field();
+  } catch (const protozero::exception&) {
+    fail("etcd's reply is malformed");
   }
-  return found;
 }
 
-int64_t integer_in(std::string_view message, uint64_t number) {
-  const WireField field = field_in(message, number);
-  return field.bytes.empty() ? 0 : field.integer();
+std::string bytes_in(const std::string& reply, pbf_tag_type number) {
+  return field_in(reply, number, pbf_wire_type::length_delimited, &pbf_reader::get_bytes);
 }
 
-std::string field_with(uint64_t number, int64_t value) {
+int64_t integer_in(const std::string& reply, pbf_tag_type number) {
+  return field_in(reply, number, pbf_wire_type::varint, &pbf_reader::get_int64);
+}
+
+// A message is its fields, one after the other.
+std::string field_with(pbf_tag_type number, int64_t value) {
   std::string message;
-  return put_integer_field(message, number, value), message;
+  protozero::pbf_writer(message).add_int64(number, value);
+  return message;
 }
 
-std::string field_with(uint64_t number, std::string_view bytes) {
+std::string field_with(pbf_tag_type number, const std::string& bytes) {
   std::string message;
-  return put_bytes_field(message, number, bytes), message;
+  protozero::pbf_writer(message).add_bytes(number, bytes);
+  return message;
 }
 
 }  // namespace
@@ -69,8 +82,8 @@ std::string Etcd::call(const char* method, std::string request, bool is_stream) 
 Etcd::Entry Etcd::read(const std::string& key) {
   enum { kRangeKey = 1, kPairs = 2, kModRevision = 3, kValue = 5 };
   const std::string reply = call("/etcdserverpb.KV/Range", field_with(kRangeKey, key));
-  const std::string_view pair = field_in(reply, kPairs).bytes;
-  return {std::string(field_in(pair, kValue).bytes), integer_in(pair, kModRevision)};
+  const std::string pair = bytes_in(reply, kPairs);
+  return {bytes_in(pair, kValue), integer_in(pair, kModRevision)};
 }
 
 std::optional<Address> Etcd::find(int server) {

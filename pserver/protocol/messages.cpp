@@ -2,8 +2,9 @@
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include <protozero/pbf_writer.hpp>
+
 #include "host/core/text.hpp"
-#include "opdock/formats/wire.hpp"
 #include "pserver/optimizer/buffers.hpp"
 #include "pserver/protocol/limits.hpp"
 
@@ -19,8 +20,10 @@ Outgoing with_payload_last(Message& message) {
           " is larger than the limit of ", host::byte_size_text(kMaxMessageBytes));
   auto head = std::make_shared<std::string>(message.SerializeAsString());
   if (payload->empty()) return {head};
-  put_varint(*head, Message::kPayloadFieldNumber * 8 + 2);
-  put_varint(*head, payload->size());
+  protozero::add_varint_to_buffer(
+      head.get(), protozero::tag_and_type(Message::kPayloadFieldNumber,
+                                          protozero::pbf_wire_type::length_delimited));
+  protozero::add_varint_to_buffer(head.get(), payload->size());
   return {head, payload};
 }
 
