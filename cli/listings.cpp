@@ -51,11 +51,10 @@ int list_plugins(const Arguments& arguments) {
   Json::Array declined;
   for (const auto& plugin : host->plugins()) {
     const host::Offerings& offers = plugin->offerings();
-    const std::pair<const char*, size_t> counts[] = {{"operators", offers.operators.size()},
-                                                     {"kernels", offers.kernels.size()},
-                                                     {"types", offers.types.size()},
-                                                     {"devices", offers.devices.size()},
-                                                     {"rewrites", offers.rewrites.size()}};
+    const std::pair<const char*, size_t> counts[] = {
+        {"operators", offers.operators.size()}, {"kernels", offers.kernels.size()},
+        {"types", offers.types.size()},         {"devices", offers.devices.size()},
+        {"rewrites", offers.rewrites.size()},   {"readers", offers.readers.size()}};
     Json json = Json::object({{"name", plugin->name()},
                               {"version", plugin->version()},
                               {"path", plugin->library().path}});

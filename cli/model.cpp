@@ -8,21 +8,18 @@ namespace {
 
 using host::Json;
 
-std::string type_text(const host::Port& port) {
-  if (!port.type) return "";
-  const bool lacks_dtype = port.type->kind == OPD_TENSOR && port.type->dtype == DType::none;
-  return lacks_dtype ? concat(port.type->shape) : concat(*port.type);
-}
-
 Json::Array list_ports(const char* role, const std::vector<host::Port>& ports, Table& table) {
   Json::Array list;
   list.reserve(ports.size());
   for (const host::Port& port : ports) {
-    table.push_back({role, port.name, type_text(port)});
+    table.push_back({role, port.name, host::type_text(port)});
     Json& item = list.emplace_back(Json::object({{"name", port.name}}));
     if (!port.type) continue;
     if (port.type->dtype != DType::none) item.set("dtype", name_of(port.type->dtype));
+    if (port.type->has_open_rank) continue;
     item.set("shape", Json::Array(port.type->shape.begin(), port.type->shape.end()));
+    if (!port.dim_names.empty())
+      item.set("dim_names", Json::Array(port.dim_names.begin(), port.dim_names.end()));
   }
   return list;
 }
@@ -68,8 +65,7 @@ int export_model(const Arguments& arguments) {
   // Without inputs to infer them from, outputs keep the types that they were loaded with.
   for (host::Port& port : model.outputs) {
     const auto old = std::ranges::find(loaded.model->outputs(), port.name, &host::Port::name);
-    if (!port.type && loaded.fed.empty() && old != loaded.model->outputs().end())
-      port.type = old->type;
+    if (!port.type && loaded.fed.empty() && old != loaded.model->outputs().end()) port = *old;
   }
   if (!arguments.bundle.empty())
     host::write_bundle(loaded.host->allocator(), model, arguments.bundle);

@@ -20,16 +20,18 @@ set(cold_sources
   files/replacement.cpp
   host.cpp
   model/bundle.cpp
+  model/contents.cpp
   model/exporter.cpp
-  model/minidb_model.cpp
   model/model.cpp
   model/model_files.cpp
+  model/plugin_reader.cpp
   net/net.cpp
   net/net_file.cpp
   net/net_json.cpp
   net/net_proto.cpp
   net/net_size.cpp
   net/net_svg.cpp
+  net/tensor_attribute.cpp
   passes/arena.cpp
   passes/blocks.cpp
   passes/differentiate.cpp
@@ -102,7 +104,7 @@ target_link_options(opdock_host PRIVATE LINKER:-Bsymbolic-functions)
 target_link_libraries(opdock_host
   PUBLIC opdock::sdk
   PRIVATE opdock_schemas Boost::headers nlohmann_json::nlohmann_json Threads::Threads
-    ${OPDOCK_XXHASH} ${CMAKE_DL_LIBS})
+    opdock_protozero ${OPDOCK_XXHASH} ${CMAKE_DL_LIBS})
 
 if(OPDOCK_TBB)
   find_package(TBB REQUIRED)

@@ -31,7 +31,7 @@ OUTSIDE_HEADERS = {
     "sdk/emulator/": SYSTEM_HEADERS,
     "sdk/include/opdock/cuda/": r"cuda_\w+\.h",
     "sdk/include/": r"stdint\.h",
-    "host/": SYSTEM_HEADERS + r"|(xxhash|zip)\.h|(boost|google|nlohmann|tbb)/.*",
+    "host/": SYSTEM_HEADERS + r"|(xxhash|zip)\.h|(boost|google|nlohmann|protozero|tbb)/.*",
     "plugins/": r"(?!google/|tbb/|oneapi/).*",  # they get files and threads from the host
 }
 HOST_LINKS = re.compile(
