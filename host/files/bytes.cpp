@@ -64,13 +64,45 @@ Bytes contents_of(InputFile& file, const std::string& path) {
   return {path, {static_cast<const char*>(start), size}, owner, true};
 }
 
+bool stays_below(const std::filesystem::path& relative) {
+  return relative.empty() || *relative.begin() != "..";
+}
+
 }  // namespace
 
 Bytes map_file(const std::string& path) {
   InputFile file(path);
   Bytes bytes = contents_of(file, path);
   file.require_unchanged();
+  bytes.is_file = file.size().has_value();
   return bytes;
+}
+
+std::string path_beside(const Bytes& file, const std::string& relative) {
+  namespace fs = std::filesystem;
+  const auto require_that = [&](bool condition, std::string_view cause) {
+    require(condition, "cannot open '", relative, "', which it names: ", cause);
+  };
+  require_that(file.is_file,
+               "a model in memory or in a pipe has no folder, so open it by its path");
+  require_that(fs::path(relative).is_relative(), "the path is absolute");
+  const fs::path normal = fs::path(relative).lexically_normal();
+  require_that(stays_below(normal), "the path leads out of the model's folder");
+
+  const auto real = [&](const fs::path& path) {
+    std::error_code error;
+    fs::path found = fs::canonical(path, error);
+    require_that(!error, error.message());
+    return found;
+  };
+  const fs::path folder = real((fs::path(".") / file.origin).parent_path());
+  const fs::path target = real(folder / normal);
+  require_that(stays_below(target.lexically_relative(folder)) ||
+                   target.parent_path() == real(file.origin).parent_path(),
+               "a link leads out of the model's folder");
+  std::error_code ignored;
+  require_that(fs::is_regular_file(target, ignored), "it is no regular file");
+  return target;
 }
 
 void drop_pages(std::string_view part) {

@@ -60,26 +60,28 @@ void write_type(const ValueType& type, Manifest::Type& message) {
 
 void write_port(const Port& port, Manifest::Port& message) {
   message.set_name(port.name);
-  if (port.type && port.type->kind != OPD_OBJECT) write_type(*port.type, *message.mutable_type());
+  if (!port.type || port.type->kind == OPD_OBJECT) return;
+  write_type(*port.type, *message.mutable_type());
+  if (port.type->has_open_rank) message.set_any_rank(true);
+  for (const std::string& name : port.dim_names) message.add_dim_names(name);
 }
 
 ValueType read_type(const Manifest::Type& message) {
-  const ValueType type{message.kind(), static_cast<DType>(message.dtype()),
-                       static_cast<Storage>(message.storage()), nullptr,
-                       Shape(std::span(message.shape().data(), message.shape().size()))};
-  require(type.dtype == DType::none || netdef_number(type.dtype) != 0, "the dtype ",
-          message.dtype(), " is unknown");
-  require(message.storage() >= OPD_DENSE && message.storage() <= OPD_CSR, "the storage type ",
-          message.storage(), " is unknown");
-  require(type.kind == OPD_TENSOR || (type.kind == OPD_STRINGS && type.storage == Storage::dense),
-          "the kind of value ", type.kind, " is unknown");
-  for (const int64_t dim : type.shape) require(dim >= kUnknown, "a dimension is negative");
-  return type;
+  return {message.kind(), static_cast<DType>(message.dtype()),
+          static_cast<Storage>(message.storage()), nullptr,
+          Shape(std::span(message.shape().data(), message.shape().size()))};
 }
 
 Port read_port(const Manifest::Port& message) {
-  return {message.name(),
-          message.has_type() ? std::optional(read_type(message.type())) : std::nullopt};
+  Port port{message.name()};
+  if (!message.has_type()) return port;
+  port.type = read_type(message.type());
+  check_stored_type(*port.type);
+  port.type->has_open_rank = message.any_rank();
+  port.dim_names.assign(message.dim_names().begin(), message.dim_names().end());
+  require(port.dim_names.empty() || std::ssize(port.dim_names) == port.type->shape.rank(),
+          "the bundle is damaged: '", port.name, "' has the wrong number of dimension names");
+  return port;
 }
 
 class WeightReader {
@@ -92,8 +94,7 @@ class WeightReader {
 
   Value read(const Manifest::Weight& weight) {
     const ValueType type = read_type(weight.type());
-    require(type.shape.is_known() && (type.kind == OPD_STRINGS || type.dtype != DType::none),
-            "its type is incomplete");
+    check_weight_type(type);
     Value value;
     value.describe(type);
     if (type.is_dense() && file_.is_mapped && type.byte_size() > 0) {
@@ -126,9 +127,7 @@ class WeightReader {
     require(checksums_ == Checksums::skip ||
                 checksum_of(bytes, file_.is_mapped) == weight.checksums(index),
             "its checksum is wrong");
-    require(type.dtype != DType::boolean ||
-                std::ranges::all_of(bytes, [](unsigned char byte) { return byte <= 1; }),
-            "a bool is neither 0 nor 1");
+    check_elements(type.dtype, bytes);
     return bytes;
   }
 

@@ -16,7 +16,19 @@ struct Port {
   std::string name;
   // Where the files tell it. The dtype may be none, and dimensions may be unknown.
   std::optional<ValueType> type;
+  // None, or one for each dimension: its symbol, such as "batch", or an empty one.
+  std::vector<std::string> dim_names;
 };
+
+// "float32[batch, 3]", or as much of that as is known.
+std::string type_text(const Port& port);
+
+// Throws unless a type that a file gives is one of a tensor, in which anything may be unknown.
+void check_stored_type(const ValueType& type);
+// The same, but nothing may be unknown.
+void check_weight_type(const ValueType& type);
+// Throws for a bool that is neither 0 nor 1.
+void check_elements(DType dtype, std::string_view bytes);
 
 using Metadata = std::map<std::string, std::string, std::less<>>;
 

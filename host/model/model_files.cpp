@@ -4,7 +4,7 @@
 
 #include "host/core/text.hpp"
 #include "host/files/file_set.hpp"
-#include "host/model/minidb_model.hpp"
+#include "host/model/plugin_reader.hpp"
 #include "host/net/net_file.hpp"
 
 namespace opdock::host {
@@ -12,18 +12,29 @@ namespace {
 
 ModelContents read_main_file(Host& host, const Bytes& bytes, Checksums checksums) {
   if (is_bundle(bytes.view)) return read_bundle(host.allocator(), bytes, checksums);
-  if (is_minidb(bytes.view)) return read_minidb_predictor(host, bytes.view);
+  if (const ReaderEntry* reader = find_reader(host.registry(), bytes.view)) {
+    ModelContents contents = read_with(*reader, host, bytes, Wanted::model);
+    require(!contents.net.operators.empty(), "this ", reader->name,
+            " file is a checkpoint, with no net: give it as the init file");
+    return contents;
+  }
   ModelContents contents;
   contents.net = parse_net(bytes.view);
   return contents;
 }
 
-// A checkpoint is a bundle without operators, or a minidb file.
-std::map<std::string, Value> read_weights(Host& host, const Bytes& bytes, Checksums checksums) {
-  if (!is_bundle(bytes.view)) return read_minidb_checkpoint(host, bytes.view);
-  ModelContents bundle = read_bundle(host.allocator(), bytes, checksums);
-  require(bundle.net.operators.empty(), "a bundle is a whole model: give it in place of the net");
-  return std::move(bundle.weights);
+using Weights = decltype(ModelContents::weights);
+
+// Nothing for a net. opdock's own checkpoint is a bundle without operators.
+std::optional<Weights> read_weights(Host& host, const Bytes& bytes, Checksums checksums) {
+  if (is_bundle(bytes.view)) {
+    ModelContents bundle = read_bundle(host.allocator(), bytes, checksums);
+    require(bundle.net.operators.empty(), "a bundle is a whole model: give it in place of the net");
+    return std::move(bundle.weights);
+  }
+  const ReaderEntry* reader = find_reader(host.registry(), bytes.view);
+  if (reader == nullptr) return std::nullopt;
+  return read_with(*reader, host, bytes, Wanted::weights).weights;
 }
 
 void add_written(const Net& net, std::set<std::string>& names) {
@@ -46,11 +57,10 @@ void require_shared_name(const ModelContents& contents, const std::set<std::stri
 
 void add_init_file(Host& host, const Bytes& bytes, Checksums checksums, ModelContents& contents) {
   std::set<std::string> given;
-  if (is_bundle(bytes.view) || is_minidb(bytes.view)) {
-    std::map<std::string, Value> weights = read_weights(host, bytes, checksums);
-    for (const auto& weight : weights) given.insert(weight.first);
+  if (std::optional<Weights> weights = read_weights(host, bytes, checksums)) {
+    for (const auto& weight : *weights) given.insert(weight.first);
     require_shared_name(contents, given);
-    for (auto& [name, value] : weights) contents.weights[name] = std::move(value);
+    for (auto& [name, value] : *weights) contents.weights[name] = std::move(value);
     return;
   }
   Net init = parse_net(bytes.view);

@@ -6,8 +6,8 @@
 
 namespace opdock::host {
 
-// `model` is a net, a bundle or a minidb predictor. `init`, which may be null, is a net or a minidb
-// checkpoint, and what it holds replaces the model's own weights. Lent bytes are not kept.
+// `model` is a net, a bundle or a file that a plugin reads. `init`, which may be null, is a net, a
+// checkpoint or such a file, and its weights replace the model's own. Lent bytes are not kept.
 ModelContents read_model(Host& host, const Bytes& model, const Bytes* init,
                          Checksums checksums = Checksums::verify);
 

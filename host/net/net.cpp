@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "host/core/abi_struct.hpp"
+#include "host/net/tensor_attribute.hpp"
 
 namespace opdock::host {
 
@@ -55,6 +56,7 @@ Attribute Attribute::from_abi(const opd_attribute* attribute) {
         copy.nets.push_back(*reinterpret_cast<const Net*>(net));
       }
       break;
+    case OPD_ATTRIBUTE_TENSOR: return TensorAttribute::from_abi(given.tensor).named(copy.name);
     default: fail("the attribute '", copy.name, "' has the unknown type ", given.type);
   }
   return copy;
@@ -139,8 +141,8 @@ void refuse_if_ignored(Attribute& attribute) {
 
 std::string_view describe_attribute_type(opd_attribute_type type) {
   constexpr std::string_view kNames[] = {
-      "any value",          "an integer",        "a number",          "a string",      "a net",
-      "a list of integers", "a list of numbers", "a list of strings", "a list of nets"};
+      "any value",          "an integer",        "a number",          "a string",       "a net",
+      "a list of integers", "a list of numbers", "a list of strings", "a list of nets", "a tensor"};
   return kNames[type];
 }
 

@@ -22,7 +22,7 @@ struct Attribute {
   std::vector<float> floats;
   std::vector<std::string> strings;
   std::vector<Net> nets;
-  std::string other_fields;  // serialized: tensors, which no operator takes
+  std::string other_fields;  // serialized: tensors; see tensor_attribute.hpp
   // What it means if its operator ignores it. Caffe2's files are full of such attributes, but from
   // a person one is a mistake. No NetDef holds this, and it does not count for equality.
   enum class IfIgnored : uint8_t { pass, refuse, expected } if_ignored = IfIgnored::pass;

@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "host/core/limits.hpp"
-#include "opdock/error.hpp"
+#include "host/core/text.hpp"
+#include "host/net/tensor_attribute.hpp"
 
 namespace opdock::host {
 namespace {
@@ -42,11 +43,47 @@ opd_attribute_type element_type(const JsonPath& json) {
   if (json->is_integer() || json->is_bool()) return OPD_ATTRIBUTE_INT;
   if (json->is_number() || json.has(kNonFinite)) return OPD_ATTRIBUTE_FLOAT;
   if (json->is_string() || json.has(kBytes)) return OPD_ATTRIBUTE_STRING;
-  if (!json.has("ops")) json.refuse("should be a number, a string, a net or a list of those");
+  if (!json.has("ops"))
+    json.refuse("should be a number, a string, a net, a list of those, or a tensor");
   return OPD_ATTRIBUTE_NET;
 }
 
+template <class T>
+T read_element(const JsonPath& json) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return json.boolean();
+  } else if constexpr (std::is_integral_v<T>) {
+    constexpr uint64_t kMost = std::min<uint64_t>(std::numeric_limits<T>::max(), INT64_MAX);
+    return static_cast<T>(json.integer(std::numeric_limits<T>::min(), kMost));
+  } else {
+    const double number = json.any_real();
+    const T element = convert<T>(number);
+    if (std::isfinite(number) && std::isinf(convert<double>(element))) json.refuse("is too large");
+    return element;
+  }
+}
+
+TensorAttribute read_tensor(const JsonPath& json) {
+  json.allow_only({"dtype", "shape", "values"});
+  const std::optional<DType> dtype = dtype_named(json["dtype"].text());
+  if (!dtype) json["dtype"].refuse("should be a dtype, such as float32");
+  TensorAttribute tensor{.dtype = *dtype, .shape = given_shape(json["shape"].integers())};
+  const JsonPath list = json["values"];
+  const std::vector<JsonPath> values = list.items();
+  if (std::ssize(values) != tensor.shape.count()) {
+    list.refuse(concat("should have ", tensor.shape.count(), " numbers"));
+  }
+  visit(tensor.dtype, [&]<class T>(T) {
+    for (const JsonPath& value : values) {
+      const T element = read_element<T>(value);
+      tensor.elements.append(reinterpret_cast<const char*>(&element), sizeof element);
+    }
+  });
+  return tensor;
+}
+
 Attribute read_attribute(const std::string& name, const JsonPath& json, int depth) {
+  if (json.has("dtype")) return read_tensor(json).named(name);
   Attribute attribute{.name = name};
   const bool is_list = json->is_array();
   const std::vector<JsonPath> elements = is_list ? json.items() : std::vector{json};
@@ -152,13 +189,48 @@ bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](unsigned char c) { return c < 128; });
 }
 
+const char* non_finite_name(double value) {
+  return std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf");
+}
+
 Json write_float(float value) {
   if (std::isfinite(value)) return Json::from_float(value);
-  return Json::object({{kNonFinite, std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf")}});
+  return Json::object({{kNonFinite, non_finite_name(value)}});
+}
+
+template <class T>
+Json write_element(T element) {
+  if constexpr (std::is_integral_v<T>) {
+    if constexpr (std::is_same_v<T, uint64_t>) {
+      require(element <= INT64_MAX, "JSON cannot hold ", element, ": use binary or text NetDef");
+    }
+    return element;
+  } else {
+    const auto number = convert<double>(element);
+    if (!std::isfinite(number)) return non_finite_name(number);
+    return sizeof element < sizeof number ? Json::from_float(convert<float>(element))
+                                          : Json(number);
+  }
+}
+
+Json write_tensor(const TensorAttribute& tensor) {
+  Json::Array values;
+  visit(tensor.dtype, [&]<class T>(T element) {
+    for (size_t at = 0; at < tensor.elements.size(); at += sizeof element) {
+      tensor.elements.copy(reinterpret_cast<char*>(&element), sizeof element, at);
+      values.push_back(write_element(element));
+    }
+  });
+  return Json::object({{"dtype", name_of(tensor.dtype)},
+                       {"shape", Json::Array(tensor.shape.begin(), tensor.shape.end())},
+                       {"values", std::move(values)}});
 }
 
 Json write_attribute(const Attribute& attribute) {
-  require_expressible(attribute.other_fields, "the tensor in '" + attribute.name + "'");
+  if (!attribute.other_fields.empty()) {
+    return located([] { return "JSON cannot hold this net"; },
+                   [&] { return write_tensor(TensorAttribute::of(attribute)); });
+  }
   Json::Array list;
   for (const int64_t value : attribute.ints) list.emplace_back(value);
   for (const float value : attribute.floats) list.push_back(write_float(value));

@@ -4,6 +4,7 @@
 
 #include "host/core/text.hpp"
 #include "host/net/net_proto.hpp"
+#include "host/net/tensor_attribute.hpp"
 #include "opdock/error.hpp"
 
 namespace opdock::host {
@@ -28,6 +29,11 @@ AttributeView::AttributeView(const Attribute& attribute, opd_attribute_type decl
             describe_attribute_type(declared), ", but is ",
             attribute.other_fields.empty() ? describe_attribute_type(attribute.type) : "a tensor");
   };
+  if (declared == OPD_ATTRIBUTE_TENSOR) {
+    require_type(!attribute.other_fields.empty());
+    show_tensor(attribute);
+    return;
+  }
   const opd_attribute_type wanted = element_of(abi_.type);
   const opd_attribute_type given = element_of(attribute.type);
   require_type(attribute.other_fields.empty() && (wanted != abi_.type || abi_.count == 1));
@@ -63,6 +69,28 @@ AttributeView::AttributeView(const Attribute& attribute, opd_attribute_type decl
   abi_.strings = strings_.data();
   abi_.string_sizes = string_sizes_.data();
   abi_.nets = nets_.data();
+}
+
+struct AttributeView::DecodedTensor {
+  TensorAttribute contents;
+  opd_value abi = sized<opd_value>();
+};
+
+void AttributeView::show_tensor(const Attribute& attribute) {
+  const auto tensor = std::make_shared<DecodedTensor>();
+  auto& [contents, view] = *tensor;
+  contents = TensorAttribute::of(attribute);
+  view.kind = OPD_TENSOR;
+  view.dtype = static_cast<opd_dtype>(contents.dtype);
+  view.rank = contents.shape.rank();
+  view.shape = contents.shape.begin();
+  view.count = contents.shape.count();
+  view.data = view.buffer = contents.elements.data();
+  view.device = "cpu";
+  view.flags = OPD_VALUE_CONSTANT;
+  abi_.count = 1;
+  abi_.tensor = &view;
+  tensor_ = tensor;
 }
 
 }  // namespace opdock::host

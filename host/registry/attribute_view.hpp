@@ -1,6 +1,7 @@
 // An attribute as plugins see it.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "host/net/net.hpp"
@@ -18,6 +19,8 @@ class AttributeView {
   const opd_attribute* abi() const { return &abi_; }
 
  private:
+  void show_tensor(const Attribute& attribute);
+
   opd_attribute abi_{};
   std::vector<int64_t> ints_;
   std::vector<float> floats_;
@@ -25,6 +28,8 @@ class AttributeView {
   std::vector<uint64_t> string_sizes_;
   std::vector<const opd_net*> nets_;
   std::vector<Net> parsed_;
+  struct DecodedTensor;
+  std::shared_ptr<const DecodedTensor> tensor_;
 };
 
 }  // namespace opdock::host

@@ -79,9 +79,11 @@ AttributeSpec read_spec(const opd_attribute_spec* given) {
   const opd_attribute_spec spec = read_struct(given, "an attribute");
   AttributeSpec copy{required_text(spec.name, "an attribute's name"), text_or_empty(spec.doc),
                      spec.type, spec.is_required != 0};
-  require(spec.type >= OPD_ATTRIBUTE_ANY && spec.type <= OPD_ATTRIBUTE_NETS, "the attribute '",
+  require(spec.type >= OPD_ATTRIBUTE_ANY && spec.type <= OPD_ATTRIBUTE_TENSOR, "the attribute '",
           copy.name, "' has the unknown type ", spec.type);
   if (spec.default_value != nullptr) {
+    require(spec.type != OPD_ATTRIBUTE_TENSOR, "the attribute '", copy.name,
+            "' is a tensor, which has no default: make it optional");
     opd_attribute value = read_struct(spec.default_value, "a default");
     value.name = spec.name;
     copy.default_value = std::make_unique<Attribute>(Attribute::from_abi(&value));

@@ -105,12 +105,13 @@ struct NamedEntry {
   Plugin* plugin;
   Abi abi;
   std::string name;
-  std::string note;    // a rewrite's doc, or why a device has no instance
+  std::string note;    // a rewrite's or a reader's doc, or why a device has no instance
   std::string device;  // for which a rewrite claims subgraphs
 };
 
 using TypeEntry = NamedEntry<opd_type>;
 using DeviceEntry = NamedEntry<opd_device>;
 using RewriteEntry = NamedEntry<opd_rewrite>;
+using ReaderEntry = NamedEntry<opd_reader>;
 
 }  // namespace opdock::host

@@ -18,6 +18,7 @@ class Registration : public Call {
     registrar.add_device = kThunk<&Registration::add_device>;
     registrar.add_rewrite = kThunk<&Registration::add_rewrite>;
     registrar.add_property = kThunk<&Registration::add_property>;
+    registrar.add_reader = kThunk<&Registration::add_reader>;
     return registrar;
   }
 
@@ -59,6 +60,14 @@ class Registration : public Call {
     require(rewrite.apply != nullptr, "the rewrite ", name, " has no apply function");
     offerings_.rewrites.push_back(
         {&plugin_, rewrite, name, text_or_empty(rewrite.doc), text_or_empty(rewrite.device)});
+  }
+
+  void add_reader(const opd_reader* given) {
+    const opd_reader reader = read_struct(given, "a reader");
+    const std::string name = required_text(reader.name, "a reader's name");
+    require(reader.recognizes != nullptr && reader.read != nullptr, "the reader ", name,
+            " must have recognizes and read");
+    offerings_.readers.push_back({&plugin_, reader, name, text_or_empty(reader.doc)});
   }
 
   void add_property(const char* name, const char* value) {

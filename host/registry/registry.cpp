@@ -39,6 +39,14 @@ auto values_of(const Map& map) {
   return values;
 }
 
+template <class Map>
+auto by_falling_priority(const Map& map) {
+  auto entries = values_of(map);
+  std::ranges::stable_sort(entries, std::greater(),
+                           [](const auto* entry) { return entry->abi.priority; });
+  return entries;
+}
+
 }  // namespace
 
 void Registry::add(const Offerings& offerings) {
@@ -69,6 +77,9 @@ void Registry::add(const Offerings& offerings) {
   }
   for (const RewriteEntry& entry : offerings.rewrites) {
     add_unique(rewrites_, entry.name, entry, "the rewrite " + entry.name);
+  }
+  for (const ReaderEntry& entry : offerings.readers) {
+    add_unique(readers_, entry.name, entry, "the reader " + entry.name);
   }
 }
 
@@ -139,10 +150,9 @@ std::vector<std::string> Registry::operator_names() const {
 std::vector<const DeviceEntry*> Registry::devices() const { return values_of(devices_); }
 
 std::vector<const RewriteEntry*> Registry::rewrites() const {
-  std::vector<const RewriteEntry*> all = values_of(rewrites_);
-  std::ranges::stable_sort(all, std::greater(),
-                           [](const RewriteEntry* entry) { return entry->abi.priority; });
-  return all;
+  return by_falling_priority(rewrites_);
 }
+
+std::vector<const ReaderEntry*> Registry::readers() const { return by_falling_priority(readers_); }
 
 }  // namespace opdock::host

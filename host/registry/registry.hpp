@@ -17,6 +17,7 @@ struct Offerings {
   std::list<TypeEntry> types;
   std::list<DeviceEntry> devices;
   std::list<RewriteEntry> rewrites;
+  std::list<ReaderEntry> readers;
   std::vector<std::pair<std::string, std::string>> properties;
 };
 
@@ -47,6 +48,8 @@ class Registry {
   std::vector<const DeviceEntry*> devices() const;
   // In running order.
   std::vector<const RewriteEntry*> rewrites() const;
+  // By falling priority.
+  std::vector<const ReaderEntry*> readers() const;
 
  private:
   template <class T>
@@ -58,6 +61,7 @@ class Registry {
   ByName<const TypeEntry*> types_;
   ByName<const DeviceEntry*> devices_;
   ByName<const RewriteEntry*> rewrites_;
+  ByName<const ReaderEntry*> readers_;
 };
 
 }  // namespace opdock::host

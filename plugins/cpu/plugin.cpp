@@ -34,6 +34,7 @@
   X(lstm) \
   X(math_functions) \
   X(matmul) \
+  X(minidb_reader) \
   X(multi_gpu) \
   X(optimizers) \
   X(pad_image) \

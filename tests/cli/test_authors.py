@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -61,7 +62,7 @@ def example(tree):
     project = tree.parent / "examples"
     project.mkdir()
     lines = ["cmake_minimum_required(VERSION 3.25)", "project(examples C CXX)"]
-    lines += [f'add_subdirectory("{sources(tree, name)}" {name})' for name in EXAMPLES]
+    lines += [f'add_subdirectory("{sources(tree, name)}" {name})' for name in [*EXAMPLES, "safetensors"]]
     (project / "CMakeLists.txt").write_text("\n".join(lines))
     output_of("cmake", "-S", project, "-B", project, f"-DCMAKE_PREFIX_PATH={tree}", **STRICT)
     output_of("cmake", "--build", project)
@@ -159,3 +160,35 @@ def test_the_subgraph_device_compiles_equal_chains_once(opdock, example, write_n
         assert re.findall("compiled '(.*)'", opdock(*run, *more).stderr) == [compiled]
         expected = np.tanh(np.tanh(np.abs(np.load("x.npy"))))
         np.testing.assert_allclose(np.load("out/d.npy"), expected, rtol=1e-6)
+
+
+def safetensors(data, **tensors):
+    """Each tensor is (dtype, shape, offsets)."""
+    keys = "dtype", "shape", "data_offsets"
+    header = {name: dict(zip(keys, entry, strict=True)) for name, entry in tensors.items()}
+    text = json.dumps({"__metadata__": {"format": "pt"}, **header}).encode()
+    text += b" " * (-len(text) % 8)
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def test_the_reader_example_gives_weights(opdock, example, write_net, x):
+    plugin = "--plugin", example("safetensors")
+    run = "run", "--net", write_net(("FC", ["x", "w", "b"], ["y"])), *x, "--init", "file", *plugin
+    data = np.arange(8, dtype=np.float32).tobytes()
+    w, b = ("F32", [2, 3], [0, 24]), ("F32", [2], [24, 32])
+    Path("file").write_bytes(safetensors(data, w=w, b=b))
+    opdock(*run, "--output-dir", ".")
+    assert np.load("y.npy").tolist() == [[10, 17], [-1, -15]]
+    assert "give it as the init file" in opdock.refuses("run", "--model", "file", *plugin)
+    readers = {p["name"]: p["readers"] for p in opdock.json("plugins", *plugin)["plugins"]}
+    assert readers["safetensors"] == readers["cpu"] == 1
+
+    for contents, cause in [
+        (safetensors(data, w=w, b=b)[:20], "cut short in its header"),
+        (safetensors(data[:-1], w=w, b=b), "the tensor 'b': its bytes are not in the file"),
+        (safetensors(data, w=("F32", [2, 4], [0, 24])), "takes 32 bytes, but it has 24"),
+        (safetensors(data, w=("F32", [-1], [0, 24])), "lists of sizes"),
+        (safetensors(data, w=("F8_E5M2", [24], [0, 24])), "F8_E5M2 is not supported"),
+    ]:
+        Path("file").write_bytes(contents)
+        assert cause in opdock.refuses(*run)

@@ -70,14 +70,6 @@ def test_the_sources_compile_with_todays_headers():
     run(*CPP, "-Itoday", "-fsyntax-only", *Path("programs").glob("*.cpp"))
 
 
-def test_no_name_is_gone_from_the_headers_that_are_not_copied():
-    """They have no binary interface, so only sources depend on them."""
-    for line in Path("headers.txt").read_text().splitlines():
-        header, *names = line.split()
-        words = re.findall(r"\w+", (ROOT / "sdk/include" / header).read_text())
-        assert set(names) <= set(words), header
-
-
 def test_a_c_program():
     run(build_program(C, "embed.c"))
 

@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "host/files/npy.hpp"
-#include "host/model/minidb_model.hpp"
 #include "host/model/model.hpp"
 #include "host/model/model_files.hpp"
+#include "host/model/plugin_reader.hpp"
 #include "host/net/net_file.hpp"
 #include "host/run/session.hpp"
 #include "tests/fuzz/training_targets.hpp"
@@ -61,8 +61,10 @@ void read_bundle_and_plan(std::string_view bytes) {
 }
 
 void read_minidb_and_plan(std::string_view bytes) {
-  if (!read_minidb_checkpoint(shared_host(), bytes).contains("!!META_NET_DEF")) return;
-  plan(read_minidb_predictor(shared_host(), bytes));
+  const ReaderEntry* reader = find_reader(shared_host().registry(), bytes);
+  require(reader != nullptr, "no reader recognizes it");
+  ModelContents contents = read_with(*reader, shared_host(), {"minidb", bytes}, Wanted::model);
+  if (!contents.net.operators.empty()) plan(std::move(contents));
 }
 
 void read_array(std::string_view bytes) {

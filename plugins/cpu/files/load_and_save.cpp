@@ -1,7 +1,7 @@
 // Caffe2's Load and Save, for minidb files. They reach files through the host, which may refuse.
 #include <set>
 
-#include "opdock/formats/minidb.hpp"
+#include "files/minidb.hpp"
 #include "opdock/plugin.hpp"
 
 namespace opdock::cpu {
@@ -109,55 +109,6 @@ class Load {
   std::string stripped_;
 };
 
-std::string_view bytes_between(const Tensor& tensor, int64_t begin, int64_t end) {
-  const int64_t width = size_of(tensor.dtype());
-  return {reinterpret_cast<const char*>(tensor.bytes()) + begin * width,
-          static_cast<size_t>((end - begin) * width)};
-}
-
-void put_elements(std::string& message, const Tensor& tensor, int64_t begin, int64_t end) {
-  if (tensor.abi()->kind == OPD_STRINGS) {
-    const auto* offsets = tensor.offsets().data<int64_t>();
-    put_integer_field(message, minidb::kDataType, minidb::kStringType);
-    for (int64_t i = begin; i < end; ++i) {
-      put_bytes_field(message, minidb::kStrings,
-                      bytes_between(tensor.values(), offsets[i], offsets[i + 1]));
-    }
-    return;
-  }
-  const DType dtype = tensor.dtype();
-  const minidb::TensorField field = minidb::field_for(dtype);
-  put_integer_field(message, minidb::kDataType, netdef_number(dtype));
-  if (field == minidb::kFloats || field == minidb::kDoubles) {
-    return put_bytes_field(message, field, bytes_between(tensor, begin, end));
-  }
-  const bool is_signed = dtype == DType::int8 || dtype == DType::int16 || dtype == DType::int32;
-  const int64_t sign_shift = is_signed ? 64 - 8 * size_of(dtype) : 0;
-  std::string packed;
-  for (int64_t i = begin; i < end; ++i) {
-    const std::string_view element = bytes_between(tensor, i, i + 1);
-    int64_t number = 0;
-    std::memcpy(&number, element.data(), element.size());
-    put_varint(packed, static_cast<uint64_t>(number << sign_shift >> sign_shift));
-  }
-  put_bytes_field(message, field, packed);
-}
-
-std::string blob_record(const std::string& name, const Tensor& tensor, int64_t begin, int64_t end) {
-  std::string segment;
-  put_integer_field(segment, minidb::kBegin, begin);
-  put_integer_field(segment, minidb::kEnd, end);
-  std::string message;
-  for (const int64_t dim : tensor.dims()) put_integer_field(message, minidb::kDims, dim);
-  put_elements(message, tensor, begin, end);
-  put_bytes_field(message, minidb::kSegment, segment);
-  std::string record;
-  put_bytes_field(record, minidb::kName, name);
-  put_bytes_field(record, minidb::kType, "Tensor");
-  put_bytes_field(record, minidb::kTensor, message);
-  return record;
-}
-
 class Save {
  public:
   explicit Save(const Node& node)
@@ -189,18 +140,7 @@ class Save {
   void run(const RunContext& c) const {
     std::string file;
     for (int i = 0; i < c.input_count(); ++i) {
-      const int64_t count = c.input(i).count();
-      for (int64_t chunk = 0; chunk < std::max<int64_t>(ceil_div(count, chunk_size_), 1); ++chunk) {
-        const int64_t begin = chunk * chunk_size_;
-        const std::string key = concat(names_[i], minidb::kChunkMark, chunk);
-        const std::string record =
-            blob_record(names_[i], c.input(i), begin, begin + std::min(chunk_size_, count - begin));
-        require(record.size() <= INT32_MAX, "a chunk of '", names_[i],
-                "' exceeds 2 GiB: give a smaller chunk_size");
-        const size_t sizes[] = {key.size(), record.size()};
-        for (const size_t& size : sizes) file.append(reinterpret_cast<const char*>(&size), 4);
-        file.append(key).append(record);
-      }
+      minidb::append_blob(file, names_[i], c.input(i), chunk_size_);
     }
     c.write_file(path_.c_str(), file);
   }

@@ -11,6 +11,7 @@
 #include "opdock/abi/node.h"
 #include "opdock/abi/operator.h"
 #include "opdock/abi/plugin.h"
+#include "opdock/abi/reader.h"
 #include "opdock/abi/rewrite.h"
 #include "opdock/abi/value.h"
 #include "opdock/abi/world.h"

@@ -11,6 +11,8 @@
 
 namespace opdock {
 
+class ReadContext;
+
 // Collects what a plugin offers to one host, and lives until the plugin shuts down there.
 class Registry {
  public:
@@ -66,6 +68,11 @@ class Registry {
     };
     check(registrar_->add_rewrite(registrar_->host, &rewrite));
   }
+
+  // A format of model files, which `Recognizes` tells from a file's bytes. Include
+  // opdock/reader.hpp to use it.
+  template <bool (*Recognizes)(std::string_view), void (*Read)(const ReadContext&)>
+  void reader(const char* name, const char* doc, int priority = 0);
 
   // A kind of device, which lives until the plugin shuts down.
   template <std::derived_from<Device> Kind, class... Arguments>

@@ -2,7 +2,7 @@
 #ifndef OPDOCK_ABI_NODE_H
 #define OPDOCK_ABI_NODE_H
 
-#include "opdock/abi/base.h"
+#include "opdock/abi/value.h"
 
 /* A net held in an attribute; see opd_nested_nets. */
 typedef struct opd_net opd_net;
@@ -17,7 +17,8 @@ enum {
   OPD_ATTRIBUTE_INTS = 5,
   OPD_ATTRIBUTE_FLOATS = 6,
   OPD_ATTRIBUTE_STRINGS = 7,
-  OPD_ATTRIBUTE_NETS = 8
+  OPD_ATTRIBUTE_NETS = 8,
+  OPD_ATTRIBUTE_TENSOR = 9 /* only a definition that names this type is given one */
 };
 
 /* `count` values in the array that `type` selects; a single value is an array of one. */
@@ -32,6 +33,8 @@ typedef struct opd_attribute {
   const char* const* strings;
   const uint64_t* string_sizes; /* for strings that hold zero bytes; a plugin may leave it NULL */
   const opd_net* const* nets;
+  /* Dense and in the CPU's memory. From a plugin, only kind, dtype, rank, shape and data count. */
+  const opd_value* tensor;
 } opd_attribute;
 
 /* From the host, a node has the attributes that its definition declares and no others, converted to

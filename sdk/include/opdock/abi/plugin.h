@@ -5,6 +5,7 @@
 #include "opdock/abi/device.h"
 #include "opdock/abi/kernel.h"
 #include "opdock/abi/operator.h"
+#include "opdock/abi/reader.h"
 #include "opdock/abi/rewrite.h"
 
 /* Valid until the plugin shuts down. */
@@ -28,6 +29,8 @@ typedef struct opd_registrar {
   opd_status (*add_rewrite)(void* host, const opd_rewrite* rewrite);
   /* A fact for `opdock plugins` to show, such as a driver's version. */
   opd_status (*add_property)(void* host, const char* name, const char* value);
+  /* Version 1.0 lacks this one, so look at struct_size first. */
+  opd_status (*add_reader)(void* host, const opd_reader* reader);
 } opd_registrar;
 
 /* Valid while the library is loaded. Several hosts in one process may each call init, so what

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.25)
+project(safetensors CXX)
+find_package(opdock REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+opdock_add_plugin(safetensors safetensors.cpp)
+target_link_libraries(safetensors PRIVATE nlohmann_json::nlohmann_json)
