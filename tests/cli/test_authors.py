@@ -62,7 +62,9 @@ def example(tree):
     project = tree.parent / "examples"
     project.mkdir()
     lines = ["cmake_minimum_required(VERSION 3.25)", "project(examples C CXX)"]
-    lines += [f'add_subdirectory("{sources(tree, name)}" {name})' for name in [*EXAMPLES, "safetensors"]]
+    lines += [
+        f'add_subdirectory("{sources(tree, name)}" {name})' for name in [*EXAMPLES, "safetensors"]
+    ]
     (project / "CMakeLists.txt").write_text("\n".join(lines))
     output_of("cmake", "-S", project, "-B", project, f"-DCMAKE_PREFIX_PATH={tree}", **STRICT)
     output_of("cmake", "--build", project)

@@ -85,6 +85,32 @@ def test_damaged_minidb_files_are_refused(opdock):
         assert cause in opdock.refuses("run", "--model", "damaged")
 
 
+def tensor_file(tensor):
+    """A minidb file whose blob w is this short TensorProto."""
+    record = b"\x12\x06Tensor\x1a" + bytes([len(tensor)]) + tensor
+    Path("file").write_bytes(struct.pack("<ii", 1, len(record)) + b"w" + record)
+    return "--init", "file"
+
+
+def test_every_encoding_of_a_minidb_tensor_is_read(opdock, write_net):
+    net = "--net", write_net(("Copy", ["w"], ["y"]))
+    two = b"\x08\x02"
+    for tensor in [
+        b"\x0a\x01\x02\x22\x02\x01\x02\x10\x02",  # packed dimensions and int32s
+        two + b"\x10\x02\x20\x01\x20\x02",  # a field for each int32
+        two + struct.pack("<BfBf", 0x1D, 1, 0x1D, 2),  # for each float
+        two + b"\x10\x0d" + struct.pack("<BdBd", 0x49, 1, 0x49, 2),  # for each double
+        two + b"\x78\x01\x6a\x04\x80\x3f\x00\x40",  # floats that are stored as bfloat16
+    ]:
+        assert predict(opdock, *net, *tensor_file(tensor)) == [1, 2]
+    for tensor, cause in [
+        (two + b"\x10\x02\x22\x02\x01\x82", "the blob 'w': a message is malformed"),
+        (two + b"\x10\x02\x22\x03\x01\x02\x03", "more elements than it claims"),
+        (two + b"\x78\x01\x6a\x03\x80\x3f\x00", "ends inside an element"),
+    ]:
+        assert cause in opdock.refuses("run", *net, *tensor_file(tensor))
+
+
 def save_again(opdock, write_net):
     names = [*BLOBS, "words", "text"]
     save = write_net(("Save", names, [], minidb("saved", chunk_size=5)), path="save.json")

@@ -124,6 +124,8 @@ TEST_CASE("the number of operators is limited") {
   for (int64_t i = 0; i <= host::kMaxOperatorsPerNet; ++i) bytes += "\x12\x03\x22\x01X";
   CHECK_REFUSED(host::parse_net(bytes, NetFormat::binary),
                 "more operators than the limit of 1000000");
+  // An empty group, which protobuf would pass over, must not end the count.
+  CHECK_REFUSED(host::parse_net("\x7B\x7C" + bytes, NetFormat::binary), "not a NetDef");
 }
 
 TEST_CASE("so it is in text, and so is the number of smaller parts") {

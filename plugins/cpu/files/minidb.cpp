@@ -67,7 +67,11 @@ template <class Use>
 bool take_integers(pbf_reader& field, const Use& use) {
   if (field.has_wire_type(pbf_wire_type::varint)) return use(field.get_int64()), true;
   if (!field.has_wire_type(pbf_wire_type::length_delimited)) return false;
-  for (const int64_t number : field.get_packed_int64()) use(number);
+  const std::string_view packed = take_view(field);
+  // protozero's iterator would pass over each number twice.
+  for (const char *at = packed.data(), *end = at + packed.size(); at != end;) {
+    use(static_cast<int64_t>(protozero::decode_varint(&at, end)));
+  }
   return true;
 }
 
