@@ -1,6 +1,7 @@
 // opdock run and opdock convert.
 #include <fmt/format.h>
 
+#include <filesystem>
 #include <map>
 
 #include "cli/output.hpp"
@@ -40,6 +41,14 @@ std::string first_elements(const host::Value& value) {
   return host::joined(words, " ");
 }
 
+void refuse_to_replace_input(const Arguments& arguments, const std::string& path) {
+  for (const std::string& binding : arguments.inputs) {
+    std::error_code missing;
+    require(!std::filesystem::equivalent(binding.substr(binding.find('=') + 1), path, missing),
+            "an output would replace the input ", path);
+  }
+}
+
 }  // namespace
 
 int run_net(const Arguments& arguments) {
@@ -57,6 +66,7 @@ int run_net(const Arguments& arguments) {
       for (const auto& [stem, blob] : blobs_by_stem) {
         files[blob] = host::write_tensor_file(model.session->output(blob), concat(draft, "/", stem))
                           .replace(0, draft.size(), arguments.output_dir);
+        refuse_to_replace_input(arguments, files[blob]);
       }
     });
   }

@@ -1,5 +1,7 @@
 #include "train/export.hpp"
 
+#include <xxhash.h>
+
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
 #include "host/model/exporter.hpp"
@@ -33,6 +35,12 @@ std::vector<std::string> export_files(const TrainingData& data) {
   return files;
 }
 
+std::string features_checksum(const std::string& saved_format) {
+  std::string plain = saved_format.substr(saved_format.find('{'));
+  std::erase_if(plain, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
+  return concat(XXH3_64bits(plain.data(), plain.size()));
+}
+
 std::string classes_text(const Schema& schema) {
   return host::joined(schema.class_names, "\n") + "\n";
 }
@@ -42,6 +50,8 @@ bool export_model(Replica& replica, const TrainingData& data, const std::string&
   replica.workspace().move_to(host.allocator());
   host::ExportOptions options;
   for (const std::string& blob : data.schema.input_blobs()) options.inputs.push_back({blob});
+  if (!data.saved_format.empty())
+    options.metadata[kFeaturesKey] = features_checksum(data.saved_format);
   const host::ModelView exported =
       host::extract_model(host, replica.workspace(), replica.model().predict, options);
   for (const auto& [name, value] : exported.weights) {

@@ -8,6 +8,8 @@ namespace opdock::train {
 
 inline constexpr const char* kBundleFile = "model.opdock";
 inline constexpr const char* kFeaturesFile = "features.json";
+// In a bundle's metadata, the checksum of the features.json that goes with it.
+inline constexpr const char* kFeaturesKey = "features_checksum";
 inline constexpr const char* kClassesFile = "classes.txt";
 
 // What export_model may write, relative to its folder.
@@ -17,5 +19,8 @@ std::string classes_text(const Schema& schema);
 // Writes the model in both forms, how its data is read, its classes and a sample of inputs. Returns
 // false if only the bundle can hold the weights. The replica's blobs move to the CPU.
 bool export_model(Replica& replica, const TrainingData& data, const std::string& folder);
+
+// White space and line ends do not count.
+std::string features_checksum(const std::string& saved_format);
 
 }  // namespace opdock::train

@@ -13,11 +13,19 @@
 namespace opdock::train {
 namespace {
 
-std::shared_ptr<Format> format_beside(const std::filesystem::path& bundle) {
+std::shared_ptr<Format> format_beside(const std::filesystem::path& bundle,
+                                      const host::Metadata& metadata) {
   const std::string path = bundle.parent_path() / kFeaturesFile;
   const std::string saved = host::read_file(path, 1 << 30);
   return host::located([&]() -> const std::string& { return path; },
-                       [&] { return Format::from_saved(saved); });
+                       [&] {
+                         std::shared_ptr<Format> format = Format::from_saved(saved);
+                         const auto own = metadata.find(kFeaturesKey);
+                         require(own == metadata.end() || own->second == features_checksum(saved),
+                                 "it is not the one that ", bundle.string(),
+                                 " was trained with; copy the two together");
+                         return format;
+                       });
 }
 
 // Both are of one export, even while a job replaces it.
@@ -26,7 +34,7 @@ host::ModelContents read_export(host::Host& host, const std::string& bundle,
   host::ModelContents contents;
   host::read_files(bundle, [&] {
     contents = host::read_model(host, bundle, "");
-    format = format_beside(bundle);
+    format = format_beside(bundle, contents.metadata);
   });
   return contents;
 }

@@ -57,7 +57,7 @@ Model::Model(Host& host, ModelContents contents, PlanOptions options)
   validate_both(contents, host.registry());
   net_ = std::make_shared<const Net>(std::move(contents.net));
   located([&] { return contents.init_origin; }, [&] { run_init(contents, std::move(options)); });
-  find_inputs();
+  find_inputs(contents);
   if (outputs_.empty()) {
     for (std::string& name : net_->default_outputs()) outputs_.push_back({std::move(name)});
   }
@@ -80,15 +80,16 @@ void Model::run_init(ModelContents& contents, PlanOptions options) {
   weights_.freeze_all();
 }
 
-void Model::find_inputs() {
+void Model::find_inputs(const ModelContents& contents) {
   const Graph graph =
       graph_of(net_, host_.registry(), [&](const std::string& name) { return has_weight(name); });
   const bool is_declared = !inputs_.empty();
   std::set<std::string> seen;
   for (const Port& port : inputs_) seen.insert(port.name);
-  // Zeros that the net updates are state, unless it declares them first, as it would its data.
+  // Zeros that the net updates, or that a checkpoint holds, are state, unless the net declares them
+  // first, as it would its data.
   const auto is_state = [&](const GraphValue& value) {
-    return !value.is_final && (net_->inputs.empty() || net_->inputs.front() != value.name);
+    return (!value.is_final || contents.weights.contains(value.name)) && (net_->inputs.empty() || net_->inputs.front() != value.name);
   };
   // Where the first declared input has no placeholder, the declaration can be believed.
   const bool lists_real_inputs = std::ranges::any_of(graph.values, [&](const GraphValue& value) {

@@ -35,7 +35,7 @@ class Model {
 
  private:
   void run_init(ModelContents& contents, PlanOptions options);
-  void find_inputs();
+  void find_inputs(const ModelContents& contents);
   bool has_weight(const std::string& name) const;
 
   Host& host_;

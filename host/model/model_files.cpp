@@ -1,5 +1,6 @@
 #include "host/model/model_files.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "host/core/text.hpp"
@@ -41,15 +42,31 @@ void add_written(const Net& net, std::set<std::string>& names) {
   for (const Operator& op : net.operators) names.insert(op.outputs.begin(), op.outputs.end());
 }
 
+// Other names pass, as checkpoints hold more than a model reads.
+void warn_of_misspellings(Host& host, const std::set<std::string>& given,
+                          const std::set<std::string>& own) {
+  constexpr size_t kMostComparisons = 100'000;
+  std::vector<std::string> kept;
+  std::vector<std::string> others;
+  std::ranges::set_difference(own, given, std::back_inserter(kept));
+  std::ranges::set_difference(given, own, std::back_inserter(others));
+  if (kept.size() * others.size() > kMostComparisons) return;
+  for (const std::string& name : others) {
+    if (const std::string near = suggestion(name, kept); !near.empty())
+      host.log(OPD_LOG_WARNING, concat("the init file's '", name, "' replaces no weight", near));
+  }
+}
+
 // A model that has its own weights would run with them, as if the init file had not been given.
-void require_shared_name(const ModelContents& contents, const std::set<std::string>& given) {
+void require_shared_name(Host& host, const ModelContents& contents,
+                         const std::set<std::string>& given) {
   std::set<std::string> own;
   for (const auto& weight : contents.weights) own.insert(weight.first);
   add_written(contents.init, own);
   if (own.empty()) return;
   for (const Port& port : contents.inputs) own.erase(port.name);
   if (std::ranges::any_of(given, [&](const std::string& name) { return own.contains(name); }))
-    return;
+    return warn_of_misspellings(host, given, own);
   fail("it shares no name with the weights of ", contents.net_origin, ", so it would be ignored",
        given.empty() ? "" : concat("; it has '", *given.begin(), "'"),
        given.empty() ? "" : suggestion(*given.begin(), {own.begin(), own.end()}));
@@ -59,13 +76,13 @@ void add_init_file(Host& host, const Bytes& bytes, Checksums checksums, ModelCon
   std::set<std::string> given;
   if (std::optional<Weights> weights = read_weights(host, bytes, checksums)) {
     for (const auto& weight : *weights) given.insert(weight.first);
-    require_shared_name(contents, given);
+    require_shared_name(host, contents, given);
     for (auto& [name, value] : *weights) contents.weights[name] = std::move(value);
     return;
   }
   Net init = parse_net(bytes.view);
   add_written(init, given);
-  require_shared_name(contents, given);
+  require_shared_name(host, contents, given);
   std::vector<Operator>& own = contents.init.operators;
   init.operators.insert(init.operators.begin(), own.begin(), own.end());
   contents.init = std::move(init);

@@ -12,8 +12,11 @@ using NamePair = std::pair<std::string_view, std::string_view>;
 
 // Caffe2's helpers put these on any operator, and they change no result there.
 constexpr std::string_view kHints[] = {
-    "order",         "use_cudnn",       "cudnn_exhaustive_search", "exhaustive_search",
-    "shared_buffer", "ws_nbytes_limit", "deterministic",           "cudnn_state"};
+    "order", "use_cudnn", "cudnn_exhaustive_search", "exhaustive_search", "shared_buffer",
+    "ws_nbytes_limit", "deterministic", "cudnn_state",
+    // Detectron's exporter writes these whether or not the boxes are rotated.
+    "angle_bound_on", "angle_bound_lo", "angle_bound_hi", "clip_angle_thresh",
+    "correct_transform_coords"};
 
 // An attribute, and the optional input that takes its place.
 constexpr NamePair kReplacedByInput[] = {
@@ -67,7 +70,8 @@ std::string why_incomplete(const Attribute& attribute, const Operator& op,
   if (form.suffix_size != 2) return "";
   for (const AttributeSpec& other : definition.attributes) {
     const WindowForm partner = window_form(other.name);
-    if (partner.setting == form.setting && partner.suffix_size == 2 && op.find(other.name) == nullptr)
+    if (partner.setting == form.setting && partner.suffix_size == 2 &&
+        op.find(other.name) == nullptr)
       return concat("has no effect without '", other.name, "'");
   }
   return "";

@@ -62,7 +62,7 @@ SWALLOWING = [
 ]
 
 
-@pytest.mark.parametrize("delimiter", ["\t", "|", "::"])
+@pytest.mark.parametrize("delimiter", ["\t", "|", "::", ",", ";"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_quotes_never_swallow_rows(opdock, delimiter, end):
     contents = text_of(SWALLOWING, delimiter, end)
@@ -81,8 +81,8 @@ def test_quotes_swallow_no_rows_to_predict_for(opdock):
 
 def test_quotes_that_enclose_lines_still_do(opdock):
     assert examples_in(opdock, text_job('y\tt\nup\t"a\tb\nc"\ndown\t"d\n"\nup\t"e" f\n')) == 3
-    # With commas it is what RFC 4180 says, and so only doubtful.
-    warnings = opdock("train", text_job(text_of(SWALLOWING))).stderr
+    # A comma with a space after it is prose.
+    warnings = opdock("train", text_job('y,t\nup,"Hello\nyes, well"\ndown,no\n')).stderr
     assert "1 record whose quotes join lines that look like rows, on line 2" in warnings
 
 

@@ -7,6 +7,7 @@ import struct
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from jobs import contents_of, write_job
 
@@ -41,6 +42,13 @@ def test_a_nets_own_and_unknown_extensions_are_taken(opdock, write_net):
     for name, start in {"a": b"\x12", "a.bin": b"\x12", "a.JSON": b"{", "a.txtpb": b"op"}.items():
         opdock("convert", source, name)
         assert Path(name).read_bytes().startswith(start)
+
+
+def test_an_output_never_replaces_an_input(opdock, write_net):
+    np.save("y.npy", np.float32([-1, 2]))
+    run = "run", "--net", write_net(("Relu", ["x"], ["y"])), "--input", "x=y.npy"
+    assert "would replace the input" in opdock.refuses(*run, "--output-dir", ".")
+    assert np.load("y.npy").tolist() == [-1, 2]
 
 
 def test_nor_is_a_bundle_or_a_table(opdock):

@@ -132,6 +132,17 @@ def test_zeros_that_a_net_leaves_out_of_its_inputs_are_weights(opdock, model):
     assert "1 2" in done.stdout and done.stderr == ""
 
 
+def test_a_misspelt_name_in_an_init_file_is_told(opdock, write_net):
+    def fills(*names):
+        ops = [("ConstantFill", [], [name], {"shape": [2], "value": 5.0}) for name in names]
+        return "--init", write_net(*ops, path="i.json")
+
+    net = write_net(("Sum", ["fc1_b", "fc2_b"], ["y"]))
+    opdock("export", "--net", net, *fills("fc1_b", "fc2_b"), "--bundle", "m.opdock")
+    done = opdock("run", "--model", "m.opdock", *fills("fc1_b", "fc2b"))
+    assert "'fc2b' replaces no weight" in done.stderr and "fc2_b" in done.stderr
+
+
 def test_an_init_file_must_share_a_name_with_the_bundle(opdock, write_net, model):
     opdock("export", *model, "--bundle", "m.opdock")
     run = "run", "--model", "m.opdock", "--input", "data=x.npy", "--init"

@@ -49,6 +49,17 @@ def test_every_earlier_run_is_set_aside_whole(opdock):
     assert run_in("out/job") == runs[2]
 
 
+def test_a_model_is_refused_beside_the_vocabulary_of_another(opdock):
+    opdock("train", write_job(), "--output-dir", "first")
+    other = write_job(data=COLOUR_ONLY, layers=[LAYERS[0], LAYERS[3]])
+    opdock("train", other, "--output-dir", "second")
+    features = Path("first/features.json")
+    features.write_bytes(features.read_bytes().replace(b"\n", b"\r\n"))
+    opdock("predict", "first", "data.csv")
+    shutil.copy("second/model.opdock", "first")
+    assert "copy the two together" in opdock.refuses("predict", "first", "data.csv")
+
+
 def test_a_run_without_checkpoints_survives_resume(opdock):
     opdock("train", write_job(checkpoints={"every_epochs": 0}))
     first = run_in("out/job")

@@ -21,13 +21,22 @@ class CsvReader final : public TextReader {
   Record split(std::string_view text, bool is_complete) override {
     const Record record = splitter_.split(text, is_complete);
     if (record.lines > 1 && !header_.dialect.quotes && splitter_.joins_rows(width_)) {
-      require(!header_.dialect.has_stray_quotes(), "quotes join this line and the next ",
-              record.lines - 1,
+      require(!header_.dialect.has_stray_quotes() && !holds_rows(splitter_.cells()),
+              "quotes join this line and the next ", record.lines - 1,
               " into one record, though they look like rows; give the data's key 'quotes' as "
               "false if quotes are mere text, or as true if they enclose cells");
       if (width_ > 1) omit(Omission::quoted_rows);
     }
     return record;
+  }
+
+  // In prose a space follows a comma, and between cells none does.
+  bool holds_rows(Cells cells) const {
+    const std::string& delimiter = header_.dialect.delimiter;
+    return std::ranges::any_of(cells, [&](std::string_view cell) {
+      return cell.find_first_of("\r\n") != cell.npos && cell.find(delimiter) != cell.npos &&
+             cell.find(delimiter + " ") == cell.npos;
+    });
   }
 
   bool parse(Examples& examples) override {
