@@ -34,6 +34,17 @@ class ExactValues {
     check(R"(y = AveragePool(image) {"global_pooling": 1, "order": "NHWC"})", {201}, 2e-4);
   }
 
+  void check_long_scatter(int64_t rows) {
+    std::vector<int32_t> ids(rows, 1);
+    ids[7] = 0;
+    b_.feed("ids", {rows}, ids);
+    b_.feed("x", {rows, 1}, Floats(rows, 201));
+    b_.feed("one", Floats{1});
+    b_.feed("y", {3, 1}, Floats{5, 201, 5});
+    check("y = ScatterWeightedSum(y one ids x one)", {206, static_cast<float>(201 * rows), 5},
+          1e-6);
+  }
+
   // With the weights or the upstream gradient not finite.
   void check_rows_of_weight_zero() {
     b_.feed("x", {2, 2}, Floats{1, 2, 3, 4});

@@ -1,6 +1,8 @@
 // Operators that write rows where indices say. A repeated index is applied once for each time, in
 // order.
+#include <bit>
 #include <cstring>
+#include <unordered_map>
 
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
@@ -37,6 +39,25 @@ void infer_scatter_weighted_sum(const InferContext& c) {
   c.output_like(0, 0);
 }
 
+// Finds the indices that may come more than kLongestSum times, by counting them in buckets.
+class FrequentIndices {
+ public:
+  FrequentIndices(const RunContext& c, const IndexList& indices) {
+    if (indices.count <= kLongestSum) return;
+    const uint64_t buckets = std::bit_ceil(static_cast<uint64_t>(indices.count / 64));
+    mask_ = buckets - 1;
+    counts_ = c.scratch<int64_t>(static_cast<int64_t>(buckets));
+    std::fill_n(counts_, buckets, 0);
+    for (int64_t i = 0; i < indices.count; ++i) ++counts_[indices[i] & mask_];
+  }
+
+  bool may_hold(int64_t index) const { return counts_ != nullptr && counts_[index & mask_] > kLongestSum; }
+
+ private:
+  uint64_t mask_ = 0;
+  int64_t* counts_ = nullptr;
+};
+
 void scatter_weighted_sum(const RunContext& c) {
   const IndexList indices = checked_indices(c.input(2), c.output(0).dim(0), "index");
   const int64_t width = c.output(0).shape().count(1);
@@ -45,11 +66,22 @@ void scatter_weighted_sum(const RunContext& c) {
   for (int64_t i = 0; *c.in<float>(1) != 1 && i < indices.count; ++i) {
     map(loops.multiply.scalar_right, {*c.in<float>(1)}, {row(i)}, {row(i)}, width);
   }
+  const FrequentIndices frequent(c, indices);
+  std::unordered_map<float*, std::vector<double>> long_sums;
   for (int term = 3; term < c.input_count(); term += 2) {
+    const float weight = *c.in<float>(term + 1);
     for (int64_t i = 0; i < indices.count; ++i) {
-      map(loops.weighted_sum, {1, *c.in<float>(term + 1)}, {row(i), c.in<float>(term) + i * width},
-          {row(i)}, width);
+      const float* x = c.in<float>(term) + i * width;
+      if (frequent.may_hold(indices[i])) {
+        double* sums = long_sums.try_emplace(row(i), row(i), row(i) + width).first->second.data();
+        for (int64_t k = 0; k < width; ++k) sums[k] += static_cast<double>(weight) * x[k];
+      } else {
+        map(loops.weighted_sum, {1, weight}, {row(i), x}, {row(i)}, width);
+      }
     }
+  }
+  for (const auto& [target, sums] : long_sums) {
+    std::ranges::transform(sums, target, [](double sum) { return static_cast<float>(sum); });
   }
 }
 
@@ -86,10 +118,10 @@ void sparse_to_dense(const RunContext& c) {
 
 void add_scatter(Registry& r) {
   r.define("ScatterAssign", "Replaces rows of data. Of repeated indices the last counts.")
-      .input("data", "")
-      .input("indices", "")
+      .input("data", "The rows to change.")
+      .input("indices", "Rows of data.")
       .input("slices", "A row for each index.")
-      .output("data", "")
+      .output("data", "The same blob, changed.")
       .updates_in_place(0, 0)
       .infer([](const InferContext& c) {
         expect_slices(c, 1, 2);
@@ -99,11 +131,11 @@ void add_scatter(Registry& r) {
   r.kernel<scatter_assign>("ScatterAssign", {kAnyDType, kIndex, kAnyDType}).runs_when_empty();
 
   r.define("ScatterWeightedSum", "data[indices] = w0 data[indices] + w1 X1 + ...")
-      .input("data", "")
+      .input("data", "The rows to change.")
       .input("w0", "One number.")
-      .input("indices", "")
+      .input("indices", "Rows of data.")
       .input("X_and_w", "Terms with a row for each index, each followed by its weight.", kVariadic)
-      .output("data", "")
+      .output("data", "The same blob, changed.")
       .updates_in_place(0, 0)
       .infer(infer_scatter_weighted_sum)
       .forbid_gradient();
@@ -111,10 +143,10 @@ void add_scatter(Registry& r) {
       .runs_when_empty();
 
   r.define("SparseToDense", "Zeros, to which each row of values is added at its index.")
-      .input("indices", "")
+      .input("indices", "A row of Y for each row of values.")
       .input("values", "A row for each index.")
       .input("like", "Y has as many rows.", kOptional | kShapeOnly)
-      .output("Y", "")
+      .output("Y", "The sums, and zeros in the other rows.")
       .attribute("output_first_dim", 0, "The number of rows; by default up to the largest index.")
       .infer(infer_sparse_to_dense)
       .gradient([](const GradientContext& g) {

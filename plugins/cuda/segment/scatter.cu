@@ -51,10 +51,12 @@ __global__ void scatter_term_kernel(SortedIndices sorted, Divider width, Term te
     for (int64_t at = first; term.data_weight != nullptr && at < end; ++at) {
       value *= *term.data_weight;
     }
+    const double weight = *term.weight;
+    double sum = value;  // as an index may come any number of times
     for (int64_t at = first; at < end; ++at) {
-      value = fmaf(*term.weight, term.rows[sorted.positions[at] * width.divisor() + column], value);
+      sum += weight * term.rows[sorted.positions[at] * width.divisor() + column];
     }
-    *element = value;
+    *element = static_cast<float>(sum);
   }
 }
 

@@ -8,6 +8,7 @@ TEST_CASE_FIXTURE(Bench, "long sums of rows stay accurate") {
   ExactValues(*this, {}).check_long_sums(300'000);
   check_near(compute("y = SparseToDense(ids x)", "y"), {201 * 3e5F}, 2e-4);
   check_near(compute("y = DotProduct(wide wide)", "y"), {201 * 201 * 3e5F}, 2e-5);
+  ExactValues(*this, {}).check_long_scatter(300'000);
 }
 
 TEST_CASE_FIXTURE(Bench, "long and short segments of any width are summed side by side") {

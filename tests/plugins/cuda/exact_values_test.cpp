@@ -6,6 +6,7 @@ namespace opdock::test {
 
 TEST_CASE_FIXTURE(CudaBench, "long sums stay accurate") {
   ExactValues(*this, options).check_long_sums(120'000);
+  ExactValues(*this, options).check_long_scatter(120'000);
 }
 
 TEST_CASE_FIXTURE(CudaBench, "values that float32 easily spoils are exact") {
