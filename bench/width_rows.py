@@ -122,8 +122,8 @@ def casts(r: Draw) -> Iterator[Row]:
     pairs = [pair for other in others for pair in (("float32", other), (other, "float32"))]
     for source, target in [*pairs, ("int64", "int32"), ("int32", "int64")]:
         x = r.values(*r.pick(*r.matrices()), positive=True).astype(source)
-        peer = lambda x, dtype=getattr(torch, target): x.to(dtype)  # noqa: E731
-        yield Row("Cast", [x], peer, {"to": target}, by=())
+        dtype = getattr(torch, target)
+        yield Row("Cast", [x], lambda x, dtype=dtype: x.to(dtype), {"to": target}, by=())
 
 
 def reductions(r: Draw) -> Iterator[Row]:

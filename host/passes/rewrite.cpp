@@ -42,6 +42,7 @@ class Rewriting : public Call {
     call.temporary = kThunk<&Rewriting::temporary>;
     call.replace = kThunk<&Rewriting::replace>;
     call.find_interface = no_interface;
+    call.operator_flags = kThunk<&Rewriting::operator_flags>;
     finish(entry.abi.apply(entry.abi.user, &call));
     if (replacements_.empty()) return false;
 
@@ -91,6 +92,10 @@ class Rewriting : public Call {
     for (const ValueId id : node.inputs) names.push_back(name_of(id));
     for (const ValueId id : node.outputs) names.push_back(name_of(id));
     return &node_views_.emplace_back(node.view->renamed(names));
+  }
+
+  uint32_t operator_flags(int64_t position) {
+    return graph_.nodes[checked(position)].definition->abi.flags;
   }
 
   const opd_value* value(const char* blob) {

@@ -5,7 +5,6 @@
 // clang-format off
 #define OPDOCK_CPU_FAMILIES(X) \
   X(accuracy) \
-  X(activations) \
   X(arithmetic) \
   X(cast) \
   X(cast_storage) \
@@ -22,6 +21,7 @@
   X(dropout) \
   X(fc) \
   X(fills) \
+  X(formulas) \
   X(fused) \
   X(fusion) \
   X(gather) \
@@ -32,7 +32,6 @@
   X(lrn) \
   X(load_and_save) \
   X(lstm) \
-  X(math_functions) \
   X(matmul) \
   X(minidb_reader) \
   X(multi_gpu) \

@@ -5,7 +5,6 @@
 // clang-format off
 #define OPDOCK_CUDA_FAMILIES(X) \
   X(accuracy) \
-  X(activations) \
   X(arithmetic) \
   X(cast) \
   X(cast_storage) \
@@ -16,6 +15,7 @@
   X(dropout) \
   X(fc) \
   X(fills) \
+  X(formulas) \
   X(gather) \
   X(matmul) \
   X(merged_updates) \

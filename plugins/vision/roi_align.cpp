@@ -191,10 +191,10 @@ void add_roi_align(Registry& r) {
   r.kernel<RoIAlign>("RoIAlign", {kFloat32});
 
   r.define("RoIAlignGradient", "The gradient of RoIAlign.")
-      .input("X", "", kShapeOnly)
-      .input("rois", "")
-      .input("dY", "")
-      .output("dX", "")
+      .input("X", "As for the forward operator.", kShapeOnly)
+      .input("rois", "As for the forward operator.")
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
       .with(RoiSettings::declare)
       .infer([](const InferContext& c) {
         c.expect_shape(2, RoIAlign::infer_output(c));

@@ -34,6 +34,16 @@ def test_listings(opdock):
     assert "did you mean 'Relu'" in opdock.refuses("ops", "relu")
 
 
+def test_every_input_output_and_attribute_is_documented(opdock):
+    bare = [
+        (op["name"], part["name"])
+        for op in opdock.json("ops")["operators"]
+        for part in op["inputs"] + op["outputs"] + op["attributes"]
+        if not part["doc"]
+    ]
+    assert bare == []
+
+
 def test_run_writes_any_blob(opdock, write_net, x):
     net = write_net(("Relu", ["x"], ["../a/b"]), ("Negative", ["../a/b"], ["y"]))
     opdock("run", "--net", net, *x, "--output-dir", "out")

@@ -18,6 +18,16 @@ TEST_CASE("blocks are aligned, whole, and reused") {
   CHECK(allocator.statistics().in_use == 0);
 }
 
+TEST_CASE("blocks of sizes that are no longer asked for make room for those that are") {
+  host::Allocator allocator(1 << 30);
+  for (const int64_t megabytes : {60, 64}) allocator.allocate(megabytes << 20);
+  allocator.allocate(20 << 20);
+  const int64_t cached = allocator.statistics().cached;
+  CHECK(cached <= 128 << 20);
+  const host::Buffer again = allocator.allocate(20 << 20);
+  CHECK(allocator.statistics().cached == cached - again.capacity());
+}
+
 TEST_CASE("the memory limit counts all that is in use") {
   host::Allocator allocator(10'000'000);
   host::Buffer held = allocator.allocate(6'000'000);

@@ -30,7 +30,7 @@ void read_as_rival(const ReadContext&) { fail("the rival has read it"); }
 // Gives its attribute as its output.
 struct GivenConstant {
   explicit GivenConstant(const Node& node) {
-    const Tensor value(node.find("value")->tensor);
+    const Tensor value = node.tensor("value");
     elements.assign(value.bytes(), value.bytes() + value.byte_size());
   }
   void run(const RunContext& c) const { std::ranges::copy(elements, c.output(0).bytes()); }
@@ -42,10 +42,10 @@ void add_toy(Registry& r) {
   r.reader<is_toy, read_toy>("toy", "");
   r.define("toy::Constant", "")
       .output("Y", "")
-      .required("value", static_cast<AttributeType>(OPD_ATTRIBUTE_TENSOR), "")
+      .required("value", AttributeType::tensor, "")
       .optional("any", AttributeType::any, "")
       .infer([](const InferContext& c) {
-        const Tensor value(c.find("value")->tensor);
+        const Tensor value = c.tensor("value");
         c.output(0, value.dtype(), value.shape());
       });
   r.kernel<GivenConstant>("toy::Constant", {});

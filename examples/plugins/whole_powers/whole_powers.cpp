@@ -1,6 +1,6 @@
-// An engine for a standard operator. Pow's default kernel calls std::pow for most exponents; this
-// one multiplies, for whole exponents from 3 to 6. The definition and the gradient stay the CPU
-// plugin's. A net asks for it with the engine "WHOLE_POWERS".
+// An engine for a standard operator. Pow's default kernel takes a logarithm for most exponents;
+// this one multiplies, for whole exponents from 3 to 6. The definition and the gradient stay the
+// CPU plugin's. A net asks for it with the engine "WHOLE_POWERS".
 #include <opdock/plugin.hpp>
 
 using namespace opdock;

@@ -57,18 +57,18 @@ Definition& define_collective(Registry& r, const char* name, const char* doc) {
 
 void add_collectives(Registry& r) {
   define_collective(r, "Allreduce", "Gives every rank the sum of all ranks' tensors.")
-      .input("X", "")
-      .output("Y", "")
+      .input("X", "This rank's tensor.")
+      .output("Y", "The sum.")
       .may_run_in_place(1, 0)
       .infer(infer_like_operand);
   define_collective(r, "Reduce", "Gives one rank the sum of all ranks' tensors.")
-      .input("X", "")
+      .input("X", "This rank's tensor.")
       .output("Y", "Zeros on the other ranks.")
       .attribute("root", 0, "The rank that gets the sum.")
       .infer(infer_like_operand);
   define_collective(r, "Broadcast", "Overwrites every rank's tensor with that of one.")
       .input("X", "Of the same shape on every rank.")
-      .output("X", "")
+      .output("X", "The same blob, with the root's elements.")
       .attribute("root", 0, "The rank that sends.")
       .updates_in_place(1, 0)
       .infer(infer_like_operand);
@@ -79,7 +79,7 @@ void add_collectives(Registry& r) {
   define_collective(r, "ReduceScatter",
                     "Gives each rank its part of the sum of all ranks' tensors.")
       .input("X", "Its rows are split evenly among the ranks.")
-      .output("Y", "")
+      .output("Y", "This rank's rows of the sum.")
       .infer(infer_other_row_count);
   define_collective(r, "Barrier", "Waits for all ranks.").infer(check_world_arguments);
   define_collective(r, "SparseAllgather", "Gives every rank all ranks' row_sparse tensors.")
@@ -95,7 +95,7 @@ void add_collectives(Registry& r) {
   define_collective(r, "FinishAllreduce", "Waits for the sums that StartAllreduce has begun.")
       .input("X", "The same tensors, for their shapes.", kVariadic | kShapeOnly)
       .output("Y", "One for each.", kVariadic)
-      .attribute("bucket", 0, "")
+      .attribute("bucket", 0, "Pairs a start with its finish.")
       .infer(infer_bucket);
   collective::add_kernels<collective::CpuMemory>(r, "");
 }

@@ -70,7 +70,7 @@ void add_worlds(Registry& r) {
            "process, with the engine MPI those that mpirun started, and with NCCL their GPUs.")
       .input("ranks", "For NCCL: the world whose ranks join, and by which its id travels.",
              kOptional)
-      .output("comm_world", "")
+      .output("comm_world", "For the collective operators.")
       .attribute("name", "", "For threads: those that give the same name meet.")
       .attribute("size", 1, "For threads: how many.")
       .attribute("rank", 0, "For threads: which of them this is.")

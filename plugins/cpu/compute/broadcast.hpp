@@ -68,22 +68,29 @@ void for_each_run(const RunContext& c, const Broadcast& shapes, const T* a, cons
   const int64_t width = loops.sizes[last];
   const int64_t a_step = loops.a_strides[last];
   const int64_t b_step = loops.b_strides[last];
+  const int64_t height = last == 0 ? 1 : loops.sizes[last - 1];
+  const int64_t a_row_stride = last == 0 ? 0 : loops.a_strides[last - 1];
+  const int64_t b_row_stride = last == 0 ? 0 : loops.b_strides[last - 1];
   if (last == 0 || width >= kShortRow) {
     return c.parallel_for(total, kGrain, [&](int64_t begin, int64_t end) {
-      for (int64_t pass = begin / width, at = begin % width; begin < end; ++pass, at = 0) {
-        const int64_t count = std::min(width - at, end - begin);
-        body(BroadcastRun<T>{a + loops.offset(pass, loops.a_strides) + at * a_step,
-                             b + loops.offset(pass, loops.b_strides) + at * b_step, a_step == 0,
-                             b_step == 0, begin, count});
-        begin += count;
+      for (int64_t row = begin / width, at = begin % width; begin < end;) {
+        const T* left = a + loops.offset(row, loops.a_strides);
+        const T* right = b + loops.offset(row, loops.b_strides);
+        for (int64_t i = 0, rows = height - row % height; i < rows && begin < end;
+             ++i, ++row, at = 0) {
+          const int64_t count = std::min(width - at, end - begin);
+          body(BroadcastRun<T>{left + i * a_row_stride + at * a_step,
+                               right + i * b_row_stride + at * b_step, a_step == 0, b_step == 0,
+                               begin, count});
+          begin += count;
+        }
       }
     });
   }
-  const int64_t height = loops.sizes[last - 1];
   const int64_t most_rows = SpreadOperand<T>::kMostElements / width;
   c.parallel_for(total / width, 4 * rows_per_piece(width), [&](int64_t row, int64_t end) {
-    SpreadOperand<T> left(loops.a_strides[last - 1], a_step, width);
-    SpreadOperand<T> right(loops.b_strides[last - 1], b_step, width);
+    SpreadOperand<T> left(a_row_stride, a_step, width);
+    SpreadOperand<T> right(b_row_stride, b_step, width);
     for (int64_t rows = 0; row < end; row += rows) {
       rows = std::min({most_rows, height - row % height, end - row});
       body(BroadcastRun<T>{left.rows(a + loops.offset(row, loops.a_strides), rows),

@@ -53,6 +53,21 @@ struct CopyLoops {
   }
 };
 
+constexpr int64_t kPatternBytes = 32;
+
+// Writes each row's one run all along it, from a pattern that stays in registers.
+template <int64_t Run>
+void repeat_runs(const std::byte* source, std::byte* target, const CopyAxis& down, int64_t bytes) {
+  for (int64_t row = 0; row < down.size; ++row, source += down.source, target += down.target) {
+    std::byte pattern[kPatternBytes];
+#pragma GCC unroll 32
+    for (int64_t at = 0; at < kPatternBytes; at += Run) std::memcpy(pattern + at, source, Run);
+    for (int64_t at = 0; at < bytes - kPatternBytes; at += kPatternBytes)
+      std::memcpy(target + at, pattern, kPatternBytes);
+    std::memcpy(target + bytes - kPatternBytes, pattern, kPatternBytes);
+  }
+}
+
 void copy_tile(const std::byte* source, std::byte* target, CopyAxis down, CopyAxis across,
                int64_t run) {
   constexpr int64_t kWord = sizeof(float);
@@ -62,6 +77,13 @@ void copy_tile(const std::byte* source, std::byte* target, CopyAxis down, CopyAx
     return transpose_matrix(reinterpret_cast<const float*>(source), across.source / kWord,
                             across.size, down.size, reinterpret_cast<float*>(target),
                             down.target / kWord);
+  }
+  if (const int64_t bytes = across.size * run;
+      across.source == 0 && across.target == run && bytes >= kPatternBytes) {
+    if (run == 1) return repeat_runs<1>(source, target, down, bytes);
+    if (run == 2) return repeat_runs<2>(source, target, down, bytes);
+    if (run == 4) return repeat_runs<4>(source, target, down, bytes);
+    if (run == 8) return repeat_runs<8>(source, target, down, bytes);
   }
   // The tile stays in the cache, so the inner loop may as well be the long one.
   if (across.size < 16 && down.size > across.size) std::swap(down, across);
@@ -74,13 +96,6 @@ void copy_tile(const std::byte* source, std::byte* target, CopyAxis down, CopyAx
         copy(from + i * across.source, to + i * across.target);
     }
   });
-}
-
-// Each doubling copies what has been written, so a short run soon moves in whole vectors.
-void repeat_run(const std::byte* source, std::byte* target, int64_t run, int64_t count) {
-  std::memcpy(target, source, run);
-  for (int64_t done = run; done < run * count; done *= 2)
-    std::memcpy(target + done, target, std::min(done, run * count - done));
 }
 
 }  // namespace
@@ -104,7 +119,6 @@ void copy_strided(const RunContext& c, const Shape& sizes, int64_t element_size,
   const int64_t columns =
       std::min(across.size, turned >= 0 ? runs / std::min(down.size, kTurnedSide) : runs);
   const int64_t rows = std::min(down.size, runs / columns);
-  const bool repeats = across.source == 0 && across.target == run && columns >= 64;
 
   // The two axes of tiles come last among the loops.
   auto& axes = loops.axes;
@@ -124,12 +138,8 @@ void copy_strided(const RunContext& c, const Shape& sizes, int64_t element_size,
       for (int i = 0; i <= last; ++i) from += at[i] * axes[i].source, to += at[i] * axes[i].target;
       const int64_t height = std::min(rows, down.size - at[last - 1] * rows);
       const int64_t width = std::min(columns, across.size - at[last] * columns);
-      for (int64_t row = 0; repeats && row < height; ++row)
-        repeat_run(from + row * down.source, to + row * down.target, run, width);
-      if (!repeats) {
-        copy_tile(from, to, {height, down.source, down.target},
-                  {width, across.source, across.target}, run);
-      }
+      copy_tile(from, to, {height, down.source, down.target}, {width, across.source, across.target},
+                run);
       for (int i = last; i >= 0 && ++at[i] == axes[i].size; --i) at[i] = 0;
     }
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compute/thin_gemm.hpp"
+#include "simd/arithmetic.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -59,12 +60,15 @@ void run_task(const Gemm& g, int64_t row, int64_t rows, int64_t column, int64_t 
   const int64_t depth = g.a.columns;
   const int64_t depth_block = even_block(depth, kMostDepth * kMostColumns / most_columns(g), 16);
   float* turned = scratch + kMostDepth * kMostColumns;
+  const bool starts_filled = g.bias != nullptr && g.has_bias_by_row;
+  for (int64_t r = row; starts_filled && r < row + rows; ++r)
+    arithmetic_loops().fill(g.bias[r], g.c + r * g.b.columns + column, columns);
   for (int64_t k = 0; k < depth || k == 0; k += depth_block) {
     Product p{.columns = columns,
               .depth = std::min(depth_block, depth - k),
               .c_stride = g.b.columns,
-              .accumulate = k > 0,
-              .bias = g.bias == nullptr ? nullptr : g.bias + column};
+              .accumulate = k > 0 || starts_filled,
+              .bias = g.bias == nullptr || starts_filled ? nullptr : g.bias + column};
     if (g.packed_b != nullptr) {
       p.panels = g.packed_b + column * depth;
       p.packed_depth = depth;

@@ -39,8 +39,9 @@ struct Gemm {
   Matrix a;
   Matrix b;
   float* c;                         // row-major
-  const float* bias = nullptr;      // for each column
+  const float* bias = nullptr;      // for each column, or else for each row
   const float* packed_b = nullptr;  // if it has been packed ahead
+  bool has_bias_by_row = false;
 };
 
 void gemm(const RunContext& c, const Gemm& product);

@@ -12,7 +12,7 @@ namespace {
 // [outer, length, inner] -> [outer, inner]
 void reduce_middle(const RunContext& c, Reduction reduction, const float* source, int64_t outer,
                    int64_t length, int64_t inner, float* target) {
-  const int64_t block = inner == 1 ? 4096 : 128;
+  const int64_t block = inner == 1 ? 4096 : (inner <= 16 ? 512 : 128);
   const int64_t blocks = ceil_div(length, block);
   float* partial = blocks > 1 ? c.scratch<float>(outer * blocks * inner) : target;
   const MatrixReduction loops = reduction == Reduction::sum ? row_loops().sums : row_loops().maxima;

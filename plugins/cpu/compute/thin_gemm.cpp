@@ -1,6 +1,7 @@
 #include "compute/thin_gemm.hpp"
 
 #include "compute/parallel.hpp"
+#include "simd/arithmetic.hpp"
 #include "simd/interleave.hpp"
 #include "simd/thin_product.hpp"
 
@@ -64,14 +65,16 @@ void run_thin_task(const Gemm& g, const Oriented& o, int64_t column, int64_t col
   float* const result = p.c;
   const bool turns_result = o.sweeps_rows() && p.c_column_stride > 1;
   if (turns_result) p.c = scratch, p.c_row_stride = columns, p.c_column_stride = 1;
+  const bool is_level = g.bias == nullptr || g.has_bias_by_row != o.is_flipped;
   for (int64_t r = 0; r < rows; ++r) {
     float* row = p.c + r * p.c_row_stride;
-    if (g.bias == nullptr && p.c_column_stride == 1) {
-      std::fill_n(row, columns, 0.0F);
+    const float level = g.bias != nullptr && is_level ? g.bias[r] : 0;
+    if (is_level && p.c_column_stride == 1) {
+      arithmetic_loops().fill(level, row, columns);
       continue;
     }
     for (int64_t i = 0; i < columns; ++i)
-      row[i * p.c_column_stride] = g.bias == nullptr ? 0 : g.bias[o.is_flipped ? r : column + i];
+      row[i * p.c_column_stride] = is_level ? level : g.bias[column + i];
   }
   for (int64_t k = 0; k < o.depth(); k += kThinDepthBlock) {
     p.depth = std::min(kThinDepthBlock, o.depth() - k);
@@ -114,6 +117,7 @@ bool multiply_thin(const RunContext& c, const GemmBatch& batch) {
       if (const int64_t row = task / parts % bands * height; bands > 1) {
         g.a = g.a.block(row, std::min(height, g.a.rows - row), 0, g.a.columns);
         g.c += row * total;
+        if (g.bias != nullptr && g.has_bias_by_row) g.bias += row;
       }
       const int64_t column = task % parts * width;
       run_thin_task(g, Oriented(g, o.is_flipped), column, std::min(width, total - column),

@@ -59,9 +59,10 @@ Definition& add_shuffle(Registry& r, const char* name, const char* doc) {
   r.kernel<ChannelShuffle>(name, {kFloat32});
   return r.define(name, doc)
       .input("X", "N x C x extent, or channels last.")
-      .output("Y", "")
+      .output("Y", "The shape of X.")
       .attribute("group", 1, "The number of groups.")
       .with(declare_order)
+      .in_any_order()
       .infer(ChannelShuffle::infer);
 }
 

@@ -1,6 +1,7 @@
 #include "compute/convolution.hpp"
 #include "compute/depthwise.hpp"
 #include "compute/parallel.hpp"
+#include "compute/pointwise.hpp"
 #include "opdock/plugin.hpp"
 
 namespace opdock::cpu {
@@ -56,6 +57,10 @@ class Conv : ConvKernel {
       return convolve_depthwise(c, shape(), c.in<float>(0), c.in<float>(1), c.in<float>(2),
                                 c.out<float>(0));
     }
+    if (is_plain_pointwise(shape())) {
+      return convolve_pointwise(c, shape(), c.in<float>(0), c.in<float>(1), c.in<float>(2),
+                                c.out<float>(0));
+    }
     const float* filters = packed_;
     if (filters == nullptr) {
       auto* packed = c.scratch<float>(packed_filters_size(shape()));
@@ -103,6 +108,8 @@ class ConvGradient : ConvKernel {
                            db);
     }
     if (dx == nullptr) return;
+    if (is_plain_pointwise(shape()))
+      return convolve_pointwise(c, shape(), c.in<float>(2), c.in<float>(1), nullptr, dx, true);
     if (!has_backward_) backward_.lay_out(shape());
     has_backward_ = true;
     backward_.run(c, c.in<float>(2), c.in<float>(1), dx);

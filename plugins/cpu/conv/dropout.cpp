@@ -48,8 +48,8 @@ struct DropoutGrad : Masking {
 
 void add_dropout(Registry& r) {
   r.define("Dropout", "Zeroes elements at random, and scales the others by 1 / (1 - ratio).")
-      .input("X", "")
-      .output("Y", "")
+      .input("X", "Any shape.")
+      .output("Y", "The shape of X.")
       .output("mask", "True where an element is kept. The gradient needs it.", kOptional)
       .with(Masking::declare)
       .may_run_in_place(0, 0)
@@ -66,9 +66,9 @@ void add_dropout(Registry& r) {
   r.kernel<Dropout>("Dropout", {kFloat32}).skips_unread_outputs();
 
   r.define("DropoutGrad", "The gradient of Dropout.")
-      .input("dY", "")
+      .input("dY", "The gradient of the result.")
       .input("mask", "Not needed with is_test.", kOptional)
-      .output("dX", "")
+      .output("dX", "The gradient of X.")
       .with(Masking::declare)
       .may_run_in_place(0, 0)
       .infer([](const InferContext& c) {

@@ -100,13 +100,14 @@ struct InstanceNormGradient : InstanceSettings {
 void add_instance_norm(Registry& r) {
   r.define("InstanceNorm", "Each channel of each image is standardised, then scaled and shifted.")
       .input("X", "N x C x extent, or channels last.")
-      .input("scale", "")
-      .input("bias", "")
-      .output("Y", "")
+      .input("scale", "One for each channel.")
+      .input("bias", "One for each channel.")
+      .output("Y", "The shape of X.")
       .output("saved_mean", "N x C.", kOptional)
       .output("saved_inv_std", "N x C.", kOptional)
       .with(InstanceSettings::declare)
       .may_run_in_place(0, 0)
+      .in_any_order()
       .infer([](const InferContext& c) {
         const Shape statistics = InstanceSettings::infer_statistics(c);
         c.output_like(0, 0);
@@ -120,15 +121,15 @@ void add_instance_norm(Registry& r) {
   r.kernel<InstanceNorm>("InstanceNorm", {kFloat32});
 
   r.define("InstanceNormGradient", "The gradient of InstanceNorm.")
-      .input("X", "")
-      .input("scale", "")
-      .input("bias", "", kShapeOnly)
-      .input("dY", "")
+      .input("X", "As for the forward operator.")
+      .input("scale", "As for the forward operator.")
+      .input("bias", "As for the forward operator.", kShapeOnly)
+      .input("dY", "The gradient of the result.")
       .input("saved_mean", "Not needed.", kOptional | kShapeOnly)
       .input("saved_inv_std", "Not needed.", kOptional | kShapeOnly)
-      .output("dX", "")
-      .output("dscale", "")
-      .output("dbias", "")
+      .output("dX", "The gradient of X.")
+      .output("dscale", "The gradient of scale.")
+      .output("dbias", "The gradient of bias.")
       .with(InstanceSettings::declare)
       .infer([](const InferContext& c) {
         InstanceSettings::infer_statistics(c);

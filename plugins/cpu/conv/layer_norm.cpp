@@ -130,10 +130,10 @@ class LayerNormGradient {
 
 void add_layer_norm(Registry& r) {
   r.define("LayerNorm", "Standardises each row.")
-      .input("X", "")
+      .input("X", "Everything from `axis` on is one row.")
       .input("gamma", "With elementwise_affine.", kOptional)
       .input("beta", "Likewise.", kOptional)
-      .output("Y", "")
+      .output("Y", "The shape of X.")
       .output("mean", "Of each row. No gradient flows back from it, nor from std.")
       .output("std", "sqrt(variance + epsilon).")
       .with(declare_settings)
@@ -152,13 +152,13 @@ void add_layer_norm(Registry& r) {
   r.kernel<LayerNorm>("LayerNorm", {kFloat32});
 
   r.define("LayerNormGradient", "The gradient of LayerNorm.")
-      .input("dY", "")
-      .input("Y", "", kShapeOnly)
-      .input("mean", "")
-      .input("std", "")
-      .input("X", "")
+      .input("dY", "The gradient of the result.")
+      .input("Y", "What the forward operator gave.", kShapeOnly)
+      .input("mean", "What the forward operator gave.")
+      .input("std", "What the forward operator gave.")
+      .input("X", "As for the forward operator.")
       .input("gamma", "With elementwise_affine.", kOptional)
-      .output("dX", "")
+      .output("dX", "The gradient of X.")
       .output("dgamma", "Likewise.", kOptional)
       .output("dbeta", "Likewise.", kOptional)
       .with(declare_settings)

@@ -131,9 +131,10 @@ struct LRNGradient : ResponseSettings {
 void add_lrn(Registry& r) {
   r.define("LRN", "x scale^-beta, where scale is bias + alpha mean(x^2) over nearby channels.")
       .input("X", "N x C x extent, or channels last.")
-      .output("Y", "")
-      .output("scale", "", kOptional)
+      .output("Y", "The shape of X.")
+      .output("scale", "The base of the power that divides each element.", kOptional)
       .with(ResponseSettings::declare)
+      .in_any_order()
       .infer(ResponseSettings::infer)
       .gradient([](const GradientContext& g) {
         g.emit("LRNGradient", {g.input(0), g.output(0), g.output_gradient(0)}, g.input_gradients());
@@ -141,10 +142,10 @@ void add_lrn(Registry& r) {
   r.kernel<LRN>("LRN", {kFloat32}).skips_unread_outputs();
 
   r.define("LRNGradient", "The gradient of LRN.")
-      .input("X", "")
-      .input("Y", "")
-      .input("dY", "")
-      .output("dX", "")
+      .input("X", "As for the forward operator.")
+      .input("Y", "What the forward operator gave.")
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
       .with(ResponseSettings::declare)
       .infer(ResponseSettings::infer);
   r.kernel<LRNGradient>("LRNGradient", {kFloat32});

@@ -99,8 +99,9 @@ struct PadImageGradient : Padding {
 void add_pad_image(Registry& r) {
   r.define("PadImage", "Adds a border around each image.")
       .input("X", "N x C x H x W, or channels last.")
-      .output("Y", "")
+      .output("Y", "The padded images.")
       .with(Padding::declare)
+      .in_any_order()
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), Padding(c).resized(c, true)); })
       .gradient([](const GradientContext& g) {
         g.emit("PadImageGradient", {g.output_gradient(0)}, g.input_gradients());
@@ -108,8 +109,8 @@ void add_pad_image(Registry& r) {
   r.kernel<PadImage>("PadImage", {kFloat32});
 
   r.define("PadImageGradient", "The gradient of PadImage.")
-      .input("dY", "")
-      .output("dX", "")
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
       .with(Padding::declare)
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), Padding(c).resized(c, false)); });
   r.kernel<PadImageGradient>("PadImageGradient", {kFloat32});

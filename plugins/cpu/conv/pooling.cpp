@@ -242,8 +242,9 @@ void add_pool(Registry& r, const char* name, const char* doc, const char* gradie
   };
   r.define(name, doc)
       .input("X", "N x C x extent, or channels last.")
-      .output("Y", "")
+      .output("Y", "A pixel for each position of the window.")
       .with(declare)
+      .in_any_order()
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), output_shape(c)); })
       .gradient([](const GradientContext& g) {
         g.emit(concat(g.type(), "Gradient").c_str(),
@@ -254,10 +255,10 @@ void add_pool(Registry& r, const char* name, const char* doc, const char* gradie
   const char* gradient = r.keep(concat(name, "Gradient"));
   const uint32_t use = R == Reduction::max ? 0 : kShapeOnly;
   r.define(gradient, gradient_doc)
-      .input("X", "", use)
-      .input("Y", "", use)
-      .input("dY", "")
-      .output("dX", "")
+      .input("X", "As for the forward operator.", use)
+      .input("Y", "What the forward operator gave.", use)
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
       .with(declare)
       .infer([](const InferContext& c) {
         c.expect_shape(1, output_shape(c));

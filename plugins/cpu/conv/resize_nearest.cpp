@@ -14,8 +14,8 @@ class Resizing {
     definition
         .input("scales", "Height and width, in place of the attributes.",
                kOptional | kReadByInference)
-        .attribute("height_scale", 1.0, "")
-        .attribute("width_scale", 1.0, "")
+        .attribute("height_scale", 1.0, "The factor on the height.")
+        .attribute("width_scale", 1.0, "The factor on the width.")
         .with(declare_order);
   }
   explicit Resizing(const Node& node)
@@ -88,8 +88,9 @@ struct ResizeNearestGradient : Resizing {
 void add_resize_nearest(Registry& r) {
   r.define("ResizeNearest", "Resizes to floor(size * scale). Pixel i is pixel floor(i / scale).")
       .input("X", "N x C x H x W, or channels last.")
-      .output("Y", "")
+      .output("Y", "The resized images.")
       .with(Resizing::declare)
+      .in_any_order()
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), Resizing(c).resized(c, 0)); })
       .gradient([](const GradientContext& g) {
         Names inputs = g.inputs();
@@ -99,9 +100,9 @@ void add_resize_nearest(Registry& r) {
   r.kernel<ResizeNearest>("ResizeNearest", {kFloat32});
 
   r.define("ResizeNearestGradient", "The gradient of ResizeNearest.")
-      .input("dY", "")
-      .input("X", "", kShapeOnly)
-      .output("dX", "")
+      .input("dY", "The gradient of the result.")
+      .input("X", "As for the forward operator.", kShapeOnly)
+      .output("dX", "The gradient of X.")
       .with(Resizing::declare)
       .infer([](const InferContext& c) {
         c.expect_shape(0, Resizing(c).resized(c, 1));

@@ -125,12 +125,13 @@ void infer_binary_gradient(const InferContext& c) {
 template <Operation Op>
 void add_binary(Registry& r, const char* name, const char* doc) {
   r.define(name, doc)
-      .input("A", "")
+      .input("A", "Any shape.")
       .input("B", "The dtype of A.")
       .output("Y", "The shape that A and B broadcast to.")
       .with(BroadcastRule::declare)
       .may_run_in_place(0, 0)
       .may_run_in_place(1, 0)
+      .elementwise()
       .infer(infer_binary)
       .gradient([](const GradientContext& g) {
         Names inputs{g.output_gradient(0), g.input(0), g.input(1)};
@@ -142,14 +143,15 @@ void add_binary(Registry& r, const char* name, const char* doc) {
   const char* gradient_name = r.keep(concat(name, "Gradient"));
   Definition& gradient =
       r.define(gradient_name, "The gradients of both operands, summed where they were broadcast.")
-          .input("dY", "")
-          .input("A", "", Op == Operation::multiply ? 0 : kShapeOnly)
-          .input("B", "", Op == Operation::multiply || Op == Operation::divide ? 0 : kShapeOnly)
-          .output("dA", "")
-          .output("dB", "")
+          .input("dY", "The gradient of the result.")
+          .input("A", "As for the forward operator.", Op == Operation::multiply ? 0 : kShapeOnly)
+          .input("B", "As for the forward operator.",
+                 Op == Operation::multiply || Op == Operation::divide ? 0 : kShapeOnly)
+          .output("dA", "The gradient of A.")
+          .output("dB", "The gradient of B.")
           .with(BroadcastRule::declare)
           .infer(infer_binary_gradient);
-  if (Op == Operation::divide) gradient.input("Y", "");
+  if (Op == Operation::divide) gradient.input("Y", "What the forward operator gave.");
   r.kernel<BinaryGradientKernel<Op>>(gradient_name, {kFloat32}).skips_unread_outputs();
   r.kernel<WideGradientKernel<Op>>(gradient_name, {DType::float64}).skips_unread_outputs();
 }
@@ -181,8 +183,8 @@ void add_arithmetic(Registry& r) {
                                 "A / B. Integer division truncates, and refuses a zero divisor.");
 
   r.define("SumReduceLike", "Sums A over the axes along which broadcast=1 would repeat B.")
-      .input("A", "")
-      .input("B", "", kShapeOnly)
+      .input("A", "The terms.")
+      .input("B", "Only its shape is read.", kShapeOnly)
       .output("Y", "The shape of B.")
       .with(BroadcastRule::declare)
       .infer(SumReduceLike::infer);

@@ -30,8 +30,8 @@ void add_cast(Registry& r) {
   r.define(
        "Cast",
        "Converts to another dtype. Floats are truncated to integers, and saturate; NaN gives 0.")
-      .input("X", "")
-      .output("Y", "")
+      .input("X", "Any shape and dtype.")
+      .output("Y", "The shape of X.")
       .required("to", AttributeType::any,
                 "A TensorProto.DataType number, or a name such as \"int32\".")
       .optional("from_type", AttributeType::any, "The dtype of X's gradient; float32 by default.")

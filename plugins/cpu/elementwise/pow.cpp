@@ -76,13 +76,14 @@ void gradient(const GradientContext& g) {
 
 void add_pow(Registry& r) {
   r.define("Pow", "A to the power of B, or of `exponent`.")
-      .input("A", "")
-      .input("B", "", kOptional)
-      .output("Y", "")
+      .input("A", "The bases.")
+      .input("B", "The exponents, which broadcast with A.", kOptional)
+      .output("Y", "The powers.")
       .optional("exponent", AttributeType::real, "In place of B.")
       .with(BroadcastRule::declare)
       .may_run_in_place(0, 0)
       .may_run_in_place(1, 0)
+      .elementwise()
       .infer(Pow::infer)
       .gradient(gradient);
   r.kernel<Pow>("Pow", {kFloat32});

@@ -22,7 +22,7 @@ class PRelu {
   void run(const RunContext& c) const {
     // X has the result's shape, so it never repeats.
     const BinaryLoops loops{.both = activation_loops().prelu,
-                            .scalar_right = activation_loops().leaky_relu};
+                            .scalar_right = activation_loops().prelu_by_scalar};
     broadcast(c, loops, prelu_shapes(c.input(0), c.input(1), order_), c.in<float>(0),
               c.in<float>(1), c.out<float>(0));
   }
@@ -56,11 +56,12 @@ class PReluGradient {
 
 void add_prelu(Registry& r) {
   r.define("PRelu", "x, or below zero x times a learned slope.")
-      .input("X", "")
+      .input("X", "N x C x extent, or channels last.")
       .input("slope", "One for each channel, or one for all.")
-      .output("Y", "")
+      .output("Y", "The shape of X.")
       .with(declare_order)
       .may_run_in_place(0, 0)
+      .in_any_order()
       .infer([](const InferContext& c) {
         expect_slopes(c, 0, 1);
         c.output_like(0, 0);
@@ -72,12 +73,12 @@ void add_prelu(Registry& r) {
   r.kernel<PRelu>("PRelu", {kFloat32});
 
   r.define("PReluGradient", "The gradient of PRelu.")
-      .input("Y", "", kShapeOnly)
-      .input("dY", "")
-      .input("X", "")
-      .input("slope", "")
-      .output("dX", "")
-      .output("dslope", "")
+      .input("Y", "What the forward operator gave.", kShapeOnly)
+      .input("dY", "The gradient of the result.")
+      .input("X", "As for the forward operator.")
+      .input("slope", "As for the forward operator.")
+      .output("dX", "The gradient of X.")
+      .output("dslope", "The gradient of slope.")
       .with(declare_order)
       .infer([](const InferContext& c) {
         c.expect_like(1, 2);

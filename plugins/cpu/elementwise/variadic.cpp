@@ -110,8 +110,9 @@ Definition& define_fold(Registry& r, const char* name, const char* doc) {
   r.kernel<Run>(name, {kFloat32});
   return r.define(name, doc)
       .input("X", "All of one shape.", kVariadic)
-      .output("Y", "")
+      .output("Y", "Of that shape.")
       .may_run_in_place(0, 0)
+      .elementwise()
       .infer(infer_alike);
 }
 
@@ -127,7 +128,7 @@ void add_weighted_sum(Registry& r) {
   };
   r.define("WeightedSum", "X0 w0 + X1 w1 + ..., where each weight is one number.")
       .input("X_and_w", "Terms of one shape, each followed by its weight.", kVariadic)
-      .output("Y", "")
+      .output("Y", "Of the terms' shape.")
       .with(declare)
       .may_run_in_place(0, 0)
       .infer([](const InferContext& c) {
@@ -146,8 +147,8 @@ void add_weighted_sum(Registry& r) {
   r.kernel<weighted_sum>("WeightedSum", {kFloat32});
 
   r.define("WeightedSumGradient", "The gradient of WeightedSum.")
-      .input("dY", "")
-      .input("X_and_w", "", kVariadic)
+      .input("dY", "The gradient of the result.")
+      .input("X_and_w", "As for the forward operator.", kVariadic)
       .output("gradients", "Of each term, and then with grad_on_w of each weight.", kVariadic)
       .with(declare)
       .infer(infer_weighted_sum_gradient);
@@ -173,8 +174,8 @@ void add_variadic(Registry& r) {
     g.emit("MeanGradient", {g.output_gradient(0)}, g.input_gradients());
   });
   r.define("MeanGradient", "The gradient of Mean.")
-      .input("dY", "")
-      .output("dX", "", kVariadic)
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.", kVariadic)
       .infer(infer_alike);
   r.kernel<mean_gradient>("MeanGradient", {kFloat32}).skips_unread_outputs();
 
@@ -184,10 +185,10 @@ void add_variadic(Registry& r) {
       .gradient(emit_selection_gradient);
   for (const char* name : {"MaxGradient", "MinGradient"}) {
     r.define(name, "Gives the whole gradient to every input that equals the result.")
-        .input("Y", "")
-        .input("dY", "")
-        .input("X", "", kVariadic)
-        .output("dX", "", kVariadic)
+        .input("Y", "What the forward operator gave.")
+        .input("dY", "The gradient of the result.")
+        .input("X", "As for the forward operator.", kVariadic)
+        .output("dX", "The gradient of X.", kVariadic)
         .infer([](const InferContext& c) {
           require(c.output_count() == c.input_count() - 2, "it should have one output for each X");
           infer_alike(c);

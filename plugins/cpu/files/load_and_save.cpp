@@ -164,7 +164,7 @@ void declare_database(Definition& definition) {
 
 void add_load_and_save(Registry& r) {
   r.define("Load", "Reads blobs from files, which must exist when the net is planned.")
-      .output("blobs", "", kOptional | kVariadic)
+      .output("blobs", "The blobs to read, by their names.", kOptional | kVariadic)
       .with(declare_database)
       .optional("dbs", AttributeType::texts, "Several files, in place of db.")
       .attribute("add_prefix", "", "Put before the stored names.")
@@ -174,7 +174,7 @@ void add_load_and_save(Registry& r) {
   r.kernel<Load>("Load", {}).runs_when_empty();
 
   r.define("Save", "Writes blobs to a file, atomically.")
-      .input("blobs", "", kVariadic)
+      .input("blobs", "The blobs to write, under their names.", kVariadic)
       .with(declare_database)
       .optional("blob_name_overrides", AttributeType::texts, "Stored in place of the inputs'.")
       .attribute("chunk_size", -1, "Elements in a record: -1 is a million, and 0 is all.")

@@ -9,10 +9,9 @@
 
 namespace opdock::cpu {
 
-// Filters in either order, each multiplied by its factor.
+// Filters in either order.
 struct Filters {
   const float* weights;
-  const float* factors;
   int64_t channels;
   int64_t taps;
   Order order;
@@ -22,15 +21,17 @@ struct Filters {
     return order == Order::nchw ? channel * taps + tap : tap * channels + channel;
   }
   float at(int64_t filter, int64_t channel, int64_t tap) const {
-    return factors[filter] * weights[filter * channels * taps + position(channel, tap)];
+    return weights[filter * channels * taps + position(channel, tap)];
   }
 };
 
-// y = activation(convolution(x) + bias + addend)
+// y = activation(convolution(x) factors + bias + addend). The factors are not folded into the
+// filters: rounded products would no longer cancel where the filters do.
 struct ConvOperands {
   const float* x;
   Filters filters;
   const float* packed;  // the same
+  const float* factors;
   const float* bias;
   const float* addend;  // may be null, or y itself
   Activation activation;
@@ -50,10 +51,10 @@ class ConvAlgorithm {
 std::unique_ptr<ConvAlgorithm> make_direct();
 // For one channel and one filter in each group.
 std::unique_ptr<ConvAlgorithm> make_depthwise();
-// Computes the listed pixels of the output, counted over the batch, from the unpacked filters of
-// one group.
+// Computes the listed pixels of the output, counted over the batch, from some of the unpacked
+// filters of one group.
 void convolve_pixels(const RunContext& c, const ConvShape& shape, const ConvOperands& operands,
-                     std::span<const int64_t> pixels);
+                     std::span<const int64_t> pixels, int64_t first_filter, int64_t filters);
 // For one group of 3 x 3 filters, with stride and dilation 1. The tile's side is 2 or 4.
 std::unique_ptr<ConvAlgorithm> make_winograd(int tile_side);
 

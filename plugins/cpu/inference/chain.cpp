@@ -1,7 +1,7 @@
 #include "inference/chain.hpp"
 
 #include "opdock/standard/broadcast.hpp"
-#include "simd/rows.hpp"
+#include "simd/formulas.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -57,7 +57,6 @@ Chain::Chain(const RewriteContext& c, int64_t first, const std::vector<bool>& is
 bool Chain::take_convolution(const Node& node) {
   has_convolution = node.type() == "Conv" && is_float_constant(c_.value(node.input_name(1))) &&
                     (node.input_count() == 2 || add_step(ChannelStep::add, node, 2));
-  if (has_convolution) weights_ = c_.value(node.input_name(1)).elements<float>();
   return has_convolution;
 }
 
@@ -69,18 +68,11 @@ bool Chain::add_step(ChannelStep step, const Node& node, int first_input) {
     values.push_back(c_.value(name).elements<float>());
   }
   const float step_epsilon = step == ChannelStep::batch_norm ? node.real("epsilon") : epsilon;
-  const int64_t depth = std::ssize(weights_) / channels;
   std::vector<ComposedSteps> composed = composed_;
   composed.resize(channels);
   for (int64_t k = 0; k < channels; ++k) {
-    const double before = std::abs(composed[k].factor());
     composed[k].take(step, k, step_epsilon, [&](int index) { return values[index]; });
     if (!composed[k].is_accurate()) return false;
-    const double factor = std::abs(composed[k].factor());
-    if (factor > std::max(before, 1.0) &&
-        factor * row_loops().largest_magnitude(weights_.data() + k * depth, depth) >
-            std::numeric_limits<float>::max())
-      return false;
   }
   composed_ = std::move(composed);
   epsilon = step_epsilon;
@@ -124,21 +116,17 @@ bool Chain::take_residual(const Node& node) {
 
 bool Chain::take_activation(const Node& node) {
   if (node.input_name(0) != std::string_view(output)) return false;
-  const std::string_view type = node.type();
-  if (type == "Relu") {
-    bounds.least = 0;
-  } else if (type == "Clip") {
-    const Activation clip{node.has("min") ? node.real("min") : bounds.least,
-                          node.has("max") ? node.real("max") : bounds.most};
-    if (!(clip.least <= clip.most)) return false;
-    bounds = clip;
-  } else if (type == "LeakyRelu") {
-    slope = node.real("alpha");
-    is_sloped = true;
-  } else {
-    is_sloped = type == "PRelu" && order_of(node) == order && add_step(ChannelStep::slope, node, 1);
+  if (node.type() == "PRelu") {
+    is_sloped = order_of(node) == order && add_step(ChannelStep::slope, node, 1);
     return is_sloped;
   }
+  const FormulaLoops* loops = node.input_count() == 1 ? find_formula(node) : nullptr;
+  if (loops == nullptr || loops->formula->fusable == nullptr) return false;
+  const PiecewiseLinear form = loops->formula->fusable(node);
+  if (!(form.least <= form.most)) return false;
+  bounds = {form.least, form.most};
+  is_sloped = form.slope.has_value();
+  slope = form.slope.value_or(0);
   return true;
 }
 

@@ -42,7 +42,6 @@ struct Chain {
   bool add_step(ChannelStep step, const Node& node, int first_input);
 
   const RewriteContext& c_;
-  std::span<const float> weights_;
   std::vector<ComposedSteps> composed_;  // for each channel
 };
 

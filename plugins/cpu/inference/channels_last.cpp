@@ -2,57 +2,21 @@
 //
 // Every replacement writes a channels-last twin of its output, and converts that back under the old
 // name. Later replacements read the twin, and the host drops the conversions that nobody needs.
-#include <list>
 #include <map>
 #include <utility>
 
 #include "inference/chain.hpp"
 #include "inference/fused.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/replacement.hpp"
 #include "opdock/standard/rearrange.hpp"
 
 namespace opdock::cpu {
 namespace {
 
-bool is_among(std::string_view type, std::initializer_list<std::string_view> types) {
-  return std::ranges::find(types, type) != types.end();
-}
-
-// New nodes, with all that they borrow.
-class Nodes {
- public:
-  // It has the attributes of `model`, if there is one, but for the settings.
-  void add(const char* type, Names inputs, Names outputs, std::vector<Setting> settings = {},
-           const Node* model = nullptr) {
-    Parts& parts =
-        parts_.emplace_back(Parts{std::move(inputs), std::move(outputs), std::move(settings)});
-    for (const Setting& setting : parts.settings) parts.attributes.push_back(setting.abi());
-    for (int i = 0; model != nullptr && i < model->abi()->attribute_count; ++i) {
-      const opd_attribute* attribute = model->abi()->attributes[i];
-      const auto is_same = [&](const Setting& setting) {
-        return std::string_view(setting.abi()->name) == attribute->name;
-      };
-      if (attribute->is_default == 0 && std::ranges::none_of(parts.settings, is_same))
-        parts.attributes.push_back(attribute);
-    }
-    nodes_.push_back(make_node(type, parts.inputs, parts.outputs, parts.attributes));
-  }
-  std::span<const opd_node> all() const { return nodes_; }
-
- private:
-  struct Parts {
-    Names inputs;
-    Names outputs;
-    std::vector<Setting> settings;
-    std::vector<const opd_attribute*> attributes;
-  };
-  std::list<Parts> parts_;
-  std::vector<opd_node> nodes_;
-};
-
 class ChannelsLast {
  public:
-  explicit ChannelsLast(const RewriteContext& c) : c_(c), is_taken_(c.node_count()) {}
+  explicit ChannelsLast(const RewriteContext& c) : c_(c), is_taken_(c.node_count()), nodes_(c) {}
 
   void run() {
     for (int64_t position = 0; position < c_.node_count(); ++position) {
@@ -77,9 +41,7 @@ class ChannelsLast {
     for (const auto* known : {&twins_, &new_twins_}) {
       if (const auto found = known->find(blob); found != known->end()) return found->second;
     }
-    const char* twin = new_twins_[blob] = c_.temporary();
-    nodes_.add("NCHW2NHWC", {blob}, {twin});
-    return twin;
+    return new_twins_[blob] = nodes_.compute("NCHW2NHWC", {blob});
   }
 
   void commit(std::span<const int64_t> positions, const char* output, const char* twin) {
@@ -87,9 +49,8 @@ class ChannelsLast {
       nodes_.add("NHWC2NCHW", {twin}, {output});
       new_twins_[output] = twin;
     }
-    if (c_.replace(positions, nodes_.all())) twins_.merge(new_twins_);
+    if (nodes_.replace(positions)) twins_.merge(new_twins_);
     new_twins_.clear();
-    nodes_ = {};
   }
 
   void replace(const Chain& chain) {
@@ -108,7 +69,7 @@ class ChannelsLast {
       const Node conv = c_.node(chain.positions.front());
       Names inputs{image(chain.input), conv.input_name(1), terms};
       if (chain.residual != nullptr) inputs.push_back(image(chain.residual));
-      nodes_.add(kFusedConv, inputs, {result}, activation, &conv);
+      nodes_.add(kFusedConv, inputs, {result}, activation, conv);
     } else {
       nodes_.add(kChannelMap, {image(chain.input), terms}, {result}, activation);
     }
@@ -116,27 +77,20 @@ class ChannelsLast {
   }
 
   // How many of a node's first inputs change layout with it; 0 if it cannot change.
-  int images_of(const Node& node, std::vector<Setting>& settings) const {
-    const std::string_view type = node.type();
-    if (is_among(type, {"MaxPool", "AveragePool", "LRN", "PadImage", "ResizeNearest",
-                        "InstanceNorm", "ChannelShuffle", "PRelu", "ConvTranspose"}) ||
-        (type == "SpatialBN" && node.flag("is_test"))) {
+  int images_of(int64_t position, const Node& node, std::vector<Setting>& settings) const {
+    // Its filters have an order too, and constant ones are converted once.
+    const bool has_filters =
+        node.type() == "ConvTranspose" && c_.value(node.input_name(1)).is_constant();
+    if (has_filters || c_.has_trait(position, OPD_OPERATOR_ANY_ORDER)) {
       settings.emplace_back("order", "NHWC");
-      const bool has_filters = type == "ConvTranspose";
-      if (order_of(node) != Order::nchw ||
-          (has_filters && !c_.value(node.input_name(1)).is_constant()))
-        return 0;
+      if (node.find("order") == nullptr || order_of(node) != Order::nchw) return 0;
       return has_filters ? 2 : 1;
     }
-    if (type == "Concat") {
+    if (node.type() == "Concat") {
       if (c_.value(node.input_name(0)).rank() != 4 || node.flag("add_axis")) return 0;
       constexpr int kMoved[] = {0, 3, 1, 2};
       settings.emplace_back("axis", kMoved[joining_axis(node, 4)]);
-    } else if (is_among(type, {"Add", "Sub", "Mul", "Div"})) {
-      if (node.has("axis") || node.has("axis_str")) return 0;
-    } else if (!is_among(type, {"Sum", "Mean", "Max", "Min", "Relu", "LeakyRelu", "Elu", "Gelu",
-                                "Clip", "Sigmoid", "Tanh", "Scale", "Exp", "Log", "Abs", "Negative",
-                                "Sqr", "Sqrt"})) {
+    } else if (!c_.has_trait(position, OPD_OPERATOR_ELEMENTWISE)) {
       return 0;
     }
     for (int i = 0; i < node.input_count(); ++i) {
@@ -149,8 +103,8 @@ class ChannelsLast {
 
   // Moves a node to the layout that one of its inputs has already.
   void carry(int64_t position, const Node& node) {
-    Names inputs(node.abi()->inputs, node.abi()->inputs + node.input_count());
-    Names outputs(node.abi()->outputs, node.abi()->outputs + node.output_count());
+    Names inputs = inputs_of(node);
+    Names outputs = outputs_of(node);
     const auto has_twin = [&](const char* blob) { return twins_.contains(blob); };
     // Concat's second output is the same in any layout.
     if (std::ranges::none_of(inputs, has_twin) ||
@@ -159,11 +113,11 @@ class ChannelsLast {
     if (node.type() == "Dropout" && node.flag("is_test"))
       return commit({&position, 1}, outputs[0], twin_of(inputs[0]));
     std::vector<Setting> settings;
-    const int images = images_of(node, settings);
+    const int images = images_of(position, node, settings);
     if (std::none_of(inputs.begin(), inputs.begin() + images, has_twin)) return;
     for (int i = 0; i < images; ++i) inputs[i] = twin_of(inputs[i]);
     const char* output = std::exchange(outputs[0], c_.temporary());
-    nodes_.add(node.abi()->type, inputs, outputs, settings, &node);
+    nodes_.add(node.abi()->type, inputs, outputs, settings, node);
     commit({&position, 1}, output, outputs[0]);
   }
 
@@ -174,7 +128,7 @@ class ChannelsLast {
   std::map<int64_t, Chain> chains_;  // by their last positions
   Twins twins_;
   // The replacement that is being made.
-  Nodes nodes_;
+  Replacement nodes_;
   Twins new_twins_;
 };
 

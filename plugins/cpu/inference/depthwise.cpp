@@ -24,7 +24,7 @@ class Depthwise final : public ConvAlgorithm {
         [&](const WindowRun& run, const Taps& rows, const Taps& columns) {
           depthwise(run,
                     {operands.packed + rows.first * row_size + columns.first * shape.groups,
-                     row_size, operands.bias,
+                     row_size, operands.factors, operands.bias,
                      operands.addend == nullptr ? nullptr : operands.addend + (run.y - operands.y),
                      operands.activation});
         });

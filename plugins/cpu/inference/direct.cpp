@@ -77,6 +77,7 @@ class Direct final : public ConvAlgorithm {
     if (!is_plain) find_taps(shape, image);
     const Tasks tasks(shape, c.thread_count());
     const int64_t filters = shape.groups * shape.filters;
+    const bool is_scaled = std::count(operands.factors, operands.factors + filters, 1.0F) < filters;
     auto* all_offsets = c.scratch<int64_t>(tasks.rows * c.thread_count());
     c.parallel_for(
         shape.groups * tasks.row_parts * tasks.column_parts, 1,
@@ -97,6 +98,7 @@ class Direct final : public ConvAlgorithm {
               .bias = operands.bias + filter,
               .addend =
                   operands.addend == nullptr ? nullptr : operands.addend + row * filters + filter,
+              .factors = is_scaled ? operands.factors + filter : nullptr,
               .activation = operands.activation.from(filter)};
           if (!is_plain) {
             int64_t* offsets = all_offsets + worker * tasks.rows;

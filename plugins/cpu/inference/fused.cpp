@@ -158,19 +158,13 @@ class FusedConv {
   explicit FusedConv(const KernelSetup& setup)
       : settings_(setup, 4), order_(order_of(setup)), activation_(setup) {
     const Tensor w = setup.input(1);
-    if (!w.is_constant() || !setup.input(2).is_constant())
-      decline("its filters and terms must be constants");
+    if (!w.is_constant()) decline("its filters must be constants");
     const ConvShape shape = shape_of(settings_, order_, setup.input(0), w);
     algorithm_ = choose_algorithm(shape, w);
-    const Filters filters{w.data<float>(), setup.input(2).data<float>(), shape.channels,
-                          shape.taps(), order_};
-    // The packed filters belong to W, so the factors that are folded into them are part of the key.
-    uint64_t digest = 0;
-    for (const float factor : std::span(filters.factors, w.dim(0)))
-      digest = mix_bits(digest + 1) ^ std::bit_cast<uint32_t>(factor);
+    const Filters filters{w.data<float>(), shape.channels, shape.taps(), order_};
     packed_ = setup.derived<float>(1,
                                    concat(algorithm_->name(), ", ", shape.groups, " groups, ",
-                                          setup.text("order"), ", ", digest),
+                                          setup.text("order")),
                                    algorithm_->packed_size(shape), [&](float* packed) {
                                      algorithm_->pack(shape, filters, packed);
                                    });
@@ -189,9 +183,9 @@ class FusedConv {
   void run(const RunContext& c) const {
     const Terms terms(c.in<float>(2), c.input(1).dim(0));
     const ConvShape shape = shape_of(settings_, order_, c.input(0), c.input(1));
-    const Filters filters{c.in<float>(1), terms.factors, shape.channels, shape.taps(), order_};
+    const Filters filters{c.in<float>(1), shape.channels, shape.taps(), order_};
     algorithm_->run(c, shape,
-                    {c.in<float>(0), filters, packed_, terms.shifts, c.in<float>(3),
+                    {c.in<float>(0), filters, packed_, terms.factors, terms.shifts, c.in<float>(3),
                      activation_.with(terms), c.out<float>(0)});
   }
 
@@ -217,7 +211,7 @@ void add_fused(Registry& r) {
       .input("operands", "One for each step; four for a batch normalization.",
              kOptional | kVariadic)
       .output("terms", "3 x channels: the factors, the shifts and the slopes.")
-      .required("channels", AttributeType::integer, "")
+      .required("channels", AttributeType::integer, "How many there are.")
       .optional("steps", AttributeType::integers,
                 "0 adds, 1 subtracts, 2 multiplies, 3 is SpatialBN, 4 gives the slopes.")
       .attribute("epsilon", 0.0, "Of the batch normalization.")
@@ -230,7 +224,7 @@ void add_fused(Registry& r) {
   r.define(kChannelMap, "activation(X factor + shift). A rewrite makes it.")
       .input("X", "Channels last.")
       .input("terms", "From cpu::ChannelTerms.")
-      .output("Y", "")
+      .output("Y", "The shape of X.")
       .with(ActivationSettings::declare)
       .may_run_in_place(0, 0)
       .infer([](const InferContext& c) {
@@ -243,7 +237,7 @@ void add_fused(Registry& r) {
   r.define(kFusedConv, "activation(Conv(X, W) factor + shift + residual). A rewrite makes it.")
       .input("X", "N x H x W x C, whatever `order` says.")
       .input("W", "A constant, as Conv takes it in that order.")
-      .input("terms", "A constant from cpu::ChannelTerms.")
+      .input("terms", "From cpu::ChannelTerms.")
       .input("residual", "Like Y.", kOptional)
       .output("Y", "Channels last.")
       .with(ConvSettings::declare)

@@ -35,6 +35,7 @@ void multiply_streaming(const Product& whole, const float* end) {
       p.accumulate = k > 0;
       if (p.bias != nullptr) p.bias += column;
       if (p.addend != nullptr) p.addend += column;
+      if (p.factors != nullptr) p.factors += column;
       p.activation = k + p.depth < whole.depth ? Activation() : whole.activation.from(column);
       const int64_t width = round_up(p.columns, loops.lanes);
       p.upcoming = p.panels + (k + p.depth) * width;

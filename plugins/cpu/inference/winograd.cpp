@@ -1,6 +1,8 @@
 // Winograd's convolution: tiles of the image and the filters are transformed so that a tile's
 // outputs come from one product for each of its planes. That spreads the rounding errors of each
 // pixel over its whole tile, so tiles with an outlier, an infinity or a NaN are computed directly.
+// They are told by their pixels and, as a pixel may be an outlier to some filters alone, by their
+// results.
 #include "simd/winograd.hpp"
 
 #include <cmath>
@@ -90,6 +92,7 @@ class Winograd final : public ConvAlgorithm {
     std::fill_n(padding, shape.channels, 0.0F);
     std::fill_n(held, c.thread_count(), -1);
     const bool* is_even = find_even_tiles(c, shape, operands, tiles);
+    auto* is_written = c.scratch<bool>(filter_parts * tiles);
 
     c.parallel_for(ceil_div(tiles, block) * filter_parts, 1,
                    [&](int64_t task, int64_t, int worker) {
@@ -118,12 +121,18 @@ class Winograd final : public ConvAlgorithm {
                            operands.packed + packed_size(shape));
                      }
                      for (int64_t i = 0; i < count; ++i) {
-                       if (!is_even[first + i]) continue;
-                       write_tile(shape, operands, first + i, filter, filters,
+is_written[task % filter_parts * tiles + first + i] = is_even[first + i] && write_tile(shape, operands, first + i, filter, filters,
                                   products + i * kFilterBlock, output_plane);
                      }
                    });
-    convolve_pixels(c, shape, operands, pixels_left_out(c, shape, {is_even, is_even + tiles}));
+    // Neighbouring blocks of filters that lack the same tiles share their windows.
+    for (int64_t part = 0, end = 1; part < filter_parts; part = end++) {
+      const std::span<const bool> done(is_written + part * tiles, tiles);
+      while (end < filter_parts && std::equal(done.begin(), done.end(), is_written + end * tiles)) ++end;
+      const int64_t filter = part * kFilterBlock;
+      convolve_pixels(c, shape, operands, pixels_left_out(c, shape, done), filter,
+                      std::min(end * kFilterBlock, shape.filters) - filter);
+    }
   }
 
  private:
@@ -194,15 +203,15 @@ class Winograd final : public ConvAlgorithm {
   }
 
   std::span<const int64_t> pixels_left_out(const RunContext& c, const ConvShape& shape,
-                                           std::span<const bool> is_even) const {
-    const int64_t uneven = std::ranges::count(is_even, false);
-    if (uneven == 0) return {};
+                                           std::span<const bool> is_written) const {
+    const int64_t missing = std::ranges::count(is_written, false);
+    if (missing == 0) return {};
     const int64_t height = shape.window.axes[1].steps;
     const int64_t width = shape.window.axes[2].steps;
-    auto* const pixels = c.scratch<int64_t>(uneven * tile_ * tile_);
+    auto* const pixels = c.scratch<int64_t>(missing * tile_ * tile_);
     int64_t* next = pixels;
-    for (int64_t tile = 0; tile < std::ssize(is_even); ++tile) {
-      if (is_even[tile]) continue;
+    for (int64_t tile = 0; tile < std::ssize(is_written); ++tile) {
+      if (is_written[tile]) continue;
       const Corner corner = corner_of(shape, tile);
       for (int64_t y = corner.y; y < std::min(corner.y + tile_, height); ++y) {
         for (int64_t x = corner.x; x < std::min(corner.x + tile_, width); ++x)
@@ -245,17 +254,17 @@ class Winograd final : public ConvAlgorithm {
     loops_.transform_input(pixels, shape.channels, planes, stride);
   }
 
-  void write_tile(const ConvShape& shape, const ConvOperands& operands, int64_t tile,
-                  int64_t filter, int64_t filters, const float* planes, int64_t stride) const {
+  bool write_tile(const ConvShape& shape, const ConvOperands& operands, int64_t tile,
+                  int64_t filter, int64_t filters, float* planes, int64_t stride) const {
     const int64_t height = shape.window.axes[1].steps;
     const int64_t width = shape.window.axes[2].steps;
     const Corner corner = corner_of(shape, tile);
     const int64_t at =
         ((corner.image * height + corner.y) * width + corner.x) * shape.filters + filter;
-    loops_.transform_output(
+    return loops_.transform_output(
         planes, stride,
         {operands.y + at, operands.addend == nullptr ? nullptr : operands.addend + at,
-         operands.bias + filter, filters, std::min<int64_t>(tile_, height - corner.y),
+         operands.factors + filter, operands.bias + filter, filters, std::min<int64_t>(tile_, height - corner.y),
          std::min<int64_t>(tile_, width - corner.x), shape.filters, width * shape.filters,
          operands.activation.from(filter)});
   }

@@ -80,12 +80,12 @@ void add_fc(Registry& r) {
   r.kernel<FullyConnected>("FC", {kFloat32});
 
   r.define("FCGradient", "The gradient of FC.")
-      .input("X", "")
-      .input("W", "")
-      .input("dY", "")
-      .output("dW", "")
-      .output("db", "")
-      .output("dX", "", kOptional)
+      .input("X", "As for the forward operator.")
+      .input("W", "As for the forward operator.")
+      .input("dY", "The gradient of the result.")
+      .output("dW", "The gradient of W.")
+      .output("db", "The gradient of b.")
+      .output("dX", "The gradient of X.", kOptional)
       .with(FcSettings::declare)
       .infer([](const InferContext& c) {
         const Shape y = output_shape(c);

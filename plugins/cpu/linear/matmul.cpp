@@ -135,10 +135,10 @@ class BatchMatMul : BatchMatMulSettings {
 
 void add_matmul(Registry& r) {
   r.define("MatMul", "The product of two matrices.")
-      .input("A", "")
-      .input("B", "")
+      .input("A", "M x K.")
+      .input("B", "K x N.")
       .input("like", "The result takes this shape.", kOptional | kShapeOnly)
-      .output("Y", "")
+      .output("Y", "M x N.")
       .with(declare_transposes)
       .attribute("axis_a", 1, "Everything from this axis on is one row of A.")
       .attribute("axis_b", 1, "The same for B.")
@@ -148,8 +148,8 @@ void add_matmul(Registry& r) {
 
   r.define("BatchMatMul", "The products of the matrices in the last two axes.")
       .input("A", "Of rank 2 or more.")
-      .input("B", "")
-      .output("Y", "")
+      .input("B", "Likewise.")
+      .output("Y", "A product for each pair of matrices.")
       .with(declare_transposes)
       .attribute("broadcast", 0, "Broadcast the leading axes as NumPy does.")
       .infer(BatchMatMul::infer)

@@ -91,10 +91,10 @@ void add_cross_entropy(Registry& r) {
   r.kernel<label_cross_entropy>("LabelCrossEntropy", {kFloat32, kIndex});
 
   r.define("LabelCrossEntropyGradient", "The gradient of LabelCrossEntropy.")
-      .input("X", "")
-      .input("label", "")
-      .input("dY", "")
-      .output("dX", "")
+      .input("X", "As for the forward operator.")
+      .input("label", "As for the forward operator.")
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
       .infer([](const InferContext& c) {
         c.expect_count(2, expect_one_label_per_row(c), "one for each row");
         c.output_like(0, 0);
@@ -103,7 +103,7 @@ void add_cross_entropy(Registry& r) {
 
   r.define("SigmoidCrossEntropyWithLogits",
            "The binary cross entropy of sigmoid(logits), averaged over the last axis.")
-      .input("logits", "")
+      .input("logits", "Any shape, with the classes last.")
       .input("targets", "Probabilities, in the shape of the logits.")
       .output("Y", "That shape without its last axis.")
       .with(declare_variants)
@@ -120,10 +120,10 @@ void add_cross_entropy(Registry& r) {
 
   r.define("SigmoidCrossEntropyWithLogitsGradient",
            "The gradient of SigmoidCrossEntropyWithLogits.")
-      .input("dY", "")
-      .input("logits", "")
-      .input("targets", "")
-      .output("dlogits", "")
+      .input("dY", "The gradient of the result.")
+      .input("logits", "As for the forward operator.")
+      .input("targets", "As for the forward operator.")
+      .output("dlogits", "The gradient of logits.")
       .with(declare_variants)
       .infer([](const InferContext& c) {
         refuse_variants(c);

@@ -99,11 +99,11 @@ void add_measure(Registry& r, const char* name, const char* doc) {
 
   const char* gradient = r.keep(concat(name, "Gradient"));
   r.define(gradient, "The gradients of both matrices.")
-      .input("A", "")
-      .input("B", "")
-      .input("dY", "")
-      .output("dA", "")
-      .output("dB", "")
+      .input("A", "As for the forward operator.")
+      .input("B", "As for the forward operator.")
+      .input("dY", "The gradient of the result.")
+      .output("dA", "The gradient of A.")
+      .output("dB", "The gradient of B.")
       .infer([](const InferContext& c) {
         c.expect_like(1, 0);
         c.expect_count(2, row_count(c.input(0)), "one for each row");

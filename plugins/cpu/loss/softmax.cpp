@@ -67,9 +67,9 @@ void add_softmax(Registry& r) {
   r.kernel<Softmax>("Softmax", {kFloat32});
 
   r.define("SoftmaxGradient", "The gradient of Softmax.")
-      .input("Y", "")
-      .input("dY", "")
-      .output("dX", "")
+      .input("Y", "What the forward operator gave.")
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
       .with(Rows::declare_axis)
       .may_run_in_place(1, 0)
       .infer(infer);

@@ -21,12 +21,12 @@ inline void emit_loss_gradient(const GradientContext& g) {
 
 inline Definition& define_loss_gradient(Registry& registry, const char* name) {
   return registry.define(name, "The gradient of the loss by the logits.")
-      .input("X", "", kShapeOnly)
-      .input("label", "")
-      .input("weights", "", kOptional)
-      .input("P", "")
-      .input("dloss", "")
-      .output("dX", "")
+      .input("X", "As for the forward operator.", kShapeOnly)
+      .input("label", "As for the forward operator.")
+      .input("weights", "As for the forward operator.", kOptional)
+      .input("P", "What the forward operator gave.")
+      .input("dloss", "The gradient of loss.")
+      .output("dX", "The gradient of X.")
       .may_run_in_place(2, 0)  // P is at 2 or 3; the kernels read a weight or dloss before writing
       .may_run_in_place(3, 0);
 }

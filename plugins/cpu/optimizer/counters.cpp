@@ -30,7 +30,7 @@ void create_mutex(const RunContext& c) { c.set_object(0, new std::mutex); }
 void add_counters(Registry& r) {
   r.define("Iter", "Adds 1 to a counter.")
       .input("iter", "int64.")
-      .output("iter", "")
+      .output("iter", "The same blob, one higher.")
       .updates_in_place(0, 0)
       .on_cpu()
       .infer(infer_counter)
@@ -40,7 +40,7 @@ void add_counters(Registry& r) {
   r.define("AtomicIter", "Adds 1 to a counter that several threads share.")
       .input("mutex", "From CreateMutex.")
       .input("iter", "int64.")
-      .output("iter", "")
+      .output("iter", "The same blob, one higher.")
       .updates_in_place(1, 0)
       .on_cpu()
       .infer(infer_counter)
@@ -49,7 +49,7 @@ void add_counters(Registry& r) {
 
   r.transient_type<std::mutex>(kMutex);
   r.define("CreateMutex", "Makes a mutex.")
-      .output("mutex", "")
+      .output("mutex", "For AtomicIter.")
       .on_cpu()
       .infer([](const InferContext& c) { c.output_object(0, kMutex); })
       .no_gradient();

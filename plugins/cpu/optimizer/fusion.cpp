@@ -1,62 +1,53 @@
 // Fuses a lookup's gradient with the optimizer that takes it, so that its rows are never written
 // out.
-#include <optional>
-
+#include "opdock/pattern.hpp"
+#include "opdock/replacement.hpp"
 #include "optimizer/optimizer.hpp"
 
 namespace opdock::cpu {
 namespace {
 
-struct LookupGradient {
-  const char* dy;
-  const char* indices;
-  const char* lengths;
-  bool is_mean;
-};
+constexpr std::string_view kSumSlices = "SparseLengthsIndicesInGradientSumGradient";
+constexpr std::string_view kMeanSlices = "SparseLengthsIndicesInGradientMeanGradient";
 
-std::optional<LookupGradient> as_lookup_gradient(const Node& node, GradientForm form) {
-  if (form == GradientForm::whole && node.type() == "SparseLengthsTableGradient" &&
-      node.input_count() == 4) {
-    return LookupGradient{node.input_name(3), node.input_name(1), node.input_name(2),
-                          node.flag("mean")};
+// The update, with the gradient of a lookup in the form that it takes.
+Pattern lookup_update(const Layout& layout) {
+  const auto blob = Pattern::blob;
+  std::vector<Pattern> inputs(layout.input_count(), blob({}));
+  if (layout.optimizer().form == GradientForm::whole) {
+    inputs[layout.gradient()] =
+        Pattern::op({"SparseLengthsTableGradient"},
+                    {blob({}), blob("indices"), blob("lengths"), blob("dy")})
+            .named("gradient");
+  } else {
+    inputs[layout.gradient()] =
+        Pattern::op({kSumSlices, kMeanSlices}, {blob("dy"), blob("lengths"), blob("indices")})
+            .named("gradient");
+    inputs[layout.position(Part::indices)] = blob("indices");
   }
-  const bool is_mean = node.type() == "SparseLengthsIndicesInGradientMeanGradient";
-  if (form == GradientForm::slices &&
-      (is_mean || node.type() == "SparseLengthsIndicesInGradientSumGradient")) {
-    return LookupGradient{node.input_name(0), node.input_name(2), node.input_name(1), is_mean};
-  }
-  return std::nullopt;
+  return Pattern::op({layout.optimizer().name}, std::move(inputs));
 }
 
 void try_to_fuse(const RewriteContext& c, int64_t position) {
   const Node update = c.node(position);
   const Optimizer* optimizer = optim::find_optimizer(update.type());
-  if (optimizer == nullptr || update.device() != "cpu" || *update.abi()->engine != '\0') return;
+  if (optimizer == nullptr || update.device() != "cpu") return;
   const std::string name = fused_name(*optimizer);
+  if (optim::find_optimizer(name) == nullptr) return;
   const Layout layout(update);
-  const char* gradient = update.input_name(layout.gradient());
-  const std::optional<int64_t> writer = c.writer(gradient);
-  if (optim::find_optimizer(name) == nullptr || !writer || !c.is_private(gradient)) return;
-  const std::optional<LookupGradient> lookup = as_lookup_gradient(c.node(*writer), optimizer->form);
-  if (!lookup) return;
+  const std::optional<Match> match = lookup_update(layout).match(c, position);
+  if (!match) return;
 
-  Names inputs(update.abi()->inputs, update.abi()->inputs + update.input_count());
-  if (std::ranges::count(inputs, std::string_view(gradient)) > 1) return;
-  inputs[layout.gradient()] = lookup->dy;
-  if (optimizer->form == GradientForm::whole) {
-    inputs.push_back(lookup->indices);
-  } else if (std::string_view(lookup->indices) != inputs[layout.position(Part::indices)]) {
-    return;
-  }
-  inputs.push_back(lookup->lengths);
-  const Names outputs(update.abi()->outputs, update.abi()->outputs + update.output_count());
-  const Setting mean("mean", lookup->is_mean);
-  std::vector<const opd_attribute*> attributes(
-      update.abi()->attributes, update.abi()->attributes + update.abi()->attribute_count);
-  std::erase_if(attributes, [](const opd_attribute* given) { return given->is_default != 0; });
-  attributes.push_back(mean.abi());
-  const opd_node fused = make_node(name.c_str(), inputs, outputs, attributes);
-  c.replace(std::array{*writer, position}, std::span(&fused, 1));
+  const bool is_whole = optimizer->form == GradientForm::whole;
+  const Node gradient = match->node("gradient");
+  Names inputs = inputs_of(update);
+  inputs[layout.gradient()] = match->blob("dy");
+  if (is_whole) inputs.push_back(match->blob("indices"));
+  inputs.push_back(match->blob("lengths"));
+  Replacement fused(c);
+  fused.add(name, inputs, outputs_of(update),
+            {{"mean", is_whole ? gradient.flag("mean") : gradient.type() == kMeanSlices}}, update);
+  fused.replace(match->positions());
 }
 
 void fuse(const RewriteContext& c) {

@@ -67,17 +67,17 @@ void add_learning_rate(Registry& r) {
   r.define("LearningRate", "base_lr times a factor that depends on the iteration t.")
       .input("iter", "An int64 counter.")
       .output("lr", "A scalar.")
-      .required("base_lr", AttributeType::real, "")
+      .required("base_lr", AttributeType::real, "The rate that the policy scales.")
       .required(
           "policy", AttributeType::text,
           "fixed: 1. step: gamma^floor(t / stepsize). exp: gamma^t. inv: (1 + gamma t)^-power. "
           "poly: (1 - t / max_iter)^power. linearWarmup: from start_multiplier to 1 in num_iter.")
-      .optional("gamma", AttributeType::real, "")
-      .optional("power", AttributeType::real, "")
-      .optional("stepsize", AttributeType::integer, "")
-      .optional("max_iter", AttributeType::integer, "")
-      .optional("num_iter", AttributeType::integer, "")
-      .attribute("start_multiplier", 0.0, "")
+      .optional("gamma", AttributeType::real, "The factor of a decay.")
+      .optional("power", AttributeType::real, "The exponent of a decay.")
+      .optional("stepsize", AttributeType::integer, "The iterations between two decays.")
+      .optional("max_iter", AttributeType::integer, "The iteration at which the decay ends.")
+      .optional("num_iter", AttributeType::integer, "The iterations of a warm-up.")
+      .attribute("start_multiplier", 0.0, "The factor with which a linear warm-up starts.")
       .on_cpu()
       .infer([](const InferContext& c) {
         c.expect_count(0, 1, "a single number");

@@ -73,6 +73,30 @@ Dispatch infer_storage(const StorageContext& c) {
   return Dispatch::sparse;
 }
 
+const char* doc_of(Part part, GradientForm form) {
+  switch (part) {
+    case Part::weight: return "The weights.";
+    case Part::state: return "State, with a number for each weight.";
+    case Part::paired_state: return "State, with two numbers for each weight.";
+    case Part::row_state: return "State, with a number for each row.";
+    case Part::half_copy: return "The weights as float16.";
+    case Part::indices: return "The rows that the gradient belongs to.";
+    case Part::lengths: return "Each bag's number of indices.";
+    case Part::rate: return "The rate, as one number.";
+    case Part::optional_rate: return "The rate, in place of the attribute.";
+    case Part::iteration: return "The number of steps before this one, as int64.";
+    case Part::gradient: break;
+  }
+  if (form == GradientForm::whole) return "The gradient of the weights.";
+  return form == GradientForm::slices ? "The gradient, with a row for each index."
+                                      : "The gradient, with a row for each bag.";
+}
+
+const char* output_doc(const Optimizer::Input* input) {
+  if (input == nullptr) return "A by-product of the step, in the shape of the gradient.";
+  return input->part == Part::gradient ? "The step." : "The next value of that input.";
+}
+
 void add_optimizer(Registry& r, const Optimizer& optimizer) {
   const bool is_fused = optimizer.is_fused();
   Definition& definition = r.define(optimizer.name, optimizer.doc)
@@ -92,13 +116,15 @@ void add_optimizer(Registry& r, const Optimizer& optimizer) {
         .storage(infer_storage);
   }
   for (const Optimizer::Input& input : optimizer.inputs) {
-    definition.input(input.name, "", input.part == Part::optional_rate ? kOptional : 0);
+    definition.input(input.name, doc_of(input.part, optimizer.form),
+                     input.part == Part::optional_rate ? kOptional : 0);
   }
   for (int output = 0; output < std::ssize(optimizer.outputs); ++output) {
     const std::string_view name = optimizer.outputs[output];
     const auto input = std::ranges::find_if(
         optimizer.inputs, [&](const Optimizer::Input& in) { return name == in.name; });
-    definition.output(optimizer.outputs[output], "",
+    definition.output(optimizer.outputs[output],
+                      output_doc(input == optimizer.inputs.end() ? nullptr : &*input),
                       input == optimizer.inputs.end() ? kOptional : 0);
     if (input == optimizer.inputs.end() || (is_fused && input->part == Part::gradient)) continue;
     definition.may_run_in_place(static_cast<int>(input - optimizer.inputs.begin()), output);

@@ -347,13 +347,13 @@ void add_lstm(Registry& r) {
 
   r.define("LSTMGradient", "The gradient of LSTM.")
       .with(declare_lstm)
-      .input("saved", "")
-      .input("dY", "")
-      .output("dX", "")
-      .output("d_input_w", "")
-      .output("d_input_b", "")
-      .output("d_hidden_w", "")
-      .output("d_hidden_b", "")
+      .input("saved", "What the forward operator gave.")
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
+      .output("d_input_w", "The gradient of input_w.")
+      .output("d_input_b", "The gradient of input_b.")
+      .output("d_hidden_w", "The gradient of hidden_w.")
+      .output("d_hidden_b", "The gradient of hidden_b.")
       .infer([](const InferContext& c) {
         c.expect_shape(kOutputGradient, check_lstm(c));
         c.output_like(kSequencesGradient, kSequences);

@@ -74,10 +74,10 @@ void add_sequence_ends(Registry& r) {
       .runs_when_empty();
 
   r.define("SequenceEndsGradient", "The gradient of SequenceEnds.")
-      .input("d_all", "")
-      .input("lengths", "")
-      .input("d_last", "")
-      .output("dX", "")
+      .input("d_all", "The gradient of all.")
+      .input("lengths", "As for the forward operator.")
+      .input("d_last", "The gradient of last.")
+      .output("dX", "The gradient of X.")
       .infer([](const InferContext& c) {
         infer_padded(c);
         c.expect_shape(2, c.shape(0).without(0));

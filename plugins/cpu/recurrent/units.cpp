@@ -156,37 +156,37 @@ void add_recurrent_units(Registry& r) {
   const std::vector<DTypes> dtypes{kFloat32, kFloat32 | kInt32};
   r.define("LSTMUnit", "One step of an LSTM without peepholes.")
       .with(declare_lstm_unit)
-      .output("new_hidden", "")
-      .output("new_cell", "")
+      .output("new_hidden", "The hidden state after the step.")
+      .output("new_cell", "The cell state after the step.")
       .infer(infer_unit<kLstmStates>)
       .gradient([](const GradientContext& g) { emit_unit_gradient(g, "LSTMUnitGradient"); });
   r.kernel<Unit<kLstmStates, lstm_row>>("LSTMUnit", dtypes);
 
   r.define("LSTMUnitGradient", "The gradient of LSTMUnit.")
       .with(declare_lstm_unit)
-      .input("new_hidden", "", kShapeOnly)
-      .input("new_cell", "")
-      .input("d_new_hidden", "")
-      .input("d_new_cell", "")
-      .output("d_hidden", "")
-      .output("d_cell", "")
-      .output("d_gates", "")
+      .input("new_hidden", "What the forward operator gave.", kShapeOnly)
+      .input("new_cell", "What the forward operator gave.")
+      .input("d_new_hidden", "The gradient of new_hidden.")
+      .input("d_new_cell", "The gradient of new_cell.")
+      .output("d_hidden", "The gradient of hidden.")
+      .output("d_cell", "The gradient of cell.")
+      .output("d_gates", "The gradient of gates.")
       .infer(infer_unit_gradient<kLstmStates>);
   r.kernel<Unit<kLstmStates, lstm_gradient_row>>("LSTMUnitGradient", dtypes);
 
   r.define("GRUUnit", "One step of a GRU, whose output gate has the reset gate in it already.")
       .with(declare_gru_unit)
-      .output("new_hidden", "")
+      .output("new_hidden", "The hidden state after the step.")
       .infer(infer_unit<kGruStates>)
       .gradient([](const GradientContext& g) { emit_unit_gradient(g, "GRUUnitGradient"); });
   r.kernel<Unit<kGruStates, gru_row>>("GRUUnit", dtypes);
 
   r.define("GRUUnitGradient", "The gradient of GRUUnit.")
       .with(declare_gru_unit)
-      .input("new_hidden", "", kShapeOnly)
-      .input("d_new_hidden", "")
-      .output("d_hidden", "")
-      .output("d_gates", "")
+      .input("new_hidden", "What the forward operator gave.", kShapeOnly)
+      .input("d_new_hidden", "The gradient of new_hidden.")
+      .output("d_hidden", "The gradient of hidden.")
+      .output("d_gates", "The gradient of gates.")
       .infer(infer_unit_gradient<kGruStates>);
   r.kernel<Unit<kGruStates, gru_gradient_row>>("GRUUnitGradient", dtypes);
 }

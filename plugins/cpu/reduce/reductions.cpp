@@ -54,8 +54,8 @@ class ReduceGradient {
 template <Kind K>
 void add_reduction(Registry& r, const char* name, const char* doc) {
   r.define(name, doc)
-      .input("X", "")
-      .output("Y", "")
+      .input("X", "Any shape.")
+      .output("Y", "X with size 1 along those axes, or without them.")
       .with(ReducedAxes::declare)
       .infer([](const InferContext& c) {
         c.output(0, c.dtype(0),
@@ -71,10 +71,10 @@ void add_reduction(Registry& r, const char* name, const char* doc) {
   const uint32_t use = K == Kind::max ? 0 : kShapeOnly;
   r.define(gradient, K == Kind::max ? "Gives the whole gradient to every maximum."
                                     : "Spreads the gradient over the reduced axes.")
-      .input("dY", "")
-      .input("X", "", use)
-      .input("Y", "", use)
-      .output("dX", "")
+      .input("dY", "The gradient of the result.")
+      .input("X", "As for the forward operator.", use)
+      .input("Y", "What the forward operator gave.", use)
+      .output("dX", "The gradient of X.")
       .with(ReducedAxes::declare)
       .infer([](const InferContext& c) {
         const int64_t results = ReducedAxes(c, c.input(1).rank()).reduced(c.shape(1)).count();
@@ -131,7 +131,7 @@ template <bool Squares>
 Definition& define_total(Registry& r, const char* name, const char* doc) {
   r.kernel<Total<Squares>>(name, {kFloat32});
   return r.define(name, doc)
-      .input("X", "")
+      .input("X", "Any shape.")
       .output("Y", "A scalar.")
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), {}); });
 }
@@ -139,9 +139,9 @@ Definition& define_total(Registry& r, const char* name, const char* doc) {
 Definition& define_total_gradient(Registry& r, const char* name) {
   r.kernel<TotalGradient>(name, {kFloat32});
   return r.define(name, "Spreads the gradient over all elements.")
-      .input("X", "", kShapeOnly)
-      .input("dY", "")
-      .output("dX", "")
+      .input("X", "As for the forward operator.", kShapeOnly)
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
       .infer([](const InferContext& c) {
         c.expect_count(1, 1, "a single number");
         c.output_like(0, 0);

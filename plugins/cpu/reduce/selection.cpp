@@ -126,7 +126,7 @@ void declare_axis(Definition& definition) {
 
 void add_selection(Registry& r) {
   r.define("ArgMax", "The index of the largest value along an axis; of equal ones, the first.")
-      .input("X", "")
+      .input("X", "Any shape.")
       .output("indices", "int64.")
       .with(declare_axis)
       .attribute("keepdims", 1, "Keep that axis, with size 1.")
@@ -137,8 +137,8 @@ void add_selection(Registry& r) {
   r.define("TopK",
            "The k largest values along an axis, falling. A shorter axis is filled up with 0 at "
            "index -1.")
-      .input("X", "")
-      .output("values", "")
+      .input("X", "Any shape.")
+      .output("values", "The shape of X, with k along the axis.")
       .output("indices", "int64.")
       .output("flat_indices", "Into the flattened X.", kOptional)
       .required("k", AttributeType::integer, "How many.")
@@ -151,10 +151,10 @@ void add_selection(Registry& r) {
   r.kernel<TopK>("TopK", {kFloat32});
 
   r.define("TopKGradient", "The gradient of TopK.")
-      .input("dvalues", "")
-      .input("indices", "")
-      .input("X", "", kShapeOnly)
-      .output("dX", "")
+      .input("dvalues", "The gradient of values.")
+      .input("indices", "As for the forward operator.")
+      .input("X", "As for the forward operator.", kShapeOnly)
+      .output("dX", "The gradient of X.")
       .with(declare_axis)
       .infer(TopKGradient::infer);
   r.kernel<TopKGradient>("TopKGradient", {kFloat32, kIndex, kFloat32});

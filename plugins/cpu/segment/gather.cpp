@@ -116,9 +116,9 @@ class BatchGatherGradient {
 
 Definition& define_gradient(Registry& r, const char* name, const char* doc) {
   return r.define(name, doc)
-      .input("data", "", kShapeOnly)
-      .input("indices", "")
-      .input("dY", "")
+      .input("data", "As for the forward operator.", kShapeOnly)
+      .input("indices", "As for the forward operator.")
+      .input("dY", "The gradient of the result.")
       .output("ddata", "float32.")
       .infer(infer_gradient);
 }
@@ -136,7 +136,7 @@ void add_gather(Registry& r) {
       .input("data", "Dense, or on axis 0 also row_sparse.")
       .input("indices", "Any shape.")
       .output("Y", "The shape of data, with that of the indices in place of the axis.")
-      .attribute("axis", 0, "")
+      .attribute("axis", 0, "The axis that the indices choose along.")
       .optional("wrap_indices", AttributeType::integer,
                 "Allow negative indices; by default on axis 0.")
       .with(declare_match_outer)
@@ -156,7 +156,7 @@ void add_gather(Registry& r) {
   r.kernel<gather_gradient>("GatherGradient", {kAnyDType, kIndex, kFloat32 | kFloat16}).sparse();
 
   define_gradient(r, "BatchGatherGradient", "The dense gradient of Gather on any axis.")
-      .attribute("axis", 1, "")
+      .attribute("axis", 1, "The axis that the indices choose along.")
       .with(declare_match_outer);
   r.kernel<BatchGatherGradient>("BatchGatherGradient", {kAnyDType, kIndex, kFloat32});
 }

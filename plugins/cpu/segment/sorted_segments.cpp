@@ -85,10 +85,10 @@ void add_reductions(Registry& r, const char* word) {
 
   name = r.keep(concat("LengthsIndicesInGradient", word, "Gradient"));
   r.define(name, "Hands each row its run's gradient.")
-      .input("dY", "")
-      .input("lengths", "")
-      .input("data", "", kShapeOnly)
-      .output("ddata", "")
+      .input("dY", "The gradient of the result.")
+      .input("lengths", "As for the forward operator.")
+      .input("data", "As for the forward operator.", kShapeOnly)
+      .output("ddata", "The gradient of data.")
       .infer([](const InferContext& c) {
         c.expect_least_rank(2, 1);
         c.expect_shape(0, c.shape(2).with(0, c.input(1).count()));

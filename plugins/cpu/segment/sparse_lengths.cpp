@@ -125,10 +125,10 @@ void add_lookup(Registry& r, const char* name, const char* doc, bool has_weights
 Definition& define_slice_gradient(Registry& r, const char* name, bool has_weights) {
   Definition& definition =
       r.define(name, "Caffe2's form of a lookup's gradient: a row for each index.");
-  if (has_weights) definition.input("weights", "");
-  return definition.input("dY", "")
-      .input("lengths", "")
-      .output("rows", "")
+  if (has_weights) definition.input("weights", "As for the forward operator.");
+  return definition.input("dY", "The gradient of the result.")
+      .input("lengths", "As for the forward operator.")
+      .output("rows", "The gradient of the row that each index has read.")
       .infer([](const InferContext& c) {
         const Lookup inputs = slice_gradient_inputs(c.input_count());
         inputs.check(c);
@@ -139,22 +139,24 @@ Definition& define_slice_gradient(Registry& r, const char* name, bool has_weight
 
 void add_slice_gradients(Registry& r) {
   const char* name = "SparseLengthsIndicesInGradientSumGradient";
-  define_slice_gradient(r, name, false).input("indices", "", kShapeOnly);
+  define_slice_gradient(r, name, false)
+      .input("indices", "As for the forward operator.", kShapeOnly);
   r.kernel<slice_gradient<false>>(name, {kFloat32, kIndex}).runs_when_empty();
 
   name = "SparseLengthsIndicesInGradientMeanGradient";
-  define_slice_gradient(r, name, false).input("indices", "", kShapeOnly);
+  define_slice_gradient(r, name, false)
+      .input("indices", "As for the forward operator.", kShapeOnly);
   r.kernel<slice_gradient<true>>(name, {kFloat32, kIndex}).runs_when_empty();
 
   name = "SparseLengthsIndicesInGradientWeightedSumGradient";
-  define_slice_gradient(r, name, true).input("indices", "", kShapeOnly);
+  define_slice_gradient(r, name, true).input("indices", "As for the forward operator.", kShapeOnly);
   r.kernel<slice_gradient<false>>(name, {kFloat32, kFloat32, kIndex}).runs_when_empty();
 
   name = "SparseLengthsIndicesInGradientWeightedSumWithMainInputGradient";
   define_slice_gradient(r, name, true)
-      .input("data", "")
-      .input("indices", "")
-      .output("dweights", "")
+      .input("data", "As for the forward operator.")
+      .input("indices", "As for the forward operator.")
+      .output("dweights", "The gradient of weights.")
       .storage([](const StorageContext& c) {
         constexpr int kData[] = {3};
         return is_stored_as(c, kData, {}) ? Dispatch::sparse : c.dense_or_densify();
@@ -175,11 +177,11 @@ void add_sparse_lengths(Registry& r) {
 
   r.define("SparseLengthsTableGradient",
            "The gradient of a lookup's table, with repeated indices summed.")
-      .input("data", "", kShapeOnly)
-      .input("indices", "")
-      .input("lengths", "")
-      .input("dY", "")
-      .input("weights", "", kOptional)
+      .input("data", "As for the forward operator.", kShapeOnly)
+      .input("indices", "As for the forward operator.")
+      .input("lengths", "As for the forward operator.")
+      .input("dY", "The gradient of the result.")
+      .input("weights", "As for the forward operator.", kOptional)
       .output("ddata", "row_sparse float32.")
       .attribute("mean", 0, "The lookup takes means; it then has no weights.")
       .infer([](const InferContext& c) {

@@ -108,10 +108,10 @@ void declare(Definition& definition) {
 void add_sparse_to_dense_mask(Registry& r) {
   r.define("SparseToDenseMask",
            "Lays out the values of chosen ids as columns. Of a repeated id the last value counts.")
-      .input("ids", "")
+      .input("ids", "The id of each value.")
       .input("values", "One for each id.")
       .input("default", "The value of an id that an example lacks.")
-      .output("Y", "")
+      .output("Y", "A value for each id of the mask.")
       .output("present", "Which values were given.", kOptional)
       .with(declare)
       .infer(SparseToDenseMask::infer)
@@ -124,9 +124,9 @@ void add_sparse_to_dense_mask(Registry& r) {
       .runs_when_empty();
 
   r.define("SparseToDenseMaskGradient", "The gradient of SparseToDenseMask.")
-      .input("ids", "")
-      .input("dY", "")
-      .output("dvalues", "")
+      .input("ids", "As for the forward operator.")
+      .input("dY", "The gradient of the result.")
+      .output("dvalues", "The gradient of values.")
       .with(declare)
       .infer(SparseToDenseMaskGradient::infer);
   r.kernel<SparseToDenseMaskGradient>("SparseToDenseMaskGradient", {kIndex, kFloat32, kIndex});

@@ -92,7 +92,7 @@ void add_unique(Registry& r) {
   r.define("Unique",
            "The distinct values of a list. Their order is unspecified; the CPU sorts them.")
       .input("X", "int32 or int64.")
-      .output("Y", "")
+      .output("Y", "Each value of X once.")
       .output("remapping", "For each element of X its position in Y, as int32.", kOptional)
       .infer([](const InferContext& c) {
         c.expect_rank(0, 1);

@@ -85,9 +85,9 @@ void add_unsorted(Registry& r, const char* name, const char* doc) {
 template <bool IsMean>
 void add_gradient(Registry& r, const char* gradient) {
   r.define(gradient, "Hands each row its segment's gradient.")
-      .input("dY", "")
-      .input("ids", "")
-      .output("ddata", "")
+      .input("dY", "The gradient of the result.")
+      .input("ids", "As for the forward operator.")
+      .output("ddata", "The gradient of data.")
       .infer([](const InferContext& c) {
         c.expect_least_rank(0, 1);
         c.expect_rank(1, 1);

@@ -110,7 +110,7 @@ class Split {
 void add_concat_and_split(Registry& r) {
   r.define("Concat", "Joins tensors along an axis.")
       .input("X", "Alike but for that axis.", kVariadic)
-      .output("Y", "")
+      .output("Y", "All of them, one after the other.")
       .output("split_info", "The parts' sizes, as int32.", kInferred)
       .with(declare)
       .infer(infer_concat)
@@ -120,9 +120,9 @@ void add_concat_and_split(Registry& r) {
   r.kernel<Concat>("Concat", {kAnyDType});
 
   r.define("Split", "Cuts a tensor along an axis, into equal parts unless sizes are given.")
-      .input("X", "")
+      .input("X", "Any shape and dtype.")
       .input("sizes", "In place of `split`.", kOptional | kReadByInference)
-      .output("Y", "", kVariadic)
+      .output("Y", "The parts.", kVariadic)
       .optional("split", AttributeType::integers, "The parts' sizes.")
       .with(declare)
       .infer(infer_split)

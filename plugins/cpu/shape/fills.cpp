@@ -2,8 +2,10 @@
 #include "opdock/standard/fills.hpp"
 #include "compute/conversion.hpp"
 #include "compute/parallel.hpp"
+#include "opdock/pattern.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/random.hpp"
+#include "opdock/replacement.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -12,7 +14,7 @@ Definition& define_fill(Registry& r, const char* name, const char* doc) {
   return r.define(name, doc)
       .input("like", "Y takes its shape, or with input_as_shape the shape that it lists.",
              kOptional | kReadByInference)
-      .output("Y", "")
+      .output("Y", "The filled tensor.")
       .optional("shape", AttributeType::integers, "Without an input; a scalar by default.")
       .optional("extra_shape", AttributeType::integers, "More axes, after the input's.")
       .attribute("input_as_shape", 0, "The input is a list of dimensions.")
@@ -154,26 +156,21 @@ void infer_random(const InferContext& c) {
 // Inference may read a fill's input, so a device would have to send it to the CPU, and wait. Every
 // gradient starts with such a fill.
 void fill_from_shapes(const RewriteContext& c) {
-  for (int64_t position = 0; position < c.node_count(); ++position) {
-    const Node fill = c.node(position);
-    const opd_node& old = *fill.abi();
-    if (std::string_view(old.type) != "ConstantFill" || std::string_view(old.device) == "cpu" ||
-        fill.input_count() == 0 || fill.flag("input_as_shape") ||
-        c.value(fill.input_name(0)).storage() != Storage::dense) {
-      continue;
-    }
-    const Setting as_shape("input_as_shape", 1);
-    std::vector<const opd_attribute*> attributes{as_shape.abi()};
-    for (const char* name : {"value", "dtype", "extra_shape"}) {
-      if (const opd_attribute* given = fill.find(name)) attributes.push_back(given);
-    }
-    const Names like{fill.input_name(0)};
-    const Names shape{c.temporary()};
-    const Names filled{fill.output_name(0)};
-    const opd_node nodes[] = {make_node("Shape", like, shape, {}),
-                              make_node("ConstantFill", shape, filled, attributes)};
-    c.replace({&position, 1}, nodes);
-  }
+  const auto is_dense = [](const Tensor& like) { return like.storage() == Storage::dense; };
+  const auto is_on_device = [](const Node& fill) {
+    return fill.device() != "cpu" && !fill.flag("input_as_shape");
+  };
+  const Pattern pattern =
+      Pattern::op({"ConstantFill"}, {Pattern::blob("like").with_value(is_dense)})
+          .with_node(is_on_device)
+          .named("fill");
+  for_each_match(c, pattern, [&](const Match& match) {
+    Replacement nodes(c);
+    const char* shape = nodes.compute("Shape", {match.blob("like")});
+    nodes.add("ConstantFill", {shape}, {match.blob("fill")}, {{"input_as_shape", 1}},
+              match.node("fill"));
+    nodes.replace(match.positions());
+  });
 }
 
 }  // namespace
@@ -210,7 +207,7 @@ void add_fills(Registry& r) {
   r.kernel<UniformIntFill>("UniformIntFill", {kAnyDType}).dense_and_sparse();
 
   define_fill(r, "GaussianFill", "Normal random numbers.")
-      .attribute("mean", 0.0, "")
+      .attribute("mean", 0.0, "Of the normal distribution.")
       .attribute("std", 1.0, "The standard deviation.")
       .random()
       .infer(infer_random<DType::float32>);

@@ -62,10 +62,10 @@ class Slice {
 
 void add_slice(Registry& r) {
   r.define("Slice", "A range of each axis.")
-      .input("X", "")
+      .input("X", "Any shape and dtype.")
       .input("starts", "In place of the attribute.", kOptional | kReadByInference)
-      .input("ends", "", kOptional | kReadByInference)
-      .output("Y", "")
+      .input("ends", "Likewise.", kOptional | kReadByInference)
+      .output("Y", "The elements in those ranges.")
       .with(declare_slice)
       .infer([](const InferContext& c) {
         const std::optional<SliceBox> box = infer_box(c, 1);
@@ -79,11 +79,11 @@ void add_slice(Registry& r) {
   r.kernel<Slice<false>>("Slice", {kAnyDType});
 
   r.define("SliceGradient", "The gradient of Slice.")
-      .input("X", "", kShapeOnly)
-      .input("starts", "", kOptional | kReadByInference)
-      .input("ends", "", kOptional | kReadByInference)
-      .input("dY", "")
-      .output("dX", "")
+      .input("X", "As for the forward operator.", kShapeOnly)
+      .input("starts", "As for the forward operator.", kOptional | kReadByInference)
+      .input("ends", "As for the forward operator.", kOptional | kReadByInference)
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
       .with(declare_slice)
       .infer([](const InferContext& c) {
         if (const std::optional<SliceBox> box = infer_box(c, 2)) {

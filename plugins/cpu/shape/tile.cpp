@@ -52,8 +52,8 @@ void tile_gradient(const RunContext& c) {
 
 void add_tile(Registry& r) {
   r.define("Tile", "Repeats a tensor along an axis.")
-      .input("X", "")
-      .output("Y", "")
+      .input("X", "Any shape and dtype.")
+      .output("Y", "X, that many times along the axis.")
       .with(declare_tile)
       .infer(infer<false>)
       .gradient([](const GradientContext& g) {
@@ -64,8 +64,8 @@ void add_tile(Registry& r) {
   r.kernel<tile>("Tile", {kAnyDType});
 
   r.define("TileGradient", "The gradient of Tile.")
-      .input("dY", "")
-      .output("dX", "")
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
       .with(declare_tile)
       .infer(infer<true>);
   r.kernel<tile_gradient>("TileGradient", {kFloat32, kIndex});

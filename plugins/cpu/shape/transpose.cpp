@@ -24,8 +24,8 @@ class Transpose {
 
 void add_transpose(Registry& r) {
   r.define("Transpose", "Reorders the axes.")
-      .input("X", "")
-      .output("Y", "")
+      .input("X", "Any shape and dtype.")
+      .output("Y", "X with its axes in the new order.")
       .optional("axes", AttributeType::integers,
                 "For each axis of Y, that of X. By default they are reversed.")
       .infer([](const InferContext& c) {

@@ -7,7 +7,9 @@ namespace opdock::cpu {
 namespace {
 
 Definition& define_view(Registry& r, const char* name, const char* doc) {
-  return r.define(name, doc).input("X", "").output("Y", "The same elements.", kView);
+  return r.define(name, doc)
+      .input("X", "Any shape and dtype.")
+      .output("Y", "The same elements.", kView);
 }
 
 void pass_through(const GradientContext& g) { g.pass_gradient(0, g.output_gradient(0)); }
@@ -162,7 +164,7 @@ void add_views(Registry& r) {
       .storage(keep_storage)
       .gradient(pass_through);
   define_view(r, "CopyOnDeviceLike", "The same as Copy.")
-      .input("like", "", kShapeOnly)
+      .input("like", "Only its shape is read.", kShapeOnly)
       .infer(infer_same)
       .gradient(pass_through);
   for (const char* name : {"EnsureCPUOutput", "CopyFromCPUInput", "CopyCPUToGPU", "CopyGPUToCPU"}) {
@@ -183,7 +185,7 @@ void add_views(Registry& r) {
       .infer(infer_reshape)
       .gradient(restore_shape);
   define_view(r, "ResizeLike", "X in the shape of another tensor.")
-      .input("like", "", kShapeOnly)
+      .input("like", "Only its shape is read.", kShapeOnly)
       .infer([](const InferContext& c) {
         c.expect_count(0, c.input(1).count(), "as many as the other input");
         c.output(0, c.dtype(0), c.shape(1));
@@ -203,18 +205,18 @@ void add_views(Registry& r) {
       .gradient(restore_shape);
 
   r.define("Shape", "The dimensions of X.")
-      .input("X", "", kShapeOnly)
+      .input("X", "Only its shape is read.", kShapeOnly)
       .output("shape", "int64.", kInferred)
       .optional("axes", AttributeType::integers, "Only these, in this order.")
       .infer(infer_shape)
       .no_gradient();
   r.define("Size", "The number of elements in X.")
-      .input("X", "", kShapeOnly)
+      .input("X", "Only its shape is read.", kShapeOnly)
       .output("size", "An int64 scalar.", kInferred)
       .infer(infer_size)
       .no_gradient();
   r.define("IsEmpty", "Whether X has no elements.")
-      .input("X", "", kShapeOnly)
+      .input("X", "Only its shape is read.", kShapeOnly)
       .output("is_empty", "A bool scalar.", kInferred)
       .infer(infer_is_empty)
       .no_gradient();

@@ -15,8 +15,8 @@ struct Depthwise {
   int64_t channels;
 
   template <class L>
-  HWY_INLINE V start(int64_t channel, L lanes) const {
-    return lanes.read(terms.bias + channel);
+  HWY_INLINE V start(int64_t, L) const {
+    return zeros();
   }
   template <class L>
   HWY_INLINE V weight(int64_t row, int64_t column, int64_t channel, L lanes) const {
@@ -25,6 +25,7 @@ struct Depthwise {
   static HWY_INLINE V add(V sum, V x, V factor) { return hn::MulAdd(x, factor, sum); }
   template <class L>
   HWY_INLINE V finish(V sum, int64_t at, int64_t channel, L lanes) const {
+    sum = hn::MulAdd(sum, lanes.read(terms.factors + channel), lanes.read(terms.bias + channel));
     return Activator(terms.activation, channel,
                      lanes)(terms.addend == nullptr ? sum : sum + lanes.read(terms.addend + at));
   }

@@ -21,6 +21,7 @@ struct WindowRun {
 struct DepthwiseTerms {
   const float* weights;  // from the first tap on; each tap has one for each channel
   int64_t weight_row_stride;
+  const float* factors;
   const float* bias;
   const float* addend;  // laid out like y; may be null, or y itself
   Activation activation;

@@ -43,7 +43,7 @@ HWY_INLINE V exp_of_nonpositive(V x) {
   return hn::IfThenZeroElse(x < splat(-87.3F), p * power);
 }
 
-HWY_INLINE V expm1_of_nonpositive(V x) { return keep_nan(x, hn::Expm1(kTag, bounded(x, -30, 0))); }
+HWY_INLINE V expm1(V x) { return keep_nan(x, hn::Expm1(kTag, bounded(x, -30, 100))); }
 
 HWY_INLINE V log(V x) {
   const auto is_ordinary = hn::And(x > zeros(), x < splat(kInfinity));
@@ -72,6 +72,11 @@ HWY_INLINE V normal_cdf(V x) {
   p = hn::MulAdd(p, t, splat(0.254829592F));
   const V tail = splat(0.5F) * p * t * exp_of_nonpositive(splat(-0.5F) * x * x);
   return hn::IfThenElse(x < zeros(), tail, splat(1) - tail);
+}
+
+HWY_INLINE V normal_density(V x) {
+  constexpr float kPeak = std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
+  return splat(kPeak) * exp_of_nonpositive(splat(-0.5F) * x * x);
 }
 
 }  // namespace opdock::cpu::HWY_NAMESPACE

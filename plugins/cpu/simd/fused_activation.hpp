@@ -13,9 +13,6 @@ struct Activation {
   float most = std::numeric_limits<float>::infinity();
   const float* slopes = nullptr;
 
-  bool is_identity() const {
-    return slopes == nullptr && least == Activation().least && most == Activation().most;
-  }
   Activation from(int64_t channel) const {
     return {least, most, slopes == nullptr ? nullptr : slopes + channel};
   }

@@ -16,8 +16,14 @@ constexpr int64_t kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 
 constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 
 template <int64_t Rows, bool IsTail>
-HWY_INLINE void finish_column(const Product& p, const V (&sums)[Rows], float* const* c,
+HWY_INLINE void finish_column(const Product& p, V (&sums)[Rows], float* const* c,
                               int64_t rows, int64_t offset, int64_t column, Lanes<IsTail> lanes) {
+  if (p.factors != nullptr) {
+    const V factor = lanes.read(p.factors + column + offset);
+    const V bias = p.accumulate ? zeros() : lanes.read(p.bias + column + offset);
+#pragma GCC unroll 8
+    for (V& sum : sums) sum = hn::MulAdd(sum, factor, bias);
+  }
   const Activator activate(p.activation, column + offset, lanes);
   const float* addend = p.accumulate ? p.c : p.addend;
   const float* origin = p.c;
@@ -49,7 +55,7 @@ HWY_NOINLINE void multiply_tile(const Product& p, int64_t row, int64_t rows, int
 #pragma GCC unroll 4
   for (int64_t v = 0; v < Width; ++v) {
     V start = zeros();
-    if (p.bias != nullptr && !p.accumulate) {
+    if (p.bias != nullptr && !p.accumulate && p.factors == nullptr) {
       const float* bias = p.bias + column + v * kLanes;
       start = v + 1 < Width ? load(bias) : load_first(bias, last_lanes);
     }

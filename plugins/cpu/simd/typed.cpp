@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "opdock/standard/cast.hpp"
+#include "simd/rows.hpp"
 #include "simd/segments.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -40,6 +41,7 @@ void cast(const void* source, void* target, int64_t count) {
   using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
   const auto* __restrict from = static_cast<const Stored*>(source);
   auto* __restrict to = static_cast<To*>(target);
+  [[maybe_unused]] constexpr int64_t kBlock = 1024;
   if constexpr (std::is_same_v<From, To>) {
     std::memcpy(target, source, count * sizeof(To));
   } else if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, float>) {
@@ -48,11 +50,20 @@ void cast(const void* source, void* target, int64_t count) {
     segment_loops().narrow(from, to, count);
   } else if constexpr (std::is_same_v<From, Half> ||
                        (std::is_same_v<To, Half> && !std::is_same_v<From, double>)) {
-    constexpr int64_t kBlock = 1024;
     float floats[kBlock];
     for (int64_t at = 0; at < count; at += kBlock) {
       cast<float, From>(from + at, floats, HWY_MIN(kBlock, count - at));
       cast<To, float>(floats, to + at, HWY_MIN(kBlock, count - at));
+    }
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, int64_t>) {
+    // Few targets convert vectors to int64, but most values fit an int32.
+    for (int64_t at = 0; at < count; at += kBlock) {
+      const int64_t end = HWY_MIN(at + kBlock, count);
+      if (row_loops().largest_magnitude(from + at, end - at) < 0x1p31F) {
+        for (int64_t i = at; i < end; ++i) to[i] = static_cast<int32_t>(from[i]);
+      } else {
+        for (int64_t i = at; i < end; ++i) to[i] = cast_element<To>(from[i]);
+      }
     }
   } else {
     for (int64_t i = 0; i < count; ++i) to[i] = cast_lane<To>(from[i]);

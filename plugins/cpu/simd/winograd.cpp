@@ -75,43 +75,74 @@ void transform_input(const float* const* pixels, int64_t channels, float* planes
   });
 }
 
+// Leaves the results in the first planes, row by row, and tells whether they can be trusted.
 template <size_t Side, bool IsTail>
-HWY_INLINE void transform_output_vector(const float* planes, int64_t stride,
-                                        const WinogradOutput& out, int64_t channel,
-                                        Lanes<IsTail> lanes) {
+HWY_INLINE bool transform_output_vector(float* planes, int64_t stride, const WinogradOutput& out,
+                                        int64_t channel, Lanes<IsTail> lanes) {
   constexpr auto kTile = static_cast<int64_t>(Side - 2);
+  // Of the norm of a filter's sums. By chance, one result in a thousand is smaller.
+  constexpr float kLeastShare = 1.0F / 4096;
+  planes += channel;
   Vectors<Side - 2> columns[Side]{};
   for (size_t x = 0; x < Side; ++x) {
     Vectors<Side> column{};
 #pragma GCC unroll 6
     for (size_t y = 0; y < Side; ++y)
-      column.of[y] = lanes.read(planes + static_cast<int64_t>(y * Side + x) * stride + channel);
+      column.of[y] = lanes.read(planes + static_cast<int64_t>(y * Side + x) * stride);
     columns[x] = collect(column);
   }
+  const V factor = lanes.read(out.factors + channel);
   const V bias = lanes.read(out.bias + channel);
-  const Activator activate(out.activation, channel, lanes);
-  for (int64_t y = 0; y < out.rows; ++y) {
+  V squares = zeros();
+  // The smallest results, in order.
+  V least = splat(std::numeric_limits<float>::max());
+  V second = least;
+  V third = least;
+  for (int64_t y = 0; y < kTile; ++y) {
     Vectors<Side> row{};
 #pragma GCC unroll 6
     for (size_t x = 0; x < Side; ++x) row.of[x] = columns[x].of[y];
-    const Vectors<Side - 2> results = collect(row);
+    const Vectors<Side - 2> sums = collect(row);
 #pragma GCC unroll 4
     for (int64_t x = 0; x < kTile; ++x) {
-      if (x >= out.columns) break;
-      const int64_t at = y * out.row_stride + x * out.pixel_stride + channel;
-      const V sum = results.of[x] + bias;
-      lanes.write(activate(out.addend == nullptr ? sum : sum + lanes.read(out.addend + at)),
-                  out.y + at);
+      // Sums beyond the image's edge spread their errors like the others.
+      squares = hn::MulAdd(sums.of[x], sums.of[x], squares);
+      if (y >= out.rows || x >= out.columns) continue;
+      const V result = hn::MulAdd(sums.of[x], factor, bias);
+      lanes.write(result, planes + (y * kTile + x) * stride);
+      const V size = hn::Abs(result);
+      third = hn::Min(third, hn::Max(second, size));
+      second = hn::Min(second, hn::Max(least, size));
+      least = hn::Min(least, size);
     }
   }
+  const V limit = hn::Sqrt(squares) * hn::Abs(factor) * splat(kLeastShare);
+  return hn::AllFalse(kTag, (kTile == 2 ? second : third) < limit);
 }
 
 template <size_t Side>
-void transform_output(const float* planes, int64_t stride, const WinogradOutput& given) {
+bool transform_output(float* planes, int64_t stride, const WinogradOutput& given) {
+  constexpr auto kTile = static_cast<int64_t>(Side - 2);
   const WinogradOutput out = given;  // which the stores cannot alias
+  bool is_trusted = true;
   for_each_vector(out.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-    transform_output_vector<Side>(planes, stride, out, channel, lanes);
+    is_trusted &= transform_output_vector<Side>(planes, stride, out, channel, lanes);
   });
+  if (!is_trusted) return false;
+  for_each_vector(out.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+    const Activator activate(out.activation, channel, lanes);
+    for (int64_t y = 0; y < out.rows; ++y) {
+#pragma GCC unroll 4
+      for (int64_t x = 0; x < kTile; ++x) {
+        if (x >= out.columns) break;
+        const int64_t at = y * out.row_stride + x * out.pixel_stride + channel;
+        const V result = lanes.read(planes + (y * kTile + x) * stride + channel);
+        lanes.write(activate(out.addend == nullptr ? result : result + lanes.read(out.addend + at)),
+                    out.y + at);
+      }
+    }
+  });
+  return true;
 }
 
 template <int64_t Pixels>

@@ -9,6 +9,7 @@ namespace opdock::cpu {
 struct WinogradOutput {
   float* y;
   const float* addend;  // laid out like y; may be null, or y itself
+  const float* factors;
   const float* bias;
   int64_t channels;
   int64_t rows;
@@ -22,7 +23,9 @@ struct WinogradOutput {
 struct WinogradLoops {
   void (*transform_input)(const float* const* pixels, int64_t channels, float* planes,
                           int64_t plane_stride);
-  void (*transform_output)(const float* planes, int64_t plane_stride, const WinogradOutput& output);
+  // Overwrites the planes. It writes no outputs, and gives false, if several of a filter's are so
+  // far below the others that they may be mere rounding errors.
+  bool (*transform_output)(float* planes, int64_t plane_stride, const WinogradOutput& output);
   // For each pixel, the sum of the squares of its channels times their scales.
   void (*measure)(const float* x, const float* scales, int64_t pixels, int64_t channels,
                   float* energies);

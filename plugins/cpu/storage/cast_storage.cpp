@@ -166,10 +166,10 @@ void sparse_zeros(const RunContext& c) {
 void add_cast_storage(Registry& r) {
   r.define("cast_storage",
            "The same tensor in another storage type. Zero rows or elements are left out.")
-      .input("X", "")
+      .input("X", "In any storage.")
       .input("earlier", "From dense to row_sparse, the rows that this stores are kept too.",
              kOptional)
-      .output("Y", "")
+      .output("Y", "The same values in the new storage.")
       .required("stype", AttributeType::text, "dense (or default), row_sparse or csr.")
       .attribute("keep_zero_rows", 0,
                  "From dense to row_sparse, store every row, as a weight must.")
@@ -183,8 +183,8 @@ void add_cast_storage(Registry& r) {
   r.kernel<CastStorage>("cast_storage", {kAnyDType}).sparse();
 
   r.define("SparseZeros", "float32 zeros that store nothing, such as an optimizer's first state.")
-      .output("Y", "")
-      .required("shape", AttributeType::integers, "")
+      .output("Y", "It stores no element.")
+      .required("shape", AttributeType::integers, "The tensor's shape.")
       .attribute("stype", "row_sparse", "Or csr.")
       .infer([](const InferContext& c) {
         check_rank(c, given_shape(c.integers("shape")));

@@ -81,8 +81,8 @@ void add_dot(Registry& r) {
       .input("A", "Dense or csr.")
       .input("B", "Dense. Beside csr also float16, and without transpose_a also row_sparse.")
       .output("Y", "float32.")
-      .attribute("transpose_a", 0, "")
-      .attribute("transpose_b", 0, "")
+      .attribute("transpose_a", 0, "Transpose A.")
+      .attribute("transpose_b", 0, "Transpose B.")
       .infer(infer)
       .storage(infer_storage)
       .gradient(gradient);

@@ -22,8 +22,8 @@ void add_stored_rows(Registry& r) {
        "StoredRows",
        "The rows that a row_sparse tensor stores, or all of a dense one. GatherGradient puts them "
        "together again.")
-      .input("X", "")
-      .output("values", "")
+      .input("X", "Dense or row_sparse.")
+      .output("values", "The rows that it stores.")
       .output("indices", "int64, ascending.")
       .infer([](const InferContext& c) {
         c.expect_least_rank(0, 1);

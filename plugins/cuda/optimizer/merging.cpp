@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "opdock/replacement.hpp"
 #include "optimizer/merged_layout.hpp"
 #include "optimizer/rule.hpp"
 
@@ -75,12 +76,9 @@ class Batch {
       }
       outputs.insert(outputs.end(), node.abi()->outputs, node.abi()->outputs + node.output_count());
     }
-    std::vector<const opd_attribute*> settings(
-        first.abi()->attributes, first.abi()->attributes + first.abi()->attribute_count);
-    std::erase_if(settings, [](const opd_attribute* given) { return !is_setting(*given); });
-    const std::string type = merged_type(layout.one().optimizer());
-    const opd_node merged = make_node(type.c_str(), inputs, outputs, settings);
-    c.replace(positions_, std::span(&merged, 1));
+    Replacement merged(c);
+    merged.add(merged_type(layout.one().optimizer()), inputs, outputs, {}, first);
+    merged.replace(positions_);
   }
 
  private:

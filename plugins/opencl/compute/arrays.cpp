@@ -37,17 +37,17 @@ Walk broadcast_walk(const Shape& result, std::initializer_list<Shape> operands) 
   return walk;
 }
 
-void map(const Run& c, const Formula& formula, int64_t count, Memory y, Memory a, Memory b,
+void map(const Run& c, const MapFunction& applied, int64_t count, Memory y, Memory a, Memory b,
          Memory third) {
   const Shape all{count};
-  map(c, formula, all, y, {a, all}, {b, all}, {third, all});
+  map(c, applied, all, y, {a, all}, {b, all}, {third, all});
 }
 
-void map(const Run& c, const Formula& formula, const Shape& result, Memory y, const Operand& a,
+void map(const Run& c, const MapFunction& applied, const Shape& result, Memory y, const Operand& a,
          const Operand& b, const Operand& third) {
   const int64_t count = result.count();
   c.launch(kMapKernel, count,
-           {formula.function, formula.s, formula.t, count,
+           {applied.function, applied.s, applied.t, count,
             broadcast_walk(result, {a.shape, b.shape, third.shape}), a.memory, b.memory,
             third.memory, y});
 }

@@ -6,8 +6,8 @@
 namespace opdock::opencl {
 
 // A Function (shared.h) with its constants.
-struct Formula {
-  Function function;
+struct MapFunction {
+  int function;
   float s = 0;
   float t = 0;
 };
@@ -23,9 +23,9 @@ struct Operand {
 Walk broadcast_walk(const Shape& result, std::initializer_list<Shape> operands);
 
 // All of these are for float32, and `y` may be an input of its own size.
-void map(const Run& c, const Formula& formula, int64_t count, Memory y, Memory a, Memory b = {},
+void map(const Run& c, const MapFunction& applied, int64_t count, Memory y, Memory a, Memory b = {},
          Memory third = {});
-void map(const Run& c, const Formula& formula, const Shape& result, Memory y, const Operand& a,
+void map(const Run& c, const MapFunction& applied, const Shape& result, Memory y, const Operand& a,
          const Operand& b = {}, const Operand& third = {});
 
 // [outer, length, inner] -> [outer, inner]

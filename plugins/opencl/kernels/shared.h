@@ -22,7 +22,7 @@ struct Walk {
   int64_t strides[3][kMostLoops];
 };
 
-/* Of the inputs a, b and c, and the constants s and t. A gradient takes Y or X, and dY. */
+/* Of the inputs a, b and c, and the constants s and t. */
 enum Function {
   kAdd,
   kSubtract,
@@ -37,32 +37,12 @@ enum Function {
   kDivisorGradient, /* -a / b c */
   kMultiplyAdd,     /* a b + c */
   kWhereEqual,      /* c if a is b, or else 0 */
-  kRelu,
-  kReluGradient,
-  kLeakyRelu,
-  kLeakyReluGradient,
   kPRelu,
   kPReluGradient, /* takes X, dY and the slope */
   kPReluSlopeTerm,
-  kElu,
-  kEluGradient,
-  kClip,
-  kClipGradient,
-  kSigmoid,
-  kSigmoidGradient,
-  kTanh,
-  kTanhGradient,
-  kGelu,
-  kGeluGradient, /* takes dY first */
-  kFastGelu,
-  kFastGeluGradient,
-  kNegative,
-  kAbs,
-  kAbsGradient,
-  kExp,
-  kLog,
   kSquare,
-  kSquareRoot
+  kSquareRoot,
+  kFirstFormula /* and those that formulas.hpp numbers after it */
 };
 
 enum Reduction { kSum, kLargest };

@@ -82,7 +82,7 @@ class Pow {
 
  private:
   Binary<kPower> of_two_;
-  Formula of_one_{};
+  MapFunction of_one_{};
 };
 
 template <Function F>
@@ -94,7 +94,7 @@ void fold(const Run& c) {
   }
 }
 
-Formula divide_among(int count) { return {kScale, 1 / static_cast<float>(count)}; }
+MapFunction divide_among(int count) { return {kScale, 1 / static_cast<float>(count)}; }
 
 void mean(const Run& c) {
   fold<kAdd>(c);

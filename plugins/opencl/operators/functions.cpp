@@ -1,8 +1,7 @@
 // Functions of one tensor, their gradients, and Cast.
-#include <limits>
-
 #include "compute/arrays.hpp"
 #include "opdock/standard/elementwise.hpp"
+#include "runtime/formulas.hpp"
 
 namespace opdock::opencl {
 namespace {
@@ -12,52 +11,19 @@ constexpr KernelName kCast{"elements.cl", "cast"};
 static_assert(OPD_INT8 % 256 == kSigned && OPD_UINT8 % 256 == kUnsigned &&
               OPD_FLOAT32 % 256 == kFloating && OPD_BOOL % 256 == kBoolean);
 
-struct Entry {
-  const char* type;
-  Function function;
-  const char* constant = nullptr;  // the attribute that gives `s`
-};
-
-constexpr Entry kFunctions[] = {{"Abs", kAbs},
-                                {"AbsGradient", kAbsGradient},
-                                {"Clip", kClip},
-                                {"ClipGradient", kClipGradient},
-                                {"Elu", kElu, "alpha"},
-                                {"EluGradient", kEluGradient, "alpha"},
-                                {"Exp", kExp},
-                                {"Gelu", kGelu},
-                                {"GeluGradient", kGeluGradient},
-                                {"LeakyRelu", kLeakyRelu, "alpha"},
-                                {"LeakyReluGradient", kLeakyReluGradient, "alpha"},
-                                {"Log", kLog},
-                                {"Negative", kNegative},
-                                {"Relu", kRelu},
-                                {"ReluGradient", kReluGradient},
-                                {"Scale", kScale, "scale"},
-                                {"Sigmoid", kSigmoid},
-                                {"SigmoidGradient", kSigmoidGradient},
-                                {"Sqr", kSquare},
-                                {"Sqrt", kSquareRoot},
-                                {"Tanh", kTanh},
-                                {"TanhGradient", kTanhGradient}};
-
-Formula formula_of(const Node& node) {
-  const Entry& entry = *std::ranges::find(kFunctions, node.type(), &Entry::type);
-  if (entry.function == kClip || entry.function == kClipGradient) {
-    constexpr float kInfinity = std::numeric_limits<float>::infinity();
-    return {entry.function, node.has("min") ? node.real("min") : -kInfinity,
-            node.has("max") ? node.real("max") : kInfinity};
-  }
-  if (node.has("fast_gelu") && node.flag("fast_gelu")) {
-    return {entry.function == kGelu ? kFastGelu : kFastGeluGradient};
-  }
-  return {entry.function, entry.constant == nullptr ? 0 : node.real(entry.constant)};
+MapFunction formula_of(const Node& node) {
+  const std::span<const TranslatedFormula> all = translated_formulas();
+  const auto found =
+      std::ranges::find_if(all, [&](const auto& one) { return one.formula->is_of(node); });
+  const FormulaConstants constants = found->formula->constants(node);
+  return {kFirstFormula + 2 * static_cast<int>(found - all.begin()) + node.input_count() - 1,
+          constants.first, constants.second};
 }
 
 struct Map {
-  explicit Map(const KernelSetup& setup) : formula(formula_of(setup)) {}
-  void run(const Run& c) const { map(c, formula, c.output(0).count(), c.out(0), c.in(0), c.in(1)); }
-  Formula formula;
+  explicit Map(const KernelSetup& setup) : applied(formula_of(setup)) {}
+  void run(const Run& c) const { map(c, applied, c.output(0).count(), c.out(0), c.in(0), c.in(1)); }
+  MapFunction applied;
 };
 
 struct PRelu {
@@ -100,7 +66,11 @@ struct Cast {
 }  // namespace
 
 void add_functions(Registry& r) {
-  for (const Entry& entry : kFunctions) add_kernel<Map>(r, entry.type, {kFloat32});
+  for (const auto& [formula, has_gradient] : translated_formulas()) {
+    if (formula->doc == nullptr) continue;
+    add_kernel<Map>(r, formula->name, {kFloat32});
+    if (has_gradient) add_kernel<Map>(r, r.keep(concat(formula->name, "Gradient")), {kFloat32});
+  }
   add_kernel<PRelu>(r, "PRelu", {kFloat32});
   add_kernel<PReluGradient>(r, "PReluGradient", {kFloat32});
   add_kernel<Cast>(r, "Cast", {kAnyDType});

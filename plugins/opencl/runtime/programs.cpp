@@ -1,5 +1,7 @@
 #include "runtime/programs.hpp"
 
+#include "runtime/formulas.hpp"
+
 namespace opdock::opencl {
 namespace {
 
@@ -53,6 +55,7 @@ std::string program_source(std::string_view file) {
   for (const std::string_view part : {std::string_view("shared.h"), {"common.cl"}, file}) {
     source += concat("#line 1 \"", part, "\"\n", source_of(part));
   }
+  if (file == "map.cl") source += "#line 1 \"formulas\"\n" + formula_source();
   return source;
 }
 

@@ -32,6 +32,7 @@ enum class AttributeType : opd_attribute_type {
   reals = OPD_ATTRIBUTE_FLOATS,
   texts = OPD_ATTRIBUTE_STRINGS,
   nets = OPD_ATTRIBUTE_NETS,
+  tensor = OPD_ATTRIBUTE_TENSOR,
 };
 
 namespace detail {
@@ -102,6 +103,8 @@ class Definition {
   Definition& shares_scope() { return definition_.flags |= OPD_OPERATOR_SHARES_SCOPE, *this; }
   Definition& on_cpu() { return definition_.flags |= OPD_OPERATOR_ON_CPU, *this; }
   Definition& from_cpu() { return definition_.flags |= OPD_OPERATOR_FROM_CPU, *this; }
+  Definition& elementwise() { return definition_.flags |= OPD_OPERATOR_ELEMENTWISE, *this; }
+  Definition& in_any_order() { return definition_.flags |= OPD_OPERATOR_ANY_ORDER, *this; }
 
   Definition& infer(void (*rule)(const InferContext&)) { return infer_ = rule, *this; }
   Definition& storage(Dispatch (*rule)(const StorageContext&)) { return storage_ = rule, *this; }

@@ -8,6 +8,7 @@
 
 #include "opdock/abi/node.h"
 #include "opdock/error.hpp"
+#include "opdock/tensor.hpp"
 
 namespace opdock {
 
@@ -45,6 +46,9 @@ class Node {
   std::string_view text(std::string_view name) const {
     const opd_attribute& attribute = get(name, OPD_ATTRIBUTE_STRING);
     return {*attribute.strings, *attribute.string_sizes};
+  }
+  Tensor tensor(std::string_view name) const {
+    return Tensor(get(name, OPD_ATTRIBUTE_TENSOR).tensor);
   }
 
   // A list that is not given is empty.

@@ -1,6 +1,7 @@
 // Rewrites: a plugin's view of a planned net, in which every blob is written once.
 #pragma once
 
+#include <cstddef>
 #include <optional>
 
 #include "opdock/abi/rewrite.h"
@@ -16,6 +17,11 @@ class RewriteContext {
 
   int64_t node_count() const { return context_->node_count; }
   Node node(int64_t position) const { return Node(context_->node(context_->host, position)); }
+  // Whether its definition has one of the OPD_OPERATOR_ flags. An older host knows of none.
+  bool has_trait(int64_t position, uint32_t flag) const {
+    return context_->struct_size > offsetof(opd_rewrite_context, operator_flags) &&
+           (context_->operator_flags(context_->host, position) & flag) != 0;
+  }
 
   Tensor value(const char* blob) const {
     const opd_value* value = context_->value(context_->host, blob);

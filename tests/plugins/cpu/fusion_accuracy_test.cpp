@@ -66,6 +66,53 @@ TEST_CASE_FIXTURE(Folding,
   }
 }
 
+TEST_CASE_FIXTURE(Folding, "filters that cancel still do so under a large factor") {
+  for (const char* name : {"scale", "bias"}) freeze(name, {2}, {0.5F, 0.5F});
+  freeze("zero", {2}, {0, 0});
+  const std::string norm = R"(; y = SpatialBN(y scale bias zero zero) {"is_test": 1})";
+  feed("x", {1, 2, 1, 1}, Floats{1000, 3000});
+  freeze("w", {2, 2, 1, 1}, {3, -1, -3, 1});
+  CHECK(compute("y = Conv(x w)" + norm, "y") == Floats{0.5F, 0.5F});
+  CHECK(std::ranges::count(steps(), "SpatialBN") == 0);
+
+  Floats edges(18, -1);
+  edges[4] = edges[13] = 8;
+  feed("x", {1, 2, 3, 3}, Floats(18, 255));
+  freeze("w", {2, 1, 3, 3}, edges);
+  CHECK(compute(R"(y = Conv(x w) {"group": 2})" + norm, "y") == Floats{0.5F, 0.5F});
+
+  feed("x", {1, 2, 1, 1}, Floats{1e37F, 1e37F});
+  freeze("w", {1, 2, 1, 1}, {1, -1});
+  freeze("gain", {1}, {100});
+  CHECK(compute("y = Conv(x w); y = Mul(y gain)", "y") == Floats{0});
+}
+
+TEST_CASE_FIXTURE(Folding, "a large channel that some filters ignore hides no outlier from them") {
+  for (const float large : {1e6F, 1e9F}) {
+    constexpr int64_t kFilters = 136;  // in three blocks, of which the middle one ignores it
+    Floats w(kFilters * 72, 1);
+    for (int64_t filter = 70; filter < 74; ++filter) std::fill_n(&w[filter * 72 + 9], 9, 0.0F);
+    freeze("w", {kFilters, 8, 3, 3}, w);
+    Floats x(2048, 1);
+    std::fill_n(&x[256], 256, large);
+    x[5 * 16 + 5] = large;
+    feed("x", {1, 8, 16, 16}, x);
+    check_each_output("y = Conv(x w)");
+  }
+}
+
+TEST_CASE_FIXTURE(Folding, "outliers in every window reach no output through a weight of zero") {
+  Floats w(576, 0);
+  for (size_t centre = 4; centre < w.size(); centre += 9) w[centre] = 1;
+  freeze("w", {8, 8, 3, 3}, w);
+  Floats x(2048, 1);
+  for (int y = 0; y < 16; y += 3) {
+    for (int at = 0; at < 16; at += 3) x[y * 16 + at] = 1e9F;
+  }
+  feed("x", {1, 8, 16, 16}, x);
+  check_each_output("y = Conv(x w)");
+}
+
 TEST_CASE_FIXTURE(Folding, "tiles with outliers take the bias, the residual and the activation") {
   for (const int64_t side : {7, 18}) {  // small and large tiles
     for (const char* order : {"NCHW", "NHWC"}) {

@@ -120,7 +120,14 @@ enum {
   OPD_OPERATOR_FROM_CPU = 16, /* data that the net itself holds: its results move to the device */
   /* Its nested nets use the blobs of the net around it. The host adds those to the node's inputs
    * and outputs, which must be variadic, and runs its inference at planning alone. */
-  OPD_OPERATOR_SHARES_SCOPE = 32
+  OPD_OPERATOR_SHARES_SCOPE = 32,
+  /* The rest are traits, which tell rewrites what they may do. With this one, each element of the
+   * output depends on the inputs' elements at its own position alone, and inputs of one rank may
+   * broadcast. So the operator does the same in any layout. */
+  OPD_OPERATOR_ELEMENTWISE = 64,
+  /* Its first input and output are images, in the layout that its attribute "order" names: "NCHW"
+   * or "NHWC". Its other inputs and its attributes are the same in both. */
+  OPD_OPERATOR_ANY_ORDER = 128
 };
 
 typedef int32_t opd_gradient_kind;

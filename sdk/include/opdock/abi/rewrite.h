@@ -30,6 +30,8 @@ typedef struct opd_rewrite_context {
   opd_status (*replace)(void* host, const int64_t* positions, int64_t position_count,
                         const opd_node* const* nodes, int64_t node_count);
   opd_find_interface_fn find_interface;
+  /* The OPD_OPERATOR_ flags of a node's definition. */
+  uint32_t (*operator_flags)(void* host, int64_t position);
 } opd_rewrite_context;
 
 /* Rewrites run once each, by falling priority and then by name, whatever the load order. */

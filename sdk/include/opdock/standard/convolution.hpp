@@ -60,12 +60,12 @@ struct ConvGradientOutputs {
 
   // With the inputs.
   static void declare(Definition& definition) {
-    definition.input("X", "")
-        .input("W", "")
-        .input("dY", "")
-        .output("dW", "")
+    definition.input("X", "As for the forward operator.")
+        .input("W", "As for the forward operator.")
+        .input("dY", "The gradient of the result.")
+        .output("dW", "The gradient of W.")
         .output("db", "Left out with no_bias.", kOptional)
-        .output("dX", "", kOptional)
+        .output("dX", "The gradient of X.", kOptional)
         .attribute("no_bias", 0, "The convolution has no bias.");
   }
   explicit ConvGradientOutputs(const Node& node) : has_bias(!node.flag("no_bias")) {}

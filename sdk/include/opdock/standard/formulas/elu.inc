@@ -1,0 +1,12 @@
+struct Elu {
+  static constexpr Formula kFormula{
+      .name = "Elu",
+      .doc = "x, or alpha (exp(x) - 1) below zero.",
+      .declare = [](Definition& d) { d.attribute("alpha", 1.0, "The output tends to -alpha."); },
+      .constants = [](const Node& node) { return FormulaConstants{node.real("alpha")}; }};
+
+  OPDOCK_FORMULA Real value(Real x, Real alpha) { return select(x < 0, alpha * expm1(x), x); }
+  OPDOCK_FORMULA Real gradient(Real y, Real dy, Real alpha) {
+    return select(y > 0, dy, dy * (y + alpha));
+  }
+};
