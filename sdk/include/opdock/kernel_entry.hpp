@@ -53,6 +53,7 @@ class KernelEntry {
   KernelEntry& skips_unread_outputs() {
     return kernel_.flags |= OPD_KERNEL_SKIPS_UNREAD_OUTPUTS, *this;
   }
+  KernelEntry& any_size() { return kernel_.flags |= OPD_KERNEL_ANY_SIZE, *this; }
   KernelEntry& cpu_input(unsigned index) { return kernel_.cpu_inputs |= 1ULL << index, *this; }
 
   void register_with(const opd_registrar* registrar) const {

@@ -13,7 +13,8 @@ typedef struct opd_kernel_setup {
   void* host;
   opd_fail_fn fail;
   const opd_node* node; /* valid, with its attributes, until the kernel is destroyed */
-  /* As inferred at planning: dimensions may be unknown, and only constants have contents. */
+  /* With the sizes that are bound. A dimension that a kernel chooses is unknown, and only
+   * constants are sure to have contents. */
   const opd_value* const* inputs;
   const opd_value* const* outputs;
   /* CPU memory computed from one constant input, such as packed weights. `derive` fills it once for
@@ -88,7 +89,11 @@ enum {
   /* For given shapes and addresses it always queues the same work, waits for nothing and takes its
    * seed from the record, so that the work may be recorded in a device graph and replayed. */
   OPD_KERNEL_CAPTURABLE = 2,
-  OPD_KERNEL_RUNS_WHEN_EMPTY = 4 /* also if all its outputs are, say to check indices */
+  OPD_KERNEL_RUNS_WHEN_EMPTY = 4, /* also if all its outputs are, say to check indices */
+  /* One instance serves all sizes that inference accepts, whichever it saw when it was created.
+   * Without this flag, an instance runs only on the sizes that `create` was shown, and the host
+   * creates another for other sizes. */
+  OPD_KERNEL_ANY_SIZE = 8
 };
 
 /* Kernels are keyed by operator, device, engine, dispatch mode, dtypes and priority; two that could
@@ -115,6 +120,10 @@ typedef struct opd_kernel {
   /* Checks indices before it changes anything in place. */
   opd_status (*run)(void* user, void* instance, const opd_run_context* context);
   void (*destroy)(void* user, void* instance);
+  /* May be NULL, and needs OPD_KERNEL_ANY_SIZE. It is called between runs when the sizes differ
+   * from those that the instance saw last, so that it can choose another algorithm. If it fails,
+   * the instance must still serve its earlier sizes, and the host makes a new plan for these. */
+  opd_status (*bind)(void* user, void* instance, const opd_kernel_setup* setup);
 } opd_kernel;
 
 #endif

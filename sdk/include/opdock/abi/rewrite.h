@@ -32,6 +32,13 @@ typedef struct opd_rewrite_context {
   opd_find_interface_fn find_interface;
 } opd_rewrite_context;
 
+enum {
+  /* Its replacements hold for all sizes, or else their inference refuses those for which they do
+   * not, and the host plans anew for such sizes. Without this flag, a plan in which the rewrite has
+   * asked for the `value` of any blob but a constant serves only the sizes that it was shown. */
+  OPD_REWRITE_ANY_SIZE = 1
+};
+
 /* Rewrites run once each, by falling priority and then by name, whatever the load order. */
 typedef struct opd_rewrite {
   uint64_t struct_size;
@@ -44,6 +51,7 @@ typedef struct opd_rewrite {
    * device has no kernel for are still on it, so that it can claim a whole subgraph. It cannot be
    * turned off. */
   const char* device;
+  uint64_t flags;
 } opd_rewrite;
 
 #endif
