@@ -72,6 +72,7 @@ namespace opdock::cpu {
 OPDOCK_CPU_FAMILIES(OPDOCK_DECLARE)
 
 static void add_all(Registry& registry) {
+  registry.serve_any_size();
   choose_vector_target(registry);
 #define OPDOCK_ADD(family) add_##family(registry);
   OPDOCK_CPU_FAMILIES(OPDOCK_ADD)

@@ -56,6 +56,7 @@ OPDOCK_CUDA_FAMILIES(OPDOCK_DECLARE)
 OPDOCK_CUDNN_FAMILIES(OPDOCK_DECLARE)
 
 static void add_all(Registry& registry) {
+  registry.serve_any_size();
   add_device(registry);
 #define OPDOCK_ADD(family) add_##family(registry);
   OPDOCK_CUDA_FAMILIES(OPDOCK_ADD)

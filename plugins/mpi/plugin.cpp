@@ -20,6 +20,7 @@ class CreateWorld {
 
 // MPI itself starts with the first world.
 void add_all(Registry& registry) {
+  registry.serve_any_size();
   char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
   int length = 0;
   MPI_Get_library_version(version, &length);

@@ -8,6 +8,7 @@ void add_world(Registry& registry);
 void add_multi_gpu(Registry& registry);
 
 static void add_all(Registry& registry) {
+  registry.serve_any_size();
   constexpr int kOldestVersion = 21400;  // the first whose communicators need not block
   int version = 0;
   check(ncclGetVersion(&version), "tell its version");

@@ -27,6 +27,7 @@ namespace opdock::opencl {
 OPDOCK_OPENCL_FAMILIES(OPDOCK_DECLARE)
 
 static void add_all(Registry& registry) {
+  registry.serve_any_size();
   registry.device<OpenClDevice>();
 #define OPDOCK_ADD(family) add_##family(registry);
   OPDOCK_OPENCL_FAMILIES(OPDOCK_ADD)

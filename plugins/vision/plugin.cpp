@@ -10,6 +10,7 @@ void add_roi_align(Registry& registry);
 void add_stylizer(Registry& registry);
 
 static void add_all(Registry& registry) {
+  registry.serve_any_size();
   add_bbox_transform(registry);
   add_box_with_nms_limit(registry);
   add_generate_proposals(registry);

@@ -20,8 +20,12 @@ class Registry {
     return definitions_.emplace_back(name, doc);
   }
 
-  // A kernel with state: constructed from a KernelSetup, then `run(const RunContext&)`. `dtypes`
-  // has a set for each input; the last one serves the remaining inputs too.
+  // Gives OPD_KERNEL_ANY_SIZE and OPD_REWRITE_ANY_SIZE to all that is registered from here on.
+  void serve_any_size() { serves_any_size_ = true; }
+
+  // A kernel with state: constructed from a KernelSetup, then `run(const RunContext&)`. If it has
+  // `bind(const KernelSetup&)`, it serves any size, and is told there when the sizes change.
+  // `dtypes` has a set for each input; the last one serves the remaining inputs too.
   template <class Kernel>
   KernelEntry& kernel(const char* type, const std::vector<DTypes>& dtypes) {
     auto kernel = sized<opd_kernel>();
@@ -32,6 +36,11 @@ class Registry {
       return guarded(context, [&] { static_cast<Kernel*>(instance)->run(RunContext(context)); });
     };
     kernel.destroy = [](void*, void* instance) { delete static_cast<Kernel*>(instance); };
+    if constexpr (requires(Kernel made, const KernelSetup& setup) { made.bind(setup); }) {
+      kernel.bind = [](void*, void* instance, const opd_kernel_setup* setup) {
+        return guarded(setup, [&] { static_cast<Kernel*>(instance)->bind(KernelSetup(setup)); });
+      };
+    }
     return add(kernel, type, dtypes);
   }
 
@@ -61,6 +70,7 @@ class Registry {
     rewrite.doc = doc;
     rewrite.priority = priority;
     rewrite.device = device;
+    if (serves_any_size_) rewrite.flags = OPD_REWRITE_ANY_SIZE;
     rewrite.apply = [](void*, const opd_rewrite_context* context) {
       return guarded(context, [&] { Apply(RewriteContext(context)); });
     };
@@ -109,10 +119,12 @@ class Registry {
   [[gnu::noinline]] KernelEntry& add(opd_kernel& kernel, const char* type,
                                      const std::vector<DTypes>& dtypes) {
     kernel.type = type;
+    if (serves_any_size_ || kernel.bind != nullptr) kernel.flags |= OPD_KERNEL_ANY_SIZE;
     return kernels_.emplace_back(kernel, dtypes);
   }
 
   const opd_registrar* registrar_;  // valid during init alone
+  bool serves_any_size_ = false;
   std::vector<std::unique_ptr<Device>> devices_;
   std::deque<Definition> definitions_;
   std::deque<KernelEntry> kernels_;
