@@ -113,7 +113,7 @@ bool Chain::take_residual(const Node& node) {
     return false;
   const char* other = node.input_name(node.input_name(0) == std::string_view(output) ? 1 : 0);
   const Shape shape = c_.value(output).shape();
-  // Add may broadcast, which only known shapes rule out.
+  // Add may broadcast. Known shapes rule that out, and for later sizes FusedConv's inference does.
   if (other == std::string_view(output) || !is_float(c_.value(other)) ||
       (node.type() == "Add" && (!shape.is_known() || c_.value(other).shape() != shape))) {
     return false;

@@ -131,26 +131,32 @@ bool has_outliers(std::span<const float> weights) {
 
 // Winograd's tiles save multiplications but enlarge the weights, which pays only if each weight
 // serves enough tiles: reading one from memory takes about as long as 16 multiplications by it.
-std::unique_ptr<ConvAlgorithm> choose_algorithm(const ConvShape& shape, const Tensor& w) {
-  if (shape.channels == 1 && shape.filters == 1) return make_depthwise();
-  const auto fits = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
+// Returns the side of the best tile; 1 stands for none.
+int choose_tile(const ConvShape& shape) {
   const WindowAxis& down = shape.window.axes[1];
   const WindowAxis& across = shape.window.axes[2];
-  if (shape.groups > 1 || !fits(down) || !fits(across) ||
-      std::min(shape.channels, shape.filters) < 8 || has_outliers(w.elements<float>()))
-    return make_direct();
-  if (shape.pixels() == kUnknown)
-    return make_winograd(shape.channels * shape.filters <= 256 * 256 ? 4 : 2);
+  if (shape.pixels() == kUnknown) return shape.channels * shape.filters <= 256 * 256 ? 4 : 2;
   const auto cost = [&](int tile) {
     const double tiles =
         static_cast<double>(std::max<int64_t>(shape.batch, 1)) *
         static_cast<double>(ceil_div(down.steps, tile) * ceil_div(across.steps, tile));
     return (tile + 2) * (tile + 2) * std::max(tiles, 16.0);
   };
-  if (cost(1) <= std::min(cost(2), cost(4))) return make_direct();
-  return make_winograd(cost(4) < cost(2) ? 4 : 2);
+  if (cost(1) <= std::min(cost(2), cost(4))) return 1;
+  return cost(4) < cost(2) ? 4 : 2;
+}
+
+bool allows_tiles(const ConvShape& shape, const Tensor& w) {
+  const auto fits = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  return shape.groups == 1 && fits(shape.window.axes[1]) && fits(shape.window.axes[2]) &&
+         std::min(shape.channels, shape.filters) >= 8 && !has_outliers(w.elements<float>());
+}
+
+std::unique_ptr<ConvAlgorithm> make_algorithm(const ConvShape& shape, int tile) {
+  if (tile > 1) return make_winograd(tile);
+  return shape.channels == 1 && shape.filters == 1 ? make_depthwise() : make_direct();
 }
 
 class FusedConv {
@@ -160,20 +166,35 @@ class FusedConv {
     const Tensor w = setup.input(1);
     if (!w.is_constant() || !setup.input(2).is_constant())
       decline("its filters and terms must be constants");
+    allows_tiles_ = allows_tiles(shape_of(settings_, order_, setup.input(0), w), w);
+    bind(setup);
+  }
+
+  void bind(const KernelSetup& setup) {
+    const Tensor w = setup.input(1);
     const ConvShape shape = shape_of(settings_, order_, setup.input(0), w);
-    algorithm_ = choose_algorithm(shape, w);
+    const int tile = allows_tiles_ ? choose_tile(shape) : 1;
+    Method& method = methods_[tile / 2];
+    if (method.packed == nullptr) {
+      method.algorithm = make_algorithm(shape, tile);
+      method.packed = pack(setup, shape, *method.algorithm);
+    }
+    chosen_ = &method;
+  }
+
+  const float* pack(const KernelSetup& setup, const ConvShape& shape,
+                    const ConvAlgorithm& algorithm) const {
+    const Tensor w = setup.input(1);
     const Filters filters{w.data<float>(), setup.input(2).data<float>(), shape.channels,
                           shape.taps(), order_};
     // The packed filters belong to W, so the factors that are folded into them are part of the key.
     uint64_t digest = 0;
     for (const float factor : std::span(filters.factors, w.dim(0)))
       digest = mix_bits(digest + 1) ^ std::bit_cast<uint32_t>(factor);
-    packed_ = setup.derived<float>(1,
-                                   concat(algorithm_->name(), ", ", shape.groups, " groups, ",
-                                          setup.text("order"), ", ", digest),
-                                   algorithm_->packed_size(shape), [&](float* packed) {
-                                     algorithm_->pack(shape, filters, packed);
-                                   });
+    const std::string key = concat(algorithm.name(), ", ", shape.groups, " groups, ",
+                                   setup.text("order"), ", ", digest);
+    return setup.derived<float>(1, key, algorithm.packed_size(shape),
+                                [&](float* packed) { algorithm.pack(shape, filters, packed); });
   }
 
   static void infer(const InferContext& c) {
@@ -190,12 +211,17 @@ class FusedConv {
     const Terms terms(c.in<float>(2), c.input(1).dim(0));
     const ConvShape shape = shape_of(settings_, order_, c.input(0), c.input(1));
     const Filters filters{c.in<float>(1), terms.factors, shape.channels, shape.taps(), order_};
-    algorithm_->run(c, shape,
-                    {c.in<float>(0), filters, packed_, terms.shifts, c.in<float>(3),
-                     activation_.with(terms), c.out<float>(0)});
+    chosen_->algorithm->run(c, shape,
+                            {c.in<float>(0), filters, chosen_->packed, terms.shifts, c.in<float>(3),
+                             activation_.with(terms), c.out<float>(0)});
   }
 
  private:
+  struct Method {
+    std::unique_ptr<ConvAlgorithm> algorithm;
+    const float* packed = nullptr;
+  };
+
   // The settings read both shapes in the filters' order.
   static ConvShape shape_of(const ConvSettings& settings, Order order, const Tensor& x,
                             const Tensor& w) {
@@ -205,8 +231,9 @@ class FusedConv {
   ConvSettings settings_;
   Order order_;
   ActivationSettings activation_;
-  std::unique_ptr<ConvAlgorithm> algorithm_;
-  const float* packed_;
+  bool allows_tiles_ = false;
+  std::array<Method, 3> methods_;  // for tiles of 1, 2 and 4, each from its first use on
+  const Method* chosen_ = nullptr;
 };
 
 }  // namespace
