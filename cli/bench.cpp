@@ -36,8 +36,7 @@ void move_inputs_to_their_readers(const host::Plan& plan, host::Host& host) {
   for (const host::Step& step : plan.steps()) {
     for (const host::ValueId id : step.node().inputs) {
       const host::GraphValue& input = plan.graph().values[id];
-      if (input.source != nullptr && !input.is_constant)
-        readers[input.source].insert(step.node().device);
+      if (input.is_external && !input.is_constant) readers[input.source].insert(step.node().device);
     }
   }
   for (const auto& [blob, devices] : readers) {
@@ -102,7 +101,7 @@ void print_slowest(const host::Plan& plan, const std::vector<double>& times) {
 
 int bench_net(const Arguments& arguments) {
   const LoadedModel model(arguments, LoadedModel::Use::time);
-  host::Session& session = *model.session;
+  host::Session& session = model.ready->session;
   const int64_t loaded_bytes = model.host->allocator().statistics().in_use;
   const auto start = Clock::now();
   session.plan();

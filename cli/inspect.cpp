@@ -65,7 +65,7 @@ void print_text(const host::Plan& plan) {
   for (const host::GraphValue& value : graph.values) {
     if (value.source != nullptr) {
       inputs.push_back({value.name, concat(value.type), host::name_of(value.device),
-                        value.is_constant ? "constant" : ""});
+                        value.is_constant ? "constant" : (value.is_external ? "" : "from sizes")});
     }
   }
   print_table(inputs);
@@ -188,7 +188,7 @@ void print_dot(const host::Plan& plan) {
 
 int inspect_net(const Arguments& arguments) {
   const LoadedModel model(arguments);
-  const host::Plan& plan = model.session->plan();
+  const host::Plan& plan = model.ready->session.plan();
   if (arguments.json) {
     print_json(to_json(plan));
   } else {

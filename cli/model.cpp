@@ -56,15 +56,15 @@ int describe_model(const Arguments& arguments) {
 
 int export_model(const Arguments& arguments) {
   LoadedModel loaded(arguments);
-  host::ExportOptions options{loaded.model->inputs(), loaded.outputs, loaded.model->metadata(),
-                              plan_options(arguments).net_type};
+  host::ExportOptions options{loaded.model->inputs(), loaded.ready->outputs,
+                              loaded.model->metadata(), plan_options(arguments).net_type};
   for (const std::string& name : loaded.fed) options.inputs.push_back({name});
   for (const std::string& entry : arguments.metadata) {
     const size_t sign = entry.find('=');
     options.metadata[entry.substr(0, sign)] = entry.substr(sign + 1);
   }
   host::ModelView model =
-      host::extract_model(*loaded.host, loaded.workspace, *loaded.model->net(), options);
+      host::extract_model(*loaded.host, loaded.ready->workspace, *loaded.model->net(), options);
   // Without inputs to infer them from, outputs keep the types that they were loaded with.
   for (host::Port& port : model.outputs) {
     const auto old = std::ranges::find(loaded.model->outputs(), port.name, &host::Port::name);

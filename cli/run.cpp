@@ -45,26 +45,27 @@ std::string first_elements(const host::Value& value) {
 int run_net(const Arguments& arguments) {
   const LoadedModel model(arguments, LoadedModel::Use::run);
   std::map<std::string, std::string> blobs_by_stem;
-  for (const std::string& blob : model.outputs) {
+  for (const std::string& blob : model.ready->outputs) {
     const auto [other, is_new] = blobs_by_stem.emplace(file_stem(blob), blob);
     require(is_new || arguments.output_dir.empty(), "'", blob, "' and '", other->second,
             "' would be written to the same file");
   }
-  model.session->run();
+  model.ready->session.run();
   std::map<std::string, std::string> files;
   if (!arguments.output_dir.empty()) {
     host::replace_files(arguments.output_dir, [&](const std::string& draft) {
       for (const auto& [stem, blob] : blobs_by_stem) {
-        files[blob] = host::write_tensor_file(model.session->output(blob), concat(draft, "/", stem))
-                          .replace(0, draft.size(), arguments.output_dir);
+        files[blob] =
+            host::write_tensor_file(model.ready->session.output(blob), concat(draft, "/", stem))
+                .replace(0, draft.size(), arguments.output_dir);
       }
     });
   }
 
   Table table;
   Json::Array outputs;
-  for (const std::string& blob : model.outputs) {
-    const host::Value& value = model.session->output(blob);
+  for (const std::string& blob : model.ready->outputs) {
+    const host::Value& value = model.ready->session.output(blob);
     Json output =
         Json::object({{"name", blob},
                       {"dtype", name_of(value.type().dtype)},

@@ -33,12 +33,12 @@ void refuse_unread_feeds(const LoadedModel& loaded) {
       std::ranges::includes(fed, uses.read);
   for (const std::string& blob : loaded.fed) {
     const bool is_fetched =
-        std::ranges::count(loaded.outputs, blob) > 0 && !uses.written.contains(blob);
+        std::ranges::count(loaded.ready->outputs, blob) > 0 && !uses.written.contains(blob);
     if (is_fetched || uses.read.contains(blob) || loaded.model->reads(blob)) continue;
     const std::string message =
         concat("the net does not read the input '", blob, "'",
                host::suggestion(blob, {uses.read.begin(), uses.read.end()}));
-    if (!is_whole_workspace) fail(message, planning_fault(*loaded.session));
+    if (!is_whole_workspace) fail(message, planning_fault(loaded.ready->session));
     print_warning(message);
   }
 }
@@ -93,7 +93,12 @@ LoadedModel::LoadedModel(const Arguments& arguments, Use use) : host(make_host(a
   host::load_engine_plugins(*host, contents.net);
   host::PlanOptions options = plan_options(arguments);
   model = std::make_unique<host::Model>(*host, std::move(contents), options);
-  model->share_with(workspace);
+  for (const std::string& output : arguments.outputs) {
+    if (std::ranges::count(options.fetches, output) == 0) options.fetches.push_back(output);
+  }
+  options.fetch_to_cpu = use != Use::time;
+  ready = std::make_unique<host::ModelSession>(*host, *model, options);
+  host::Workspace& workspace = ready->workspace;
   if (use == Use::look) model->share_placeholders_with(workspace);
   for (const std::string& binding : arguments.inputs) {
     const std::string blob = binding.substr(0, binding.find('='));
@@ -101,17 +106,6 @@ LoadedModel::LoadedModel(const Arguments& arguments, Use use) : host(make_host(a
     workspace.set(blob, host::read_tensor_file(host->allocator(), binding.substr(blob.size() + 1)));
     fed.push_back(blob);
   }
-
-  std::set<std::string> seen;
-  for (const std::string& output : arguments.outputs) {
-    if (seen.insert(output).second) outputs.push_back(output);
-  }
-  for (const host::Port& port : model->outputs()) {
-    if (arguments.outputs.empty() && seen.insert(port.name).second) outputs.push_back(port.name);
-  }
-  options.fetches = outputs;
-  options.fetch_to_cpu = use != Use::time;
-  session = std::make_unique<host::Session>(*host, workspace, model->net(), options);
   refuse_unread_feeds(*this);
 }
 

@@ -4,8 +4,7 @@
 #include <memory>
 
 #include "cli/commands.hpp"
-#include "host/model/model.hpp"
-#include "host/run/session.hpp"
+#include "host/model/model_session.hpp"
 
 namespace opdock::cli {
 
@@ -24,10 +23,8 @@ struct LoadedModel {
 
   std::unique_ptr<host::Host> host;
   std::unique_ptr<host::Model> model;
-  host::Workspace workspace;
+  std::unique_ptr<host::ModelSession> ready;
   std::vector<std::string> fed;
-  std::vector<std::string> outputs;
-  std::unique_ptr<host::Session> session;
 };
 
 }  // namespace opdock::cli

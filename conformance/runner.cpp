@@ -24,7 +24,8 @@ class RecordedRun {
                                    ? host.device(options_.device)
                                    : nullptr)) {
     net_.operators = {c.op};
-    if (mode == Mode::variable) options_.variable_inputs = variable_inputs(c.op, definition);
+    options_.hides_sizes = mode == Mode::variable;
+    if (options_.hides_sizes) options_.variable_inputs = variable_inputs(c.op, definition);
   }
 
   void judge() {

@@ -5,6 +5,13 @@ find_library(OPDOCK_ZIP zip REQUIRED)
 find_library(OPDOCK_XXHASH xxhash REQUIRED)
 
 set(cold_sources
+  compile/compile.cpp
+  compile/kernel_choice.cpp
+  compile/kernel_instance.cpp
+  compile/schedule.cpp
+  compile/sharing.cpp
+  compile/streams.cpp
+  compile/transfers.cpp
   core/machine.cpp
   core/text.cpp
   devices/device_set.cpp
@@ -24,32 +31,28 @@ set(cold_sources
   model/minidb_model.cpp
   model/model.cpp
   model/model_files.cpp
+  model/model_session.cpp
   net/net.cpp
   net/net_file.cpp
   net/net_json.cpp
   net/net_proto.cpp
   net/net_size.cpp
   net/net_svg.cpp
-  passes/arena.cpp
-  passes/blocks.cpp
   passes/differentiate.cpp
   passes/fold.cpp
   passes/graph.cpp
   passes/ignored_attributes.cpp
   passes/infer.cpp
-  passes/kernel_choice.cpp
-  passes/kernel_setup.cpp
+  passes/kernel_lookup.cpp
   passes/nested.cpp
   passes/nested_gradient.cpp
   passes/net_queries.cpp
+  passes/passes.cpp
   passes/place.cpp
   passes/rewrite.cpp
   passes/roots.cpp
-  passes/schedule.cpp
   passes/scopes.cpp
-  passes/sharing.cpp
-  passes/streams.cpp
-  passes/transfers.cpp
+  passes/shape_arithmetic.cpp
   passes/validate.cpp
   registry/attribute_view.cpp
   registry/call.cpp
@@ -65,6 +68,9 @@ list(APPEND cold_sources embed/installed_plugins.cpp engines.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS "${OPDOCK_COLD_OPTIONS}")
 
 set(hot_sources
+  bind/arena.cpp
+  bind/blocks.cpp
+  bind/sizes.cpp
   core/allocator.cpp
   core/sparse.cpp
   core/system_memory.cpp
@@ -74,14 +80,16 @@ set(hot_sources
   devices/stream.cpp
   files/npy.cpp
   passes/shape_inference.cpp
+  run/device_context.cpp
   run/device_executor.cpp
   run/device_step.cpp
   run/executor.cpp
   run/plan.cpp
+  run/program.cpp
   run/replay.cpp
   run/scratch.cpp
   run/session.cpp
-  run/site.cpp
+  run/shape_steps.cpp
   run/step.cpp
   run/step_interfaces.cpp
   run/subplan.cpp

@@ -25,6 +25,13 @@ MAY_USE = {
     "python": LIBRARIES,
 }
 
+# The host's folders, and the files at its top, in the order in which a net passes through them:
+# after the foundations, read, passes, compile, bind and run. Each uses only those before it.
+HOST_ORDER = [
+    *("core", "threads", "files", "net", "registry", "devices", "host", "engines"),
+    *("passes", "compile", "bind", "run", "model", "embed"),
+]
+
 # Beside the C++ library's. The first folder that holds a file decides; the others have no limit.
 SYSTEM_HEADERS = r"(std\w+|dlfcn|elf|fcntl|link|math|sched|ucontext|unistd)\.h|(sys|sanitizer)/.*"
 OUTSIDE_HEADERS = {
@@ -88,6 +95,20 @@ def wrong_includes(root: Path) -> Iterator[str]:
                     yield f"{source} includes {header}, but {part_of(source)} may not use {owner}"
 
 
+def wrong_host_order(root: Path) -> Iterator[str]:
+    for source, text in sources(root, "host"):
+        stage = Path(source.parts[1]).stem
+        if stage not in HOST_ORDER:
+            yield f"{source} is in no stage of the host; give {stage} its place in HOST_ORDER"
+            continue
+        later = HOST_ORDER[HOST_ORDER.index(stage) + 1 :]
+        for header in INCLUDE.findall(text):
+            beside = Path(os.path.normpath(source.parent / header))
+            parts = (beside if (root / beside).is_file() else Path(header)).parts
+            if parts[0] == "host" and (used := Path(parts[1]).stem) in later:
+                yield f"{source} includes {header}, but {stage} comes before {used}"
+
+
 def named_operators(root: Path, operators: set[str]) -> Iterator[str]:
     for source, text in sources(root, "host"):
         for name in sorted(operators.intersection(QUOTED_WORD.findall(text))):
@@ -136,6 +157,7 @@ def breaches(root: Path, build: Path) -> Iterator[str]:
     if not plugins or not operators:
         yield f"{build} has no plugins to check"
     yield from wrong_includes(root)
+    yield from wrong_host_order(root)
     yield from named_operators(root, operators)
     yield from wrong_host_links(host)
     for plugin in plugins:

@@ -31,8 +31,7 @@ host::ModelContents read_export(host::Host& host, const std::string& bundle,
   return contents;
 }
 
-host::PlanOptions plan_for(const host::Model& model, const Schema& schema, host::PlanOptions plan) {
-  for (const host::Port& port : model.outputs()) plan.fetches.push_back(port.name);
+host::PlanOptions plan_for(const Schema& schema, host::PlanOptions plan) {
   plan.variable_inputs = schema.variable_blobs();
   return plan;
 }
@@ -51,10 +50,9 @@ Predictions::Predictions(host::Host& host, const PredictOptions& options)
       batch_size_(options.batch_size),
       model_(host, read_export(host, bundle_path(options.model), format_), options.plan),
       schema_(format_->schema()),
-      session_(host, workspace_, model_.net(), plan_for(model_, schema_, options.plan)) {
+      own_(host, model_, plan_for(schema_, options.plan)) {
   require(batch_size_ > 0, "the batch size ", batch_size_, " is not positive");
   for (const std::string& name : options.kept_columns) format_->keep_column(name);
-  model_.share_with(workspace_);
   source_ = options.arrays.empty() ? format_->open(options.data, Pass::predict)
                                    : format_->open_arrays(options.arrays);
   reader_ = source_->reader(Pass::predict);
@@ -70,10 +68,10 @@ bool Predictions::next() {
   }
   require(done_ + size() > 0, source_->name(), " has no examples");
   if (size() == 0) return false;
-  feed(schema_, examples_, workspace_, host_.allocator());
+  feed(schema_, examples_, own_.workspace, host_.allocator());
   host::located(
       [&] { return concat(source_->name(), ": examples ", done_ + 1, " to ", done_ + size()); },
-      [&] { session_.run(); });
+      [&] { own_.session.run(); });
   done_ += size();
   return true;
 }
@@ -101,10 +99,10 @@ const host::Value& Predictions::rows(std::string_view name) {
 std::pair<int64_t, float> Predictions::likelihood(int64_t row) {
   if (!has_values(row)) return {0, NAN};
   const host::Value& scores = output(kScoresBlob);
-  const host::Value& tokens = workspace_.get(kLabelBlob);
+  const host::Value& tokens = own_.workspace.get(kLabelBlob);
   require(scores.shape() == Shape(tokens.shape()).append(schema_.outputs), "the model gives ",
           scores.type(), " for the tokens ", tokens.type());
-  const std::span weights = workspace_.get(kLabelWeightsBlob).elements<float>();
+  const std::span weights = own_.workspace.get(kLabelWeightsBlob).elements<float>();
   int64_t count = 0;
   double sum = 0;
   for (int64_t at = row; at < std::ssize(weights) && weights[at] != 0;

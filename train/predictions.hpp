@@ -1,8 +1,7 @@
 // An exported model, applied to data a batch at a time with the feature handling of its training.
 #pragma once
 
-#include "host/model/model.hpp"
-#include "host/run/session.hpp"
+#include "host/model/model_session.hpp"
 #include "train/formats/format.hpp"
 
 namespace opdock::train {
@@ -34,7 +33,7 @@ class Predictions {
   int64_t done() const { return done_; }
   // Of the current batch.
   int64_t size() const { return examples_.size(); }
-  const host::Value& output(std::string_view name) const { return session_.output(name); }
+  const host::Value& output(std::string_view name) const { return own_.session.output(name); }
   // The same, which must have a row for each example. A row without values has NaN, or -1.
   const host::Value& rows(std::string_view name);
   bool has_values(int64_t row) const {
@@ -52,8 +51,7 @@ class Predictions {
   std::shared_ptr<Format> format_;  // read with the model
   host::Model model_;
   Schema schema_;
-  host::Workspace workspace_;
-  host::Session session_;
+  host::ModelSession own_;
   std::unique_ptr<Source> source_;
   std::unique_ptr<Reader> reader_;
   Examples examples_;

@@ -34,11 +34,7 @@ std::string check_repeat(const Exam& exam) {
   return "";
 }
 
-std::string check_shapes(const Exam& exam) {
-  host::PlanOptions options = exam.lab.options;
-  options.variable_inputs = variable_inputs(exam.subject.op, exam.definition);
-  for (size_t i = exam.subject.input_count(); i < exam.subject.feeds.size(); ++i)
-    options.variable_inputs.push_back(exam.subject.feeds[i].name);
+static std::string check_sizes_in_turn(const Exam& exam, const host::PlanOptions& options) {
   Trial trial(exam.lab, exam.subject, options);
   const auto check = [&](const Subject& subject, const Results& expected) {
     const std::string report = disagreement(exam.lab, subject, trial.run(subject.feeds), expected);
@@ -53,6 +49,17 @@ std::string check_shapes(const Exam& exam) {
     if (report.empty()) report = check(exam.subject, exam.baseline);
   }
   return report;
+}
+
+// First the sizes are bound before each run, and then they are unknown until the kernel runs.
+std::string check_shapes(const Exam& exam) {
+  host::PlanOptions options = exam.lab.options;
+  if (std::string report = check_sizes_in_turn(exam, options); !report.empty()) return report;
+  options.hides_sizes = true;
+  options.variable_inputs = variable_inputs(exam.subject.op, exam.definition);
+  for (size_t i = exam.subject.input_count(); i < exam.subject.feeds.size(); ++i)
+    options.variable_inputs.push_back(exam.subject.feeds[i].name);
+  return check_sizes_in_turn(exam, options);
 }
 
 std::string check_concurrency(const Exam& exam) {

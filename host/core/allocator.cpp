@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "host/core/device.hpp"
 #include "host/core/system_memory.hpp"
 #include "host/core/text.hpp"
-#include "host/devices/device.hpp"
 #include "opdock/shape.hpp"
 
 namespace opdock::host {
@@ -49,7 +49,7 @@ void Allocator::require_room_locked(int64_t size) const {
   if (size >= 0 && size <= limit_ - statistics_.in_use) return;
   throw Error(
       concat("needs ", byte_size_text(size), " of tensor memory",
-             device() != nullptr ? " on " + device()->name() : "", ", but the limit is ",
+             device() != nullptr ? concat(" on ", name_of(device())) : "", ", but the limit is ",
              byte_size_text(limit_), " and ", byte_size_text(statistics_.in_use), " are in use"),
       OPD_OUT_OF_MEMORY);
 }
@@ -57,10 +57,10 @@ void Allocator::require_room_locked(int64_t size) const {
 int64_t Allocator::capacity_for(int64_t size) const {
   if (device() == nullptr)
     return supply_->is_exact() ? std::max<int64_t>(size, 1) : size_class(size);
-  const auto largest = static_cast<int64_t>(device()->properties().largest_buffer);
+  const int64_t largest = largest_buffer_of(*device());
   if (size > largest) {
     throw Error(concat("needs a buffer of ", byte_size_text(size), ", but the largest on ",
-                       device()->name(), " is ", byte_size_text(largest)),
+                       name_of(device()), " is ", byte_size_text(largest)),
                 OPD_OUT_OF_MEMORY);
   }
   return supply_->is_exact() ? std::max<int64_t>(size, 1) : std::min(size_class(size), largest);
@@ -96,6 +96,14 @@ std::byte* Allocator::obtain(int64_t capacity) {
   }
   drop_cache();
   return supply_->obtain(capacity);
+}
+
+void Allocator::discard(Buffer buffer) {
+  if (buffer.owner_ != this) return;
+  buffer.owner_ = nullptr;
+  const std::lock_guard lock(mutex_);
+  statistics_.in_use -= buffer.capacity_;
+  give_back(buffer.data_, buffer.capacity_);
 }
 
 void Allocator::release(std::byte* data, int64_t capacity) noexcept {

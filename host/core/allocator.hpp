@@ -98,6 +98,8 @@ class Allocator final : public Memory {
   // Throws OPD_OUT_OF_MEMORY rather than pass the limit.
   Buffer allocate(int64_t size) override;
   void retire(Buffer) override {}
+  // Frees a buffer without caching it, as suits one that a larger one replaces for good.
+  void discard(Buffer buffer);
   void copy(const Location& from, const Location& to, int64_t size) override;
   // Throws as allocate would.
   void require_room(int64_t size) const;

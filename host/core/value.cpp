@@ -1,7 +1,7 @@
 #include "host/core/value.hpp"
 
+#include "host/core/device.hpp"
 #include "host/core/system_memory.hpp"
-#include "host/devices/device.hpp"
 
 namespace opdock::host {
 
@@ -19,8 +19,8 @@ opd_value ValueType::abi(const Device* device) const {
   view.rank = shape.rank();
   view.shape = shape.begin();
   view.count = shape.count();
-  view.device = kind_of(device);
-  view.device_index = device == nullptr ? 0 : device->index();
+  view.device = device == nullptr ? "cpu" : kind_of(device);
+  view.device_index = device == nullptr ? 0 : index_of(device);
   view.type_name = type_name;
   return view;
 }

@@ -19,7 +19,7 @@ void drop_unused(Cache& cache, size_t most_kept) {
 
 void Blob::freeze() {
   static std::atomic<uint64_t> last_stamp;
-  if (!std::exchange(is_frozen_, true)) stamp_ = ++last_stamp;
+  if (!is_frozen()) stamp_ = ++last_stamp;
 }
 
 void Blob::lend_at(const ValueType& type, const Location& location) {
@@ -37,9 +37,8 @@ void Blob::lend_copy(Allocator& allocator, const Value& value) {
 Value& Blob::edit() {
   is_lent_ = false;
   value_.forget_file();
-  if (is_frozen_) {
-    is_frozen_ = false;
-    ++thaw_count_;
+  if (is_frozen()) {
+    stamp_ = 0;
     derived_.clear();
     replicas_.clear();
     folded_.clear();
@@ -86,7 +85,7 @@ void Blob::move_to(Allocator& allocator) {
   }
   Value moved;
   moved.assign(allocator, value_);
-  const bool was_frozen = is_frozen_;
+  const bool was_frozen = is_frozen();
   edit() = std::move(moved);
   if (was_frozen) freeze();
 }

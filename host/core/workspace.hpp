@@ -16,7 +16,7 @@ namespace opdock::host {
 class Blob {
  public:
   const Value& value() const { return value_; }
-  // For writing. A frozen blob thaws, and the plans that relied on it are made anew.
+  // For writing. A frozen blob stops being so, and the plans that relied on it are made anew.
   Value& edit();
 
   // Until the next edit, it stands for dense elements that the caller owns and no net may change.
@@ -28,12 +28,11 @@ class Blob {
   void lend_copy(Allocator& allocator, const Value& value);
   bool is_lent() const { return is_lent_; }
 
-  bool is_frozen() const { return is_frozen_; }
+  bool is_frozen() const { return stamp_ != 0; }
   void freeze();
-  // Tells a frozen blob's contents from those of every other, and from its own earlier ones.
+  // Tells a frozen blob's contents from those of every other, and from its own earlier ones. It
+  // is 0 for a blob that is not frozen.
   uint64_t stamp() const { return stamp_; }
-  // Changes whenever the blob thaws.
-  uint64_t thaw_count() const { return thaw_count_; }
 
   // What `make` computes from a frozen blob, once for each key. Thread-safe.
   std::shared_ptr<const Buffer> derived(const std::string& key, FunctionRef<Buffer()> make);
@@ -48,9 +47,7 @@ class Blob {
 
  private:
   Value value_;
-  bool is_frozen_ = false;
   bool is_lent_ = false;
-  uint64_t thaw_count_ = 0;
   uint64_t stamp_ = 0;
   std::mutex derived_mutex_;
   std::map<std::string, std::shared_ptr<const Buffer>> derived_;

@@ -104,6 +104,20 @@ void Device::copy(const Location& from, const Location& to, int64_t size) {
   finish(stream.get());
 }
 
+const char* kind_of(const Device* device) {
+  return device == nullptr ? "cpu" : device->kind().name.c_str();
+}
+
+const char* name_of(const Device* device) {
+  return device == nullptr ? "cpu" : device->name().c_str();
+}
+
+int index_of(const Device* device) { return device == nullptr ? 0 : device->index(); }
+
+int64_t largest_buffer_of(const Device& device) {
+  return static_cast<int64_t>(device.properties().largest_buffer);
+}
+
 void copy_now(const Location& from, const Location& to, int64_t size) {
   if (size == 0) return;
   if (from.device == nullptr && to.device == nullptr) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "host/core/allocator.hpp"
+#include "host/core/device.hpp"
 #include "host/core/function_ref.hpp"
 #include "host/registry/entries.hpp"
 
@@ -69,16 +69,5 @@ class Device {
   std::mutex streams_mutex_;
   std::vector<void*> idle_streams_;
 };
-
-// Null is the CPU.
-inline const char* kind_of(const Device* device) {
-  return device == nullptr ? "cpu" : device->kind().name.c_str();
-}
-inline const char* name_of(const Device* device) {
-  return device == nullptr ? "cpu" : device->name().c_str();
-}
-
-// Between any two places. Returns when it is done.
-void copy_now(const Location& from, const Location& to, int64_t size);
 
 }  // namespace opdock::host

@@ -25,8 +25,7 @@ std::vector<std::string> names_of(const Ports& ports) {
   return names;
 }
 
-PlanOptions& completed(PlanOptions& options, const Model& model) {
-  if (options.fetches.empty()) options.fetches = names_of(model.outputs());
+PlanOptions& with_separate_fetches(PlanOptions& options) {
   options.separate_fetches = true;
   return options;
 }
@@ -34,13 +33,10 @@ PlanOptions& completed(PlanOptions& options, const Model& model) {
 }  // namespace
 
 Predictor::Predictor(Host& host, const Model& model, PlanOptions options)
-    : host_(host),
-      model_(model),
-      session_(host, workspace_, model.net(), completed(options, model)) {
+    : host_(host), model_(model), own_(host, model, with_separate_fetches(options)) {
   host.device(options.device);
-  model.share_with(workspace_);
-  outputs_.reserve(options.fetches.size());
-  for (const std::string& name : options.fetches) outputs_.push_back({name});
+  outputs_.reserve(own_.outputs.size());
+  for (const std::string& name : own_.outputs) outputs_.push_back({name});
 }
 
 Predictor::Input& Predictor::input_named(std::string_view name) {
@@ -79,13 +75,13 @@ void Predictor::set_input(std::string_view name, const ValueType& type, const vo
   }
   // Even an empty tensor has an address.
   alignas(OPD_ALIGNMENT) static const std::byte kNothing{};
-  workspace_.lend(input.name, type, data == nullptr ? &kNothing : data);
+  own_.workspace.lend(input.name, type, data == nullptr ? &kNothing : data);
   input.lent = memory;
 }
 
 void Predictor::set_output_buffer(std::string_view name, std::span<std::byte> memory) {
   Output& output = output_named(name);
-  session_.offer_output(output.name, memory.data(), std::ssize(memory));
+  own_.session.offer_output(output.name, memory.data(), std::ssize(memory));
   output.buffer = memory;
 }
 
@@ -99,11 +95,7 @@ void Predictor::prepare() {
 const ValueType& Predictor::describe_output(std::string_view name) {
   output_named(name);
   prepare();
-  const auto& values = session_.plan().graph().values;
-  const auto found = std::ranges::find_if(
-      values, [&](const GraphValue& value) { return value.is_observed() && value.name == name; });
-  require(found != values.end(), "the plan has no blob '", name, "'");
-  return found->type;
+  return own_.session.plan().output_type(name);
 }
 
 void Predictor::run() {
@@ -118,9 +110,9 @@ void Predictor::run() {
       require_apart(other->name, other->buffer);
     }
   }
-  session_.run();
+  own_.session.run();
   for (Output& output : outputs_) {
-    const Value& value = session_.output(output.name);
+    const Value& value = own_.session.output(output.name);
     const Tensor tensor = value.tensor();
     output.type = value.type();
     output.result = value.type().is_dense() ? Range(tensor.bytes(), tensor.byte_size()) : Range();

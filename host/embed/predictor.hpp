@@ -1,8 +1,7 @@
 // A session of a model, on inputs and outputs in its caller's memory.
 #pragma once
 
-#include "host/model/model.hpp"
-#include "host/run/session.hpp"
+#include "host/model/model_session.hpp"
 
 namespace opdock::host {
 
@@ -18,7 +17,7 @@ class Predictor {
   void run();
   // With where its elements are.
   std::pair<const ValueType&, const void*> output(std::string_view name);
-  void cancel() { session_.cancel(); }
+  void cancel() { own_.session.cancel(); }
 
  private:
   using Range = std::span<const std::byte>;
@@ -44,8 +43,7 @@ class Predictor {
   const Model& model_;
   std::deque<Input> inputs_;
   std::vector<Output> outputs_;
-  Workspace workspace_;
-  Session session_;
+  ModelSession own_;
 };
 
 }  // namespace opdock::host

@@ -1,7 +1,6 @@
 #include "host/passes/fold.hpp"
 
 #include "host/net/net_file.hpp"
-#include "host/run/session.hpp"
 
 namespace opdock::host {
 namespace {
@@ -10,6 +9,8 @@ namespace {
 constexpr int64_t kMostGrowth = 64 << 10;
 // Such an input is told from others by its bytes, and a larger one by its blob.
 constexpr int64_t kMostSpelledOut = 256;
+// Of a result that binding computes.
+constexpr int64_t kMostComputedBytes = 256;
 
 bool is_foldable(const Graph& graph, const GraphNode& node) {
   if (!node.control_inputs.empty() || node.has_side_effect() ||
@@ -35,6 +36,26 @@ bool is_foldable(const Graph& graph, const GraphNode& node) {
   return true;
 }
 
+// Of a foldable node that reads sizes: whether its results are small, and stay so at any size.
+bool is_shape_arithmetic(const Graph& graph, const GraphNode& node) {
+  bool is_inferred = true;
+  for (size_t o = 0; o < node.outputs.size(); ++o) {
+    const int64_t size = graph.values[node.outputs[o]].type.byte_size();
+    if (size == 0 || size > kMostComputedBytes) return false;
+    if (node.output_slot(o).is(OPD_SLOT_VIEW) && graph.values[node.inputs[0]].is_constant)
+      return false;
+    is_inferred = is_inferred && node.output_slot(o).is(OPD_SLOT_INFERRED);
+  }
+  if (is_inferred) return true;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const GraphValue& input = graph.values[node.inputs[i]];
+    if (input.is_constant) continue;
+    if (node.input_slot(i).is(OPD_SLOT_SHAPE_ONLY | OPD_SLOT_READ_BY_INFERENCE)) return false;
+  }
+  return std::ranges::none_of(node.definition->in_place,
+                              [](const opd_in_place& pair) { return pair.is_required != 0; });
+}
+
 class Folding {
  public:
   Folding(Graph& graph, const GraphNode& node, Host& host)
@@ -54,8 +75,8 @@ class Folding {
     }
   }
 
-  void run() {
-    const auto compute = [&] { return evaluate(); };
+  void make_constants() {
+    const auto compute = [&] { return graph_.evaluate(host_, workspace_, net_); };
     if (!is_shareable_) origin_ = nullptr;
     const std::shared_ptr<std::deque<Blob>> results =
         origin_ == nullptr
@@ -68,6 +89,15 @@ class Folding {
       output.is_constant = output.is_read_only = true;
     }
     graph_.own_blobs.push_back(results);
+  }
+
+  void note_contents() {
+    const std::shared_ptr<std::deque<Blob>> results = graph_.evaluate(host_, workspace_, net_);
+    for (size_t o = 0; o < node_.outputs.size(); ++o) {
+      const Tensor result = (*results)[o].value().tensor();
+      graph_.values[node_.outputs[o]].inferred_contents.assign(result.bytes(),
+                                                               result.bytes() + result.byte_size());
+    }
   }
 
  private:
@@ -90,19 +120,6 @@ class Folding {
     if (origin_ == nullptr) origin_ = given.origin;
   }
 
-  std::shared_ptr<std::deque<Blob>> evaluate() {
-    const std::vector<std::string>& outputs = net_.operators.front().outputs;
-    Session session(host_, workspace_, net_,
-                    {.fetches = outputs, .fallback = FallbackPolicy::allow, .rewrite = false});
-    session.run();
-    auto results = std::make_shared<std::deque<Blob>>(outputs.size());
-    for (size_t o = 0; o < outputs.size(); ++o) {
-      (*results)[o].edit().assign(host_.allocator(), session.output(outputs[o]));
-      (*results)[o].freeze();
-    }
-    return results;
-  }
-
   Graph& graph_;
   const GraphNode& node_;
   Host& host_;
@@ -115,14 +132,21 @@ class Folding {
 
 }  // namespace
 
-bool try_to_fold(Graph& graph, const GraphNode& node, Host& host) {
-  if (!is_foldable(graph, node)) return false;
+bool try_to_fold(Graph& graph, GraphNode& node, Host& host) {
+  if (graph.evaluate == nullptr || !is_foldable(graph, node)) return false;
+  const bool is_constant =
+      std::ranges::all_of(node.inputs, [&](ValueId id) { return graph.values[id].is_constant; });
+  if (!is_constant && !is_shape_arithmetic(graph, node)) return false;
   try {
-    Folding(graph, node, host).run();
+    if (is_constant) return Folding(graph, node, host).make_constants(), true;
+    if (node.needs_kernel()) Folding(graph, node, host).note_contents();
   } catch (const Error&) {
     return false;  // the node stays, and if it is at fault, it says so when it is planned or run
   }
-  return true;
+  node.is_shape_arithmetic = std::ranges::none_of(
+      node.outputs, [&](ValueId id) { return graph.values[id].inferred_contents.empty(); });
+  if (node.is_shape_arithmetic) node.place_on(node.asked_device = nullptr);
+  return false;
 }
 
 }  // namespace opdock::host

@@ -28,10 +28,13 @@ struct GraphValue {
   bool is_stored = false;  // goes into the workspace when the run ends
   bool is_constant = false;
   bool is_read_only = false;
-  Blob* source = nullptr;  // of an external value, a folded one, or a constant's copy on a device
-  Blob* origin = nullptr;  // a constant of the workspace that it comes from, or is
-  ValueType type;
+  // Of an external value, a folded one, one that binding computes, or a constant's copy on a
+  // device.
+  Blob* source = nullptr;
+  Blob* origin = nullptr;    // a constant of the workspace that it comes from, or is
   Device* device = nullptr;  // null is the CPU
+  // These two follow the sizes that are bound.
+  ValueType type;
   std::vector<std::byte> inferred_contents;
 
   bool is_observed() const { return is_fetched || is_stored; }
@@ -68,6 +71,7 @@ struct GraphNode {
   Dispatch dispatch = Dispatch::dense;
   std::string fallback;               // what this node does instead of what the net asked for
   bool contains_side_effect = false;  // in a nested net
+  bool is_shape_arithmetic = false;   // its few results follow from sizes and constants alone
   Device* asked_device = nullptr;
   Device* device = nullptr;  // whose stream its work goes to; null is the CPU
 
@@ -86,17 +90,26 @@ struct GraphNode {
   }
 };
 
+class Host;
+
+// Runs a net once, and returns the outputs of its only operator, frozen.
+using Evaluator = std::shared_ptr<std::deque<Blob>> (*)(Host&, Workspace&, const Net&);
+
 struct Graph {
   std::shared_ptr<const Net> net;
   PlanOptions options;
   std::deque<GraphValue> values;  // a deque, so that views of them survive additions
   std::vector<GraphNode> nodes;   // in running order
+  // What no run needs, in order: shape arithmetic, and nodes of whose results it reads the sizes.
+  std::vector<GraphNode> binding_nodes;
   std::unordered_map<std::string_view, ValueId> final_values;  // keys point into `values`
   std::vector<GraphNode>
       replaced_fallbacks;  // nodes that fell back, and that a rewrite then replaced
   // Constants that were needed on another device than their own.
   std::map<std::pair<ValueId, const Device*>, ValueId> replica_values;
   std::vector<std::shared_ptr<void>> own_blobs;  // those, and folded values
+  Evaluator evaluate = nullptr;                  // without one, nothing is folded
+  bool needs_fixed_sizes = false;                // a rewrite may have relied on them
 
   ValueId add_value(std::string name);
   // The constant itself if it is in that memory, or else its copy there.

@@ -3,7 +3,7 @@
 
 #include "host/core/text.hpp"
 #include "host/passes/fold.hpp"
-#include "host/passes/kernel_choice.hpp"
+#include "host/passes/kernel_lookup.hpp"
 #include "host/passes/passes.hpp"
 #include "host/passes/shape_inference.hpp"
 
@@ -39,6 +39,7 @@ class Inference {
               infer_shapes(node, storages);
               if (node.inputs != given) write_backs = write_back(node, given);
             });
+    node.is_shape_arithmetic = false;
     if (options_.folds && write_backs.empty() && try_to_fold(graph_, node, host_)) return;
     graph_.nodes.push_back(std::move(node));
     std::ranges::move(write_backs, std::back_inserter(graph_.nodes));
@@ -178,11 +179,12 @@ class Inference {
               "', whose rank depends on which branch runs; such a blob can only be fetched");
     }
     const ValueViews inputs(graph_, node.inputs);
-    const std::vector<ShapeInference::Output>& results = shapes_.run(node, inputs.abi());
+    const std::span<const ShapeInference::Output> results = shapes_.run(node, inputs.abi());
     for (size_t i = 0; i < results.size(); ++i) {
       GraphValue& output = graph_.values[node.outputs[i]];
       output.type = results[i].type;
       output.type.storage = static_cast<Storage>(storages[i]);
+      output.inferred_contents.clear();
       if (results[i].has_contents) output.inferred_contents = results[i].contents;
       if (node.output_slot(i).is(OPD_SLOT_VIEW)) {
         output.inferred_contents = graph_.values[node.inputs[0]].inferred_contents;

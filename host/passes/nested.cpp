@@ -18,13 +18,13 @@ void note_writes(const Net& net, std::set<std::string>& names) {
   }
 }
 
+}  // namespace
+
 void freeze_copy(Blob& blob, Allocator& allocator, const Tensor& tensor) {
   Value& value = blob.edit() = Value(allocator, tensor.dtype(), tensor.shape());
   std::copy_n(tensor.bytes(), tensor.byte_size(), value.tensor().bytes());
   blob.freeze();
 }
-
-}  // namespace
 
 void check_nesting(int nesting) {
   require(nesting <= kMaxNetNesting, "nets are nested deeper than the limit of ", kMaxNetNesting);
@@ -62,7 +62,7 @@ NestedNet::NestedNet(Host& host, const Graph& graph, const GraphNode& node,
       feeds.emplace_back();
     } else if (Tensor(value).is_constant() && value->data != nullptr) {
       freeze_copy(workspace.create(name), host.allocator(), Tensor(value));
-      feeds.emplace_back();
+      feeds.push_back(name);
     } else {
       // While a kernel runs, its inputs have sizes that planning may not have known.
       const bool is_dense = planned == nullptr || planned->type.is_dense();
@@ -80,6 +80,7 @@ NestedNet::NestedNet(Host& host, const Graph& graph, const GraphNode& node,
   options.store_all = options.separate_fetches = false;
   options.fetch_to_cpu = device == nullptr;
   options.variable_inputs.clear();
+  options.hides_sizes = false;
   options.net_type = NetType::simple;
   options.seed = RandomStream(options.seed).word(node.position);
 }

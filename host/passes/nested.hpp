@@ -13,6 +13,9 @@ void check_nesting(int nesting);
 // Where a view's elements are: on the CPU, or else on `device`.
 Location location_of(const opd_value* view, Device* device);
 
+// For a feed that a plugin calls constant.
+void freeze_copy(Blob& blob, Allocator& allocator, const Tensor& tensor);
+
 struct NestedNet {
   // `inputs` are the node's as the plugin was shown them. A feed that is one of its constants is
   // shared.
@@ -22,7 +25,7 @@ struct NestedNet {
   std::shared_ptr<const Net> net;
   Device* device;                  // the node's
   Workspace workspace;             // the feeds, read-only; all but the constants lack contents
-  std::vector<std::string> feeds;  // an empty name for a constant
+  std::vector<std::string> feeds;  // an empty name for one of the node's constants
   std::vector<std::string> fetches;
   PlanOptions options;  // its fetches are those of the above that are fed or written
 };

@@ -22,8 +22,11 @@ struct PlanOptions {
   std::vector<std::string> fetches;
   // Puts every blob that the net writes into the workspace, as an init net needs.
   bool store_all = false;
-  // Inputs whose size changes from run to run. One plan then serves all sizes.
+  // Inputs whose sizes change too often to plan for each, should a rewrite tie a plan to its sizes.
+  // A session then hides their sizes. Otherwise one plan serves all sizes anyway.
   std::vector<std::string> variable_inputs;
+  // The sizes of those inputs stay unknown until a kernel runs, like those that kernels choose.
+  bool hides_sizes = false;
   std::optional<NetType> net_type;  // overrides the net's
   std::string device;               // overrides the net's and its operators'
   std::string engine;               // preferred wherever it has a kernel

@@ -1,4 +1,4 @@
-// The passes from a net to a graph that is ready to be planned, in their order.
+// The passes from a net to a graph that is ready to be compiled. passes.cpp has their order.
 #pragma once
 
 #include "host/host.hpp"
@@ -17,13 +17,13 @@ void mark_roots(Graph& graph, Workspace& workspace, const PlanOptions& options);
 void prune(Graph& graph);
 
 // Ties the values that are still read from outside to their blobs. Lists all missing ones at once.
-void bind_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options);
+void find_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options);
 
 // Puts every node on the device that the options, its operator or its net ask for.
 void place(Graph& graph, Host& host, const PlanOptions& options);
 
 struct InferOptions {
-  bool folds = false;          // nodes whose inputs are all known give way to constants
+  bool folds = false;          // nodes whose inputs are all known are evaluated
   bool keeps_devices = false;  // a node stays on a device that has no kernel for it
 };
 
@@ -37,8 +37,11 @@ void offer_subgraphs(Graph& graph, Host& host);
 // Runs the plugins' other rewrites, and prunes and infers after each one that changes anything.
 void rewrite(Graph& graph, Host& host);
 
-// All of the above.
+// Moves the nodes that no run needs to `binding_nodes`.
+void separate_shape_arithmetic(Graph& graph);
+
+// All of the above, for the sizes that the workspace's blobs have.
 Graph analyse(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
-              const PlanOptions& options);
+              const PlanOptions& options, Evaluator evaluate = nullptr);
 
 }  // namespace opdock::host

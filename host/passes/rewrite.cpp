@@ -43,6 +43,8 @@ class Rewriting : public Call {
     call.replace = kThunk<&Rewriting::replace>;
     call.find_interface = no_interface;
     finish(entry.abi.apply(entry.abi.user, &call));
+    if (has_shown_sizes_ && (entry.abi.flags & OPD_REWRITE_ANY_SIZE) == 0)
+      graph_.needs_fixed_sizes = true;
     if (replacements_.empty()) return false;
 
     std::vector<GraphNode> old = std::exchange(graph_.nodes, {});
@@ -94,8 +96,10 @@ class Rewriting : public Call {
   }
 
   const opd_value* value(const char* blob) {
-    return find(blob) == kNone ? nullptr
-                               : &value_views_.emplace_back(graph_.values[find(blob)].abi());
+    if (find(blob) == kNone) return nullptr;
+    const GraphValue& value = graph_.values[find(blob)];
+    has_shown_sizes_ = has_shown_sizes_ || !value.is_constant;
+    return &value_views_.emplace_back(value.abi());
   }
 
   int64_t writer(const char* blob) {
@@ -200,6 +204,7 @@ class Rewriting : public Call {
   std::vector<std::vector<int64_t>> readers_;
   std::vector<bool> is_replaced_;
   std::map<size_t, std::vector<GraphNode>> replacements_;
+  bool has_shown_sizes_ = false;
   // What the plugin has been shown, which must stay in place.
   std::deque<std::string> names_;
   std::deque<std::vector<const char*>> node_names_;

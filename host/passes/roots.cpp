@@ -4,7 +4,6 @@
 
 #include "host/core/text.hpp"
 #include "host/passes/passes.hpp"
-#include "host/passes/scopes.hpp"
 
 namespace opdock::host {
 
@@ -47,13 +46,13 @@ void prune(Graph& graph) {
   std::erase_if(graph.nodes, [](const GraphNode& node) { return node.op == nullptr; });
 }
 
-void bind_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options) {
+void find_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options) {
   constexpr size_t kMostListed = 20;
   const std::unordered_set<std::string_view> variable(options.variable_inputs.begin(),
                                                       options.variable_inputs.end());
   std::unordered_set<ValueId> missing;
   std::string list;
-  const auto bind = [&](ValueId id, const GraphNode* reader) {
+  const auto find = [&](ValueId id, const GraphNode* reader) {
     GraphValue& value = graph.values[id];
     if (!value.is_external || value.source != nullptr) return;
     Blob* blob = workspace.find(value.name);
@@ -70,7 +69,7 @@ void bind_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options)
     value.type = blob->value().type();
     value.device = blob->value().device();
     value.is_read_only = workspace.is_read_only(value.name);
-    if (variable.contains(value.name)) {
+    if (options.hides_sizes && variable.contains(value.name)) {
       value.type.shape = Shape::filled(value.type.shape.rank(), kUnknown);
     } else {
       value.is_constant = blob->is_frozen() && (value.is_final || value.is_read_only);
@@ -78,40 +77,17 @@ void bind_inputs(Graph& graph, Workspace& workspace, const PlanOptions& options)
     }
   };
   for (const GraphNode& node : graph.nodes) {
-    for (const ValueId id : node.inputs) bind(id, &node);
-    for (const ValueId id : node.control_inputs) bind(id, &node);
+    for (const ValueId id : node.inputs) find(id, &node);
+    for (const ValueId id : node.control_inputs) find(id, &node);
   }
   for (ValueId id = 0; id < graph.values.size(); ++id) {
-    if (graph.values[id].is_fetched) bind(id, nullptr);
+    if (graph.values[id].is_fetched) find(id, nullptr);
   }
   if (missing.empty()) return;
   fail(graph.label(), " has ", missing.size(),
        missing.size() == 1 ? " missing input" : " missing inputs",
        ", neither fed nor written before use:", list,
        missing.size() > kMostListed ? "\n  ..." : "");
-}
-
-Graph analyse(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
-              const PlanOptions& options) {
-  const auto exists = [&](const std::string& name) { return workspace.find(name) != nullptr; };
-  const auto is_root = [&](const std::string& name) {
-    return options.store_all || std::ranges::count(options.fetches, name) > 0 ||
-           (exists(name) && !workspace.is_read_only(name));
-  };
-  Graph graph =
-      validate(expose_scopes(std::move(net), host.registry(), exists, is_root), host.registry());
-  graph.options = options;
-  mark_roots(graph, workspace, options);
-  prune(graph);
-  bind_inputs(graph, workspace, options);
-  place(graph, host, options);
-  offer_subgraphs(graph, host);
-  infer(graph, host, {.folds = options.rewrite});
-  if (options.rewrite) {
-    prune(graph);
-    rewrite(graph, host);
-  }
-  return graph;
 }
 
 }  // namespace opdock::host

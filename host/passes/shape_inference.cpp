@@ -17,9 +17,10 @@ void check_dimensions(const Shape& shape) {
 
 }  // namespace
 
-const std::vector<ShapeInference::Output>& ShapeInference::run(const GraphNode& node,
-                                                               const opd_value* const* inputs) {
-  outputs_.resize(node.outputs.size());
+std::span<const ShapeInference::Output> ShapeInference::run(const GraphNode& node,
+                                                            const opd_value* const* inputs) {
+  room_.resize(std::max(room_.size(), node.outputs.size()));
+  outputs_ = std::span(room_).first(node.outputs.size());
   for (Output& result : outputs_) {
     result.type.kind = OPD_ABSENT;
     result.has_contents = false;
@@ -46,6 +47,12 @@ const std::vector<ShapeInference::Output>& ShapeInference::run(const GraphNode& 
             "the view ", type, " does not hold the elements of '", node.op->inputs[0], "'");
   }
   return outputs_;
+}
+
+void ShapeInference::reserve(const GraphNode& node) {
+  room_.resize(std::max(room_.size(), node.outputs.size()));
+  for (size_t o = 0; o < node.outputs.size(); ++o)
+    room_[o].contents.reserve(graph_.values[node.outputs[o]].inferred_contents.size());
 }
 
 ShapeInference::Output& ShapeInference::output(int32_t index) {

@@ -1,4 +1,5 @@
-// Calls an operator's inference, at planning or before a kernel whose shapes were not known then.
+// Calls an operator's inference, in a pass, at binding, or before a kernel whose shapes were not
+// known then.
 #pragma once
 
 #include <vector>
@@ -21,8 +22,10 @@ class ShapeInference : Call {
 
   ShapeInference(Host& host, const Graph& graph) : host_(host), graph_(graph) {}
 
+  // Makes room for the results that the graph has for this node, as seeing it would.
+  void reserve(const GraphNode& node);
   // The result is valid until the next call.
-  const std::vector<Output>& run(const GraphNode& node, const opd_value* const* inputs);
+  std::span<const Output> run(const GraphNode& node, const opd_value* const* inputs);
 
  private:
   friend class Call;
@@ -42,7 +45,8 @@ class ShapeInference : Call {
   const opd_value* const* inputs_ = nullptr;
   NetQueries queries_;
   std::list<std::string> files_;
-  std::vector<Output> outputs_;
+  std::vector<Output> room_;  // only grows
+  std::span<Output> outputs_;
 };
 
 }  // namespace opdock::host

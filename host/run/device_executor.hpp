@@ -16,6 +16,9 @@ class DeviceExecutor final : public Executor {
 
   // Whether it returns or throws, no device has work left.
   void run(Trace* trace) override;
+  void forget_sizes() override {
+    if (replay_) replay_->forget_sizes();
+  }
   int64_t replay_count() const override { return replay_ ? replay_->launch_count() : 0; }
 
  private:
@@ -23,7 +26,7 @@ class DeviceExecutor final : public Executor {
 
   RunState& state_;
   std::unique_ptr<Executor> order_;
-  std::deque<Site> sites_;
+  std::deque<DeviceContext> contexts_;
   std::vector<Transfer*> transfers_;
   std::optional<Replay> replay_;
 };

@@ -4,23 +4,29 @@
 
 namespace opdock::host {
 
-void Step::place(Site& site, size_t stream, std::vector<const Event*> waits, bool is_awaited) {
-  on_device_ = std::make_unique<OnDevice>(site, stream, std::move(waits));
-  if (is_awaited) on_device_->done.emplace(site.device());
+void Step::place(DeviceContext& device_context, size_t stream, std::vector<const Event*> waits,
+                 bool is_awaited) {
+  on_device_ = std::make_unique<OnDevice>(device_context, stream, std::move(waits));
+  if (is_awaited) on_device_->done.emplace(device_context.device());
   const StepOutput& first = outputs_.empty() ? StepOutput{} : outputs_.front();
   if (first.source == Source::transfer) {
     on_device_->transfer.emplace(*inputs_.front(), *first.value, planned_output(0).device,
                                  first.is_read);
   }
   is_routine_ = false;
-  context_.device_index = site.device().index();
+  context_.device_index = device_context.device().index();
   context_.stream = this->stream().handle();
-  context_.record = site.record();
+  context_.record = device_context.record();
   context_.device_scratch = kThunk<&Step::device_scratch>;
   context_.declare_fault = kThunk<&Step::declare_fault>;
   context_.read_device = kThunk<&Step::read_device>;
+  join_subplans();
+}
+
+void Step::join_subplans() {
   for (const std::shared_ptr<Subplan>& nested : kernel_.subplans()) {
-    if (nested->plan().is_inline()) nested->plan().join(site, stream);
+    if (nested->plan().is_inline())
+      nested->plan().program().join(on_device_->owner, on_device_->stream);
   }
 }
 
@@ -30,7 +36,7 @@ void Step::run_on_device(bool is_prepared) {
   for (const Event* event : on_device_->waits) stream().wait(*event);
   if (!is_prepared) prepare();
   if (on_device_->transfer) {
-    on_device_->transfer->queue(on_device_->site, on_device_->stream);
+    on_device_->transfer->queue(on_device_->owner, on_device_->stream);
   } else {
     execute();
   }
@@ -92,7 +98,7 @@ void Step::declare_fault(const char* message, uint32_t* code) {
   if (found == faults.end()) {
     require(faults.size() < kMostMessages, "its kernel declares more than ", kMostMessages,
             " faults; what varies belongs in a fault's numbers");
-    found = faults.emplace(found, message, on_device_->site.declare_fault(node_, message));
+    found = faults.emplace(found, message, on_device_->owner.declare_fault(node_, message));
   }
   *code = found->second;
 }
@@ -104,7 +110,7 @@ void Step::read_device(const void* buffer, uint64_t offset, uint64_t size, void*
   Buffer& landing = on_device_->landing;
   if (landing.capacity() < bytes) landing = node_.device->pinned().allocate(bytes);
   stream().copy({node_.device, const_cast<void*>(buffer), offset}, landing.location(), bytes);
-  on_device_->site.finish_checked(on_device_->stream);
+  on_device_->owner.finish_checked(on_device_->stream);
   copy_now(landing.location(), {nullptr, target}, bytes);
 }
 

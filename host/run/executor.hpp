@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "host/passes/schedule.hpp"
+#include "host/compile/schedule.hpp"
 #include "host/run/step.hpp"
 
 namespace opdock::host {
@@ -25,6 +25,8 @@ class Executor {
   virtual ~Executor() = default;
   // Throws the first failure, after every step that had started has ended. Later steps do not run.
   virtual void run(Trace* trace) = 0;
+  // Between runs, when sizes have changed.
+  virtual void forget_sizes() {}
   // How many runs were one launch of a recorded device graph.
   virtual int64_t replay_count() const { return 0; }
 };

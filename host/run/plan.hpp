@@ -1,93 +1,73 @@
-// A net made ready for one set of input types and fetches: kernels created, memory laid out.
+// A net made ready for a set of fetches, and for inputs of certain dtypes and ranks. It is compiled
+// once, and bound to the inputs' sizes whenever those change.
 #pragma once
 
-#include <deque>
-#include <map>
-#include <memory>
-#include <vector>
-
-#include "host/run/executor.hpp"
+#include "host/run/program.hpp"
+#include "host/run/shape_steps.hpp"
 
 namespace opdock::host {
 
 // The host, the workspace and `stop` must outlive it.
 class Plan {
  public:
-  // A nested net's plan is given the device of the kernel that runs it.
+  // It is bound to the sizes that the workspace's blobs have. A nested net's plan is given the
+  // device of the kernel that runs it.
   Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net, const PlanOptions& options,
        std::atomic<bool>& stop, Device* outer_device = nullptr);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
-  // Whether the workspace is still as this plan assumes.
-  bool fits_workspace();
+  // Whether it can run on the workspace as that is now.
+  bool is_bound() { return fit() == Fit::bound; }
+  // Makes it so, unless that takes another plan. Results of earlier runs are lost either way.
+  bool bind();
+  // Whether a rewrite, here or in a nested net, has tied it to its first sizes.
+  bool needs_fixed_sizes() const { return needs_fixed_sizes_; }
+
   void run(Trace* trace);
   void set_run_number(uint64_t number) { run_counter_ = number; }
   uint64_t seed() const { return state_.seed; }
   void set_seed(uint64_t seed) { state_.seed = seed; }
   // Whether it needs no memory but the outer device's. A run then only queues work, on the stream
-  // that `join` has been given.
+  // that its program has joined.
   bool is_inline() const { return state_.is_inline; }
-  void join(Site& site, size_t stream);
-  // Memory for a dense fetch to be written to from now on, if it fits and the plan allows.
-  void offer(std::string_view name, std::span<std::byte> memory);
-  // Null unless the plan was built to fetch it. Valid after a run, until the next one.
-  const Value* fetched(std::string_view name) const;
-  // Moves a fetch and its memory into `target`, unless it lies in memory that is needed again.
-  bool give_up(std::string_view name, Value& target);
 
-  const Graph& graph() const { return graph_; }
-  const std::deque<Step>& steps() const { return steps_; }
-  NetType net_type() const { return net_type_; }
-  // On all devices together.
-  int64_t arena_size() const;
-  int64_t replay_count() const { return executor_->replay_count(); }
+  // These show the sizes that are bound. Binding may replace the program.
+  const Graph& graph() const { return compiled_.graph; }
+  Program& program() { return *program_; }
+  const std::deque<Step>& steps() const { return program_->steps(); }
+  int64_t arena_size() const { return program_->arena_size(); }
+  int64_t replay_count() const { return program_->replay_count(); }
+  NetType net_type() const { return compiled_.net_type; }
+  // Of a blob that it fetches or stores.
+  const ValueType& output_type(std::string_view name) const;
 
  private:
-  struct Input {
-    const GraphValue* planned;
-    uint64_t thaw_count;
-  };
-  // A blob that the net writes. Its final value is in `holder`, or in the blob's own memory.
-  struct Store {
-    const GraphValue* planned;
-    Value* value;
-    Value* holder;
-    Blob* blob;
-  };
-  struct Arena {
-    int64_t size = 0;
-    Buffer buffer;
+  enum class Fit { bound, other_sizes, none };
+  struct Constant {
+    const Blob* blob;
+    uint64_t stamp;
   };
 
-  std::vector<KernelInstance> choose_kernels(const PlanOptions& options);
-  void check_memory(const Sharing& sharing, Device* device) const;
-  void make_steps(const Sharing& sharing, const std::vector<Value*>& values,
-                  std::vector<KernelInstance> kernels);
-  std::vector<Value*> make_values(const Sharing& sharing);
-  void note_inputs_and_outputs(const Sharing& sharing, const std::vector<Value*>& values,
-                               const PlanOptions& options);
+  Fit fit();
   bool names_are_unchanged();
-  bool stays_on(const Device* device) const;
-  void pin(Plugin* plugin);
-  void commit(Store& store);
+  void bind_sizes();
 
-  Host& host_;
   Workspace& workspace_;
-  std::map<Plugin*, std::shared_ptr<void>> pins_;
-  Graph graph_;
-  NetType net_type_;
+  Device* outer_device_;
+  NestedPlanner plan_nested_;
+  CompiledGraph compiled_;
   RunState state_;
   uint64_t& run_counter_;
-  std::map<Device*, Arena> arenas_;
-  std::deque<Value> values_;
-  std::deque<Step> steps_;
-  std::unique_ptr<Executor> executor_;
-  std::vector<Input> inputs_;
-  std::vector<Store> stores_;
-  std::map<std::string, const Value*, std::less<>> fetches_;  // null: it is stored
-  std::map<std::string, Value*, std::less<>> fetch_holders_;  // that take their memory in each run
+  SizeBinder sizes_;
+  ShapeSteps shape_steps_;
+  std::optional<Program> program_;  // none after a failure to make it
+  std::vector<Constant> constants_;
+  std::vector<std::pair<ValueId, const GraphValue*>> inputs_;  // the workspace's other blobs
+  std::vector<size_t> sized_kernels_;                          // that depend on sizes
   uint64_t workspace_version_;
+  bool needs_fixed_sizes_;
+  bool is_half_bound_ = false;
 };
 
 }  // namespace opdock::host

@@ -16,14 +16,8 @@ constexpr int64_t kRunsPerRecording = 16;
 
 }  // namespace
 
-bool Replay::is_possible(const std::deque<Step>& steps, const Site& site) {
-  return site.device().graphs() != nullptr && std::ranges::all_of(steps, [](const Step& step) {
-           return step.node().device == nullptr || step.is_capturable();
-         });
-}
-
-Replay::Replay(RunState& state, std::deque<Step>& steps, Site& site)
-    : state_(state), steps_(steps), site_(site) {
+Replay::Replay(RunState& state, std::deque<Step>& steps, DeviceContext& device_context)
+    : state_(state), steps_(steps), context_(device_context) {
   std::set<const Value*> movable;
   for (const Step& step : steps) {
     for (size_t i = 0; i < step.inputs().size(); ++i) {
@@ -52,12 +46,27 @@ void Replay::for_each_step(const Action& action) {
   }
 }
 
+// Whether all of the device's steps can be recorded, and none waits for it.
+bool Replay::is_possible() const {
+  return std::ranges::all_of(steps_, [](const Step& step) {
+    return step.node().device == nullptr || step.is_capturable();
+  });
+}
+
+void Replay::forget_sizes() {
+  recordings_.clear();
+  runs_at_these_sizes_ = 0;
+}
+
 bool Replay::try_run() {
-  if (++run_count_ <= kDirectRuns || failure_count_ == kMostFailures) return false;
-  site_.device().make_current();
+  ++run_count_;
+  if (++runs_at_these_sizes_ <= kDirectRuns) return false;
+  if (runs_at_these_sizes_ == kDirectRuns + 1) is_possible_ = is_possible();
+  if (!is_possible_ || failure_count_ == kMostFailures) return false;
+  context_.device().make_current();
   for_each_step([](Step& step) { step.node().device == nullptr ? step.run() : step.prepare(); });
   if (void* graph = find_or_record()) {
-    site_.launch(graph);
+    context_.launch(graph);
     ++launch_count_;
   } else {
     queue_steps();
@@ -66,15 +75,15 @@ bool Replay::try_run() {
 }
 
 void Replay::queue_steps() {
-  site_.open();
+  context_.open();
   for_each_step([](Step& step) {
     if (step.node().device != nullptr) step.run_on_device(true);
   });
-  site_.close();
+  context_.close();
 }
 
 void* Replay::find_or_record() {
-  if (std::exchange(scratch_version_, site_.scratch_version()) != scratch_version_)
+  if (std::exchange(scratch_version_, context_.scratch_version()) != scratch_version_)
     recordings_.clear();
   if (std::exchange(seed_, state_.seed) != seed_) recordings_.clear();
   for (const Recording& recording : recordings_) {
@@ -92,7 +101,7 @@ void* Replay::find_or_record() {
     if (++failure_count_ == kMostFailures) {
       state_.host.log(OPD_LOG_WARNING,
                       concat(state_.graph.label(), " cannot be replayed as a graph on ",
-                             site_.device().name(), ": ", error.what()));
+                             context_.device().name(), ": ", error.what()));
     }
     return nullptr;
   }
@@ -103,20 +112,20 @@ void* Replay::find_or_record() {
 }
 
 std::shared_ptr<void> Replay::record() {
-  const Device& device = site_.device();
+  const Device& device = context_.device();
   const opd_device_graphs& graphs = *device.graphs();
-  device.call(graphs.begin, site_.stream(0).handle());
-  site_.set_recording(true);
+  device.call(graphs.begin, context_.stream(0).handle());
+  context_.set_recording(true);
   std::exception_ptr failure;
   try {
     queue_steps();
   } catch (...) {
     failure = std::current_exception();
   }
-  site_.set_recording(false);
+  context_.set_recording(false);
   void* handle = nullptr;
   try {
-    device.call(graphs.end, site_.stream(0).handle(), &handle);
+    device.call(graphs.end, context_.stream(0).handle(), &handle);
   } catch (const Error&) {
     if (!failure) throw;
   }

@@ -10,15 +10,14 @@ namespace opdock::host {
 // The CPU's steps still run one by one, before the launch. The arguments must outlive it.
 class Replay {
  public:
-  // Whether all steps are on this site or on the CPU, can be recorded, and none waits for the
-  // device.
-  static bool is_possible(const std::deque<Step>& steps, const Site& site);
+  // All steps are on this device, which has graphs, or on the CPU.
+  Replay(RunState& state, std::deque<Step>& steps, DeviceContext& device_context);
 
-  Replay(RunState& state, std::deque<Step>& steps, Site& site);
-
-  // In place of Site::open, the steps and Site::close. False, having done nothing, if this run is
-  // to go the direct way.
+  // In place of DeviceContext::open, the steps and DeviceContext::close. False, having done
+  // nothing, if this run is to go the direct way.
   bool try_run();
+  // A graph holds for the sizes that it was recorded with.
+  void forget_sizes();
   int64_t launch_count() const { return launch_count_; }
 
  private:
@@ -31,18 +30,21 @@ class Replay {
 
   template <class Action>
   void for_each_step(const Action& action);
+  bool is_possible() const;
   void queue_steps();
   void* find_or_record();
   std::shared_ptr<void> record();
 
   RunState& state_;
   std::deque<Step>& steps_;
-  Site& site_;
+  DeviceContext& context_;
   std::vector<const Value*> movable_;  // the device's values that are not in the arena
   std::vector<Recording> recordings_;
   uint64_t scratch_version_ = 0;
   uint64_t seed_ = 0;  // of the recordings; a nested net's changes from call to call
   int64_t run_count_ = 0;
+  int64_t runs_at_these_sizes_ = 0;
+  bool is_possible_ = false;  // at these sizes
   int64_t launch_count_ = 0;
   int64_t recording_count_ = 0;
   int failure_count_ = 0;

@@ -19,6 +19,7 @@ void* Scratch::take(int64_t size) {
 void Scratch::release() {
   const int64_t used = std::exchange(used_, 0);
   if (!overflow_.empty()) {
+    for (Buffer& buffer : overflow_) allocator_.discard(std::move(buffer));
     overflow_.clear();
     grow(used);
   }
@@ -26,7 +27,7 @@ void Scratch::release() {
 }
 
 void Scratch::grow(int64_t size) {
-  block_ = {};
+  allocator_.discard(std::move(block_));
   try {
     block_ = allocator_.allocate(size);
   } catch (const Error&) {

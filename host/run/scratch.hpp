@@ -32,7 +32,9 @@ class Scratch {
 // One Scratch for each kernel that can run at the same time.
 class ScratchPool {
  public:
-  void add(Allocator& allocator) { scratches_.emplace_back(allocator); }
+  void reserve(size_t count, Allocator& allocator) {
+    while (scratches_.size() < count) scratches_.emplace_back(allocator);
+  }
 
   // Thread-safe.
   Scratch& acquire();

@@ -1,5 +1,7 @@
 #include "host/run/session.hpp"
 
+#include <algorithm>
+
 #include "host/core/limits.hpp"
 
 namespace opdock::host {
@@ -9,29 +11,42 @@ Session::Session(Host& host, Workspace& workspace, std::shared_ptr<const Net> ne
     : host_(host), workspace_(workspace), net_(std::move(net)), options_(std::move(options)) {}
 
 const Plan& Session::plan() {
-  for (auto plan = plans_.begin(); plan != plans_.end(); ++plan) {
-    if (!plan->fits_workspace()) continue;
-    plans_.splice(plans_.begin(), plans_, plan);
-    return plans_.front();
-  }
+  const auto take = [&](bool (Plan::*serves)()) {
+    const auto found = std::ranges::find_if(plans_, serves);
+    if (found != plans_.end()) plans_.splice(plans_.begin(), plans_, found);
+    return found != plans_.end();
+  };
+  if (take(&Plan::is_bound)) return plans_.front();
   last_success_ = nullptr;
+  if (take(&Plan::bind)) return plans_.front();
+  add_plan();
+  if (plans_.front().needs_fixed_sizes() && !options_.variable_inputs.empty() &&
+      !std::exchange(options_.hides_sizes, true)) {
+    plans_.pop_front();
+    add_plan();
+  }
+  return plans_.front();
+}
+
+void Session::add_plan() {
   if (plans_.size() == kMaxCachedPlans) plans_.pop_back();
   try {
-    return plans_.emplace_front(host_, workspace_, net_, options_, stop_);
+    plans_.emplace_front(host_, workspace_, net_, options_, stop_);
+    return;
   } catch (const Error& error) {
     if (error.status() != OPD_OUT_OF_MEMORY || plans_.empty()) throw;
   }
   plans_.clear();  // their memory may be what was lacking
-  return plans_.emplace_front(host_, workspace_, net_, options_, stop_);
+  plans_.emplace_front(host_, workspace_, net_, options_, stop_);
 }
 
 void Session::run(Trace* trace) {
   last_success_ = nullptr;
   stop_.store(false, std::memory_order_relaxed);
   plan();
-  for (const auto& [name, memory] : offers_) plans_.front().offer(name, memory);
+  for (const auto& [name, memory] : offers_) plans_.front().program().offer(name, memory);
   plans_.front().run(trace);
-  last_success_ = &plans_.front();
+  last_success_ = &plans_.front().program();
 }
 
 void Session::set_device(std::string device) {

@@ -8,15 +8,16 @@
 
 namespace opdock::host {
 
-// Plans on first use, and again when an input's type or a constant has changed; it keeps the most
-// recent plans. One thread at a time may use it. The host and the workspace must outlive it.
+// Plans on first use, and binds the plan when sizes change. It plans again when a dtype, a rank or
+// a constant has changed, and keeps the most recent plans. One thread at a time may use it. The
+// host and the workspace must outlive it.
 class Session {
  public:
   Session(Host& host, Workspace& workspace, std::shared_ptr<const Net> net, PlanOptions options);
   Session(Host& host, Workspace& workspace, Net net, PlanOptions options)
       : Session(host, workspace, std::make_shared<const Net>(std::move(net)), std::move(options)) {}
 
-  // The plan for the workspace as it is now.
+  // The plan for the workspace as it is now. If that has changed, earlier outputs are lost.
   const Plan& plan();
   void run(Trace* trace = nullptr);
   // A fetched blob of the last run, until the next. Throws for any other blob, and after a failure.
@@ -43,6 +44,8 @@ class Session {
   void cancel() { stop_ = true; }
 
  private:
+  void add_plan();
+
   Host& host_;
   Workspace& workspace_;
   std::shared_ptr<const Net> net_;
@@ -50,7 +53,7 @@ class Session {
   std::atomic<bool> stop_{false};
   std::list<Plan> plans_;  // the most recent first
   std::map<std::string, std::span<std::byte>> offers_;
-  Plan* last_success_ = nullptr;
+  Program* last_success_ = nullptr;
 };
 
 // Runs a net once, and keeps all that it writes in the workspace.

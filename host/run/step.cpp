@@ -9,11 +9,11 @@
 
 namespace opdock::host {
 
-Step::Step(RunState& state, const GraphNode& node, KernelInstance kernel,
+Step::Step(RunState& state, const GraphNode& node, const KernelInstance& kernel,
            std::vector<const Value*> inputs, std::vector<StepOutput> outputs)
     : state_(state),
       node_(node),
-      kernel_(std::move(kernel)),
+      kernel_(kernel),
       inputs_(std::move(inputs)),
       outputs_(std::move(outputs)) {
   bool is_late = false;
@@ -31,25 +31,16 @@ Step::Step(RunState& state, const GraphNode& node, KernelInstance kernel,
     late_ = std::make_unique<LateInference>(LateInference{ShapeInference(state.host, state.graph)});
   }
 
-  is_ready_ = !is_late;
-  for (size_t o = 0; o < outputs_.size(); ++o) {
-    const StepOutput& output = outputs_[o];
+  is_late_ = is_late;
+  for (const StepOutput& output : outputs_) {
     arguments_.push_back(output.value->abi());
     if (output.source == Source::copy_to_update) arguments_[output.input] = output.value->abi();
-    const ValueType& type = state.graph.values[node.outputs[o]].type;
-    const bool is_ready = output.source == Source::absent ||
-                          (output.source == Source::in_place && type.shape.count() > 0) ||
-                          (output.source == Source::fresh && output.is_fixed &&
-                           type.shape.count() > 0 && !node.output_slot(o).is(OPD_SLOT_INFERRED));
-    is_ready_ = is_ready_ && is_ready;
   }
+  refresh();
 
   if (kernel_.entry() == nullptr) return;
-  is_routine_ =
-      is_ready_ && !node.definition->is(OPD_OPERATOR_RANDOM) && kernel_.subplans().empty();
   run_kernel_ = kernel_.entry()->abi.run;
   kernel_user_ = kernel_.entry()->abi.user;
-  kernel_instance_ = kernel_.instance();
   context_ = context<opd_run_context>();
   context_.inputs = arguments_.data();
   context_.outputs = arguments_.data() + inputs_.size();
@@ -65,6 +56,23 @@ Step::Step(RunState& state, const GraphNode& node, KernelInstance kernel,
     from<Step>(host).state_.host.log(level, message);
   };
   context_.find_interface = kThunk<&Step::find_interface>;
+}
+
+void Step::refresh() {
+  is_ready_ = !is_late_;
+  for (size_t o = 0; o < outputs_.size(); ++o) {
+    const StepOutput& output = outputs_[o];
+    const ValueType& type = planned_output(o).type;
+    const bool is_ready = output.source == Source::absent ||
+                          (output.source == Source::in_place && type.shape.count() > 0) ||
+                          (output.source == Source::fresh && output.is_fixed &&
+                           type.shape.count() > 0 && !node_.output_slot(o).is(OPD_SLOT_INFERRED));
+    is_ready_ = is_ready_ && is_ready;
+  }
+  is_routine_ = is_ready_ && kernel_.entry() != nullptr && !on_device_ &&
+                !node_.definition->is(OPD_OPERATOR_RANDOM) && kernel_.subplans().empty();
+  kernel_instance_ = kernel_.instance();
+  if (on_device_) join_subplans();
 }
 
 void Step::prepare() {
@@ -102,7 +110,7 @@ void Step::execute() {
 void Step::infer_again() {
   LateInference& late = *late_;
   late.input_shapes.resize(inputs_.size());
-  bool is_stale = late.results == nullptr || inference_reads_contents_;
+  bool is_stale = !late.results || inference_reads_contents_;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (late.input_shapes[i] == inputs_[i]->shape()) continue;
     late.input_shapes[i] = inputs_[i]->shape();
@@ -116,9 +124,9 @@ void Step::infer_again() {
       arguments_[output.input] = copies ? output.value->abi() : inputs_[output.input]->abi();
     }
   };
-  late.results = nullptr;
+  late.results.reset();
   point_at(false);
-  late.results = &late.inference.run(node_, arguments_.data());
+  late.results = late.inference.run(node_, arguments_.data());
   point_at(true);
 }
 

@@ -5,10 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "host/host.hpp"
-#include "host/passes/kernel_choice.hpp"
+#include "host/compile/kernel_instance.hpp"
+#include "host/compile/sharing.hpp"
 #include "host/passes/shape_inference.hpp"
-#include "host/passes/sharing.hpp"
 #include "host/run/scratch.hpp"
 #include "host/run/transfer.hpp"
 
@@ -40,7 +39,7 @@ struct StepOutput {
 // Everything that it is given must outlive it.
 class Step : Call {
  public:
-  Step(RunState& state, const GraphNode& node, KernelInstance kernel,
+  Step(RunState& state, const GraphNode& node, const KernelInstance& kernel,
        std::vector<const Value*> inputs, std::vector<StepOutput> outputs);
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;
@@ -52,6 +51,9 @@ class Step : Call {
   const GraphValue& planned_output(size_t index) const {
     return state_.graph.values[node_.outputs[index]];
   }
+
+  // After an output has become empty or stopped being so, or the kernel has been bound.
+  void refresh();
 
   // On a device it returns when the work is queued.
   void run() {
@@ -69,7 +71,8 @@ class Step : Call {
   void wait_for_device();
 
   // The rest is for steps on a device, which must be placed before they run.
-  void place(Site& site, size_t stream, std::vector<const Event*> waits, bool is_awaited);
+  void place(DeviceContext& device_context, size_t stream, std::vector<const Event*> waits,
+             bool is_awaited);
   void run_on_device(bool is_prepared);
   bool is_capturable() const;
   const Event& done() const { return *on_device_->done; }
@@ -78,15 +81,15 @@ class Step : Call {
  private:
   friend class Call;
 
-  // For a node whose shapes were not all known at planning.
+  // For a node whose shapes were not all known at binding.
   struct LateInference {
     ShapeInference inference;
     std::vector<Shape> input_shapes;
-    const std::vector<ShapeInference::Output>* results = nullptr;
+    std::optional<std::span<const ShapeInference::Output>> results;
   };
 
   struct OnDevice {
-    Site& site;
+    DeviceContext& owner;
     size_t stream;
     std::vector<const Event*> waits;
     std::optional<Event> done;
@@ -94,11 +97,12 @@ class Step : Call {
     std::vector<std::pair<std::string, uint32_t>> faults;  // messages and their codes
     Buffer landing;                                        // for read_device
 
-    OnDevice(Site& its_site, size_t its_stream, std::vector<const Event*> its_waits)
-        : site(its_site), stream(its_stream), waits(std::move(its_waits)) {}
+    OnDevice(DeviceContext& its_owner, size_t its_stream, std::vector<const Event*> its_waits)
+        : owner(its_owner), stream(its_stream), waits(std::move(its_waits)) {}
   };
 
-  Stream& stream() { return on_device_->site.stream(on_device_->stream); }
+  Stream& stream() { return on_device_->owner.stream(on_device_->stream); }
+  void join_subplans();
   bool are_subplans_capturable() const;
   Memory& memory_for(size_t output);
   void call_kernel() {
@@ -142,12 +146,13 @@ class Step : Call {
 
   RunState& state_;
   const GraphNode& node_;
-  KernelInstance kernel_;
+  const KernelInstance& kernel_;
   std::vector<const Value*> inputs_;
   std::vector<StepOutput> outputs_;
   std::unique_ptr<LateInference> late_;
   std::unique_ptr<OnDevice> on_device_;
   std::unique_ptr<NetQueries> queries_;  // once the kernel has asked something
+  bool is_late_ = false;                 // binding leaves a size open
   bool is_ready_ = false;                // nothing needs preparing
   bool inference_reads_contents_ = false;
 };

@@ -57,13 +57,18 @@ void Step::run_nested(opd_subplan* handle, const opd_value* const* feeds,
 }
 
 void Step::run_subplan(Subplan& nested) {
+  if (!nested.plan().is_bound()) {
+    if (on_device_) stream().finish();  // its queued work may use memory that binding frees
+    nested.bind();
+    if (on_device_) join_subplans();
+  }
   if (!on_device_) return nested.run(state_);
   if (nested.plan().is_inline()) {
     const Stream::Nesting nesting(stream());
     return nested.run(state_);
   }
   // It has streams of its own, and waits for them at its end.
-  on_device_->site.finish_checked(on_device_->stream);
+  on_device_->owner.finish_checked(on_device_->stream);
   nested.run(state_);
   node_.device->make_current();
 }

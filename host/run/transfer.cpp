@@ -40,8 +40,8 @@ void Transfer::stage(Stream& stream) {
   });
 }
 
-void Transfer::queue(Site& site, size_t index) {
-  Stream& stream = site.stream(index);
+void Transfer::queue(DeviceContext& device_context, size_t index) {
+  Stream& stream = device_context.stream(index);
   if (!is_download_ && source_.device() != nullptr) return copy_between_devices(stream);
   for_each_part([&](const Location& from, const Location& to, int64_t offset, int64_t size) {
     const Location staged = staging_.location() + offset;
@@ -49,14 +49,14 @@ void Transfer::queue(Site& site, size_t index) {
                 is_staged_ && is_download_ ? staged : to, size);
   });
   if (is_staged_ && !(is_download_ && is_awaited_)) return;
-  site.finish_checked(index);
+  device_context.finish_checked(index);
   complete();
 }
 
 void Transfer::copy_between_devices(Stream& stream) {
-  if (source_site_ != nullptr) {
+  if (source_context_ != nullptr) {
     stream.finish();
-    source_site_->check_from_afar();
+    source_context_->check_from_afar();
     stream.device()->make_current();
   }
   for_each_part([&](const Location& from, const Location& to, int64_t, int64_t size) {

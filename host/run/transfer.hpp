@@ -1,7 +1,7 @@
 // Copying a value between the CPU and a device, or between two devices of one kind, in a run.
 #pragma once
 
-#include "host/run/site.hpp"
+#include "host/run/device_context.hpp"
 
 namespace opdock::host {
 
@@ -16,15 +16,15 @@ class Transfer {
         is_download_(target_device == nullptr),
         is_awaited_(is_awaited) {}
 
-  // The site of another device that it copies from, whose faults must stop what follows here.
-  void watch(const Site& source) { source_site_ = &source; }
+  // The context of another device that it copies from, whose faults must stop what follows here.
+  void watch(const DeviceContext& source) { source_context_ = &source; }
 
   // Whether it only ever queues work, for a value of this type.
   bool is_asynchronous(const ValueType& type) const;
 
   // The CPU's part before the copy. The target has its memory by then.
   void stage(Stream& stream);
-  void queue(Site& site, size_t stream);
+  void queue(DeviceContext& device_context, size_t stream);
   // The CPU's part after it, once the stream has been finished.
   void complete();
 
@@ -36,7 +36,7 @@ class Transfer {
 
   const Value& source_;
   Value& target_;
-  const Site* source_site_ = nullptr;
+  const DeviceContext* source_context_ = nullptr;
   bool is_download_;
   bool is_awaited_;
   bool is_staged_ = false;

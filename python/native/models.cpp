@@ -64,11 +64,9 @@ class LoadedModel {
  private:
   struct Predictor {
     Predictor(Names fed, const LoadedModel& owner)
-        : key(std::move(fed)),
-          runner(owner.runtime_, workspace, owner.model_->net(), owner.options_) {}
+        : key(std::move(fed)), runner(owner.runtime_, *owner.model_, owner.options_) {}
 
     Names key;  // a weight that is fed is no longer shared, so each set of inputs has its own
-    host::Workspace workspace;
     Runner runner;
   };
 
@@ -94,8 +92,7 @@ class LoadedModel {
               host::joined(port_names(model_->inputs())));
     }
     auto predictor = std::make_unique<Predictor>(std::move(fed), *this);
-    model_->share_with(predictor->workspace);
-    for (const std::string& name : predictor->key) predictor->workspace.create(name);
+    for (const std::string& name : predictor->key) predictor->runner.workspace().create(name);
     return predictor;
   }
 

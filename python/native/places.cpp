@@ -11,15 +11,6 @@ void require_fit(const std::string& name, const host::ValueType& result, const A
       concat("'", name, "' is ", result, ", but its array in out is ", array.type()));
 }
 
-const host::ValueType& planned_type(host::Session& session, const std::string& name) {
-  const auto& values = session.plan().graph().values;
-  const auto found = std::ranges::find_if(values, [&](const host::GraphValue& value) {
-    return value.is_observed() && value.name == name;
-  });
-  require(found != values.end(), "the plan has no blob '", name, "'");
-  return found->type;
-}
-
 }  // namespace
 
 std::vector<Place> places_in(nb::handle out) {
@@ -74,7 +65,7 @@ std::vector<host::Value> run_into_places(Runner& runner, std::span<const Feed> f
     for (size_t i = 0; i < places.size(); ++i) {
       session.offer_output(names[i], nullptr, 0);
       if (arrays[i] == nullptr) continue;
-      const host::ValueType& planned = planned_type(session, names[i]);
+      const host::ValueType& planned = session.plan().output_type(names[i]);
       require_fit(names[i], planned, *arrays[i]);
       if (places[i].is_apart && planned == arrays[i]->type())
         session.offer_output(names[i], arrays[i]->memory().data(), std::ssize(arrays[i]->memory()));

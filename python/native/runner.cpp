@@ -52,6 +52,13 @@ host::PlanOptions with_separate_fetches(host::PlanOptions options) {
   return options;
 }
 
+Names distinct(Names outputs) {
+  std::set<std::string_view> seen;
+  for (const std::string& name : outputs)
+    require(seen.insert(name).second, "the output '", name, "' is named twice");
+  return outputs;
+}
+
 }  // namespace
 
 host::PlanOptions plan_options(const std::optional<std::string>& device,
@@ -92,14 +99,19 @@ std::vector<Feed> feeds_in(nb::handle mapping, Runtime& runtime) {
 Runner::Runner(std::shared_ptr<Runtime> runtime, host::Workspace& workspace,
                std::shared_ptr<const host::Net> net, host::PlanOptions options)
     : runtime_(std::move(runtime)),
+      outputs_(distinct(options.fetches)),
+      of_net_(std::in_place, runtime_->host(), workspace, std::move(net),
+              with_separate_fetches(std::move(options))),
       workspace_(workspace),
-      outputs_(options.fetches),
-      session_(runtime_->host(), workspace, std::move(net),
-               with_separate_fetches(std::move(options))) {
-  std::set<std::string_view> seen;
-  for (const std::string& name : outputs_)
-    require(seen.insert(name).second, "the output '", name, "' is named twice");
-}
+      session_(*of_net_) {}
+
+Runner::Runner(std::shared_ptr<Runtime> runtime, const host::Model& model,
+               host::PlanOptions options)
+    : runtime_(std::move(runtime)),
+      outputs_(distinct(options.fetches)),
+      of_model_(std::in_place, runtime_->host(), model, with_separate_fetches(std::move(options))),
+      workspace_(of_model_->workspace),
+      session_(of_model_->session) {}
 
 void Runner::require_read(const std::string& name) {
   if (known_feeds_.contains(name)) return;

@@ -1,6 +1,7 @@
 // A session whose inputs are lent for one run, and whose outputs are handed over.
 #pragma once
 
+#include "host/model/model_session.hpp"
 #include "python/native/values.hpp"
 
 namespace opdock::python {
@@ -25,7 +26,10 @@ class Runner {
  public:
   Runner(std::shared_ptr<Runtime> runtime, host::Workspace& workspace,
          std::shared_ptr<const host::Net> net, host::PlanOptions options);
+  // With a workspace of its own. The model must outlive it.
+  Runner(std::shared_ptr<Runtime> runtime, const host::Model& model, host::PlanOptions options);
 
+  host::Workspace& workspace() { return workspace_; }
   const Names& outputs() const { return outputs_; }
   host::Session& session() { return session_; }
 
@@ -43,9 +47,11 @@ class Runner {
   void require_read(const std::string& name);
 
   std::shared_ptr<Runtime> runtime_;
-  host::Workspace& workspace_;
   Names outputs_;
-  host::Session session_;
+  std::optional<host::ModelSession> of_model_;  // it has one of these two
+  std::optional<host::Session> of_net_;
+  host::Workspace& workspace_;
+  host::Session& session_;
   uint64_t forks_ = fork_count();
   bool refuses_unread_ = false;
   std::set<std::string> known_feeds_;

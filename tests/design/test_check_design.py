@@ -60,6 +60,22 @@ def test_an_include_that_points_the_wrong_way(plant, source, header, cause):
     assert breach.startswith(source) and cause in breach
 
 
+@pytest.mark.parametrize(
+    ("source", "header", "cause"),
+    [
+        ("host/passes/a.cpp", "host/run/session.hpp", "passes comes before run"),
+        ("host/compile/a.cpp", "host/bind/arena.hpp", "compile comes before bind"),
+        ("host/core/a.cpp", "host/devices/device.hpp", "core comes before devices"),
+        ("host/net/a.cpp", "../host.hpp", "net comes before host"),
+        ("host/misc/a.cpp", "vector", "in no stage"),
+    ],
+)
+def test_a_stage_of_the_host_that_uses_a_later_one(plant, source, header, cause):
+    plant("host/run/a.cpp", '#include "host/passes/graph.hpp"\n#include "host/host.hpp"\n')
+    (breach,) = check_design.wrong_host_order(plant(source, f'#include "{header}"\n'))
+    assert breach.startswith(source) and cause in breach
+
+
 def test_includes_that_the_design_allows(plant):
     plant("plugins/cpu/conv/a.cpp", '#include "simd/rows.hpp"\n#include <opdock/plugin.hpp>\n')
     plant("plugins/cuda/a.cu", '#include <cudnn.h>\n// #include "host/host.hpp"\n')

@@ -85,8 +85,8 @@ TEST_CASE("a second session adds activations only") {
 
 TEST_CASE("shapes change from call to call, and outputs go to the caller's memory") {
   embed::SessionOptions options;
-  SUBCASE("with a plan for each shape") {}
-  SUBCASE("with one plan") { options.variable_shapes = 1; }
+  SUBCASE("by default") {}
+  SUBCASE("with variable_shapes") { options.variable_shapes = 1; }
   embed::Session session = make_session(affine_model(make_host()), options);
   Floats y(12, -1);
   REQUIRE_OK(session.set_output_buffer("y", y.data(), 11 * sizeof(float)));
@@ -96,7 +96,7 @@ TEST_CASE("shapes change from call to call, and outputs go to the caller's memor
     embed::Tensor tensor;
     REQUIRE_OK(session.describe_output("y", tensor));
     CHECK(tensor.dtype == OPD_FLOAT32);
-    CHECK(tensor.shape[0] == (options.variable_shapes != 0 ? OPD_UNKNOWN_DIM : length));
+    CHECK(tensor.shape[0] == length);
     REQUIRE_OK(session.run());
     REQUIRE_OK(session.output("y", tensor));
     CHECK(tensor.data == y.data());

@@ -171,6 +171,7 @@ TEST_CASE_FIXTURE(Delayed,
 TEST_CASE_FIXTURE(
     Delayed, "outputs may be sized at run time, and a steady run allocates nothing on the device") {
   options.variable_inputs = {"x"};
+  options.hides_sizes = true;
   feed("x", {1, -2, 3});
   run("p = delayed::Positives(x); m = delayed::Mirror(p); y = Add(m p)", {"y"}, options);
   CHECK(get("y") == Floats{4, 4});

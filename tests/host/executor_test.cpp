@@ -206,7 +206,9 @@ TEST_CASE("random nets give the same bits on both executors, with memory reused 
               simple);
       }
       CHECK(outcome(bench, seed,
-                    {.variable_inputs = {"s0", "s1"}, .net_type = host::NetType::dag}) == simple);
+                    {.variable_inputs = {"s0", "s1"},
+                     .hides_sizes = true,
+                     .net_type = host::NetType::dag}) == simple);
     }
   });
 }

@@ -1,7 +1,7 @@
 #include <random>
 #include <utility>
 
-#include "host/passes/blocks.hpp"
+#include "host/bind/blocks.hpp"
 #include "tests/support/probes.hpp"
 #include "tests/support/support.hpp"
 
@@ -12,9 +12,9 @@ using host::ArenaPolicy;
 using host::NetType;
 
 // The least total of any assignment, by trying them all.
-int64_t least_total(std::span<const host::Tenant> tenants, const host::Schedule& schedule,
-                    std::vector<std::pair<const host::Tenant*, int64_t>> blocks) {
-  if (tenants.empty()) {
+int64_t least_total(std::span<const host::LiveRange> ranges, const host::Schedule& schedule,
+                    std::vector<std::pair<const host::LiveRange*, int64_t>> blocks) {
+  if (ranges.empty()) {
     int64_t total = 0;
     for (const auto& block : blocks) total += block.second;
     return total;
@@ -22,11 +22,11 @@ int64_t least_total(std::span<const host::Tenant> tenants, const host::Schedule&
   int64_t least = INT64_MAX;
   blocks.emplace_back(nullptr, 0);
   for (auto& block : blocks) {
-    if (block.first != nullptr && !host::can_follow(*block.first, tenants[0], schedule)) continue;
+    if (block.first != nullptr && !host::can_follow(*block.first, ranges[0], schedule)) continue;
     const auto before =
-        std::exchange(block, {tenants.data(), std::max(block.second, tenants[0].size)});
+        std::exchange(block, {ranges.data(), std::max(block.second, ranges[0].size)});
     least =
-        std::min(least, least_total(tenants.subspan(1), schedule,
+        std::min(least, least_total(ranges.subspan(1), schedule,
                                     {blocks.begin(), blocks.end() - (before.first != nullptr)}));
     block = before;
   }
@@ -71,24 +71,24 @@ TEST_CASE("dynamic programming finds the smallest assignment, also where the gre
   for (unsigned seed = 1; seed <= 150; ++seed) {
     std::minstd_rand random(seed);
     std::vector<host::Region> regions(7);
-    std::vector<host::Tenant> tenants;
-    tenants.reserve(regions.size());
+    std::vector<host::LiveRange> ranges;
+    ranges.reserve(regions.size());
     for (host::Region& region : regions) {
-      region.users = {tenants.size(), tenants.size() + random() % 4};
-      tenants.push_back({&region, static_cast<int64_t>(1 + random() % 40), random() % 10 == 0});
+      region.users = {ranges.size(), ranges.size() + random() % 4};
+      ranges.push_back({&region, static_cast<int64_t>(1 + random() % 40), random() % 10 == 0});
     }
     const host::Schedule schedule(regions.size() + 4);
-    const host::Assignment best = host::assign_optimally(tenants, schedule);
+    const host::Assignment best = host::assign_optimally(ranges, schedule);
     CAPTURE(seed);
-    CHECK(best.total() == least_total(tenants, schedule, {}));
-    for (size_t later = 0; later < tenants.size(); ++later) {
-      CHECK(best.block_sizes[best.block_of[later]] >= tenants[later].size);
+    CHECK(best.total() == least_total(ranges, schedule, {}));
+    for (size_t later = 0; later < ranges.size(); ++later) {
+      CHECK(best.block_sizes[best.block_of[later]] >= ranges[later].size);
       for (size_t earlier = 0; earlier < later; ++earlier) {
         if (best.block_of[earlier] == best.block_of[later])
-          CHECK(host::can_follow(tenants[earlier], tenants[later], schedule));
+          CHECK(host::can_follow(ranges[earlier], ranges[later], schedule));
       }
     }
-    improved += best.total() < host::assign_greedily(tenants, schedule).total() ? 1 : 0;
+    improved += best.total() < host::assign_greedily(ranges, schedule).total() ? 1 : 0;
   }
   CHECK(improved > 10);
 }

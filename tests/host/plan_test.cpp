@@ -168,10 +168,10 @@ TEST_CASE_FIXTURE(Bench, "a constant is packed once, and writing it makes a new 
   CHECK(take_events().empty());
 }
 
-TEST_CASE_FIXTURE(Bench, "one plan serves all sizes of a variable input, and checks each") {
+TEST_CASE_FIXTURE(Bench, "one plan serves all sizes of an input, and checks each") {
   feed("b", {10, 20});
   feed("x", {1, 2}, Floats{1, 2});
-  run("s = Add(x b); y = Flatten(s) {\"axis\": 0}", {"y"}, {.variable_inputs = {"x"}});
+  run("s = Add(x b); y = Flatten(s) {\"axis\": 0}", {"y"});
   const host::Plan* plan = &session->plan();
   feed("x", {2, 2}, Floats{1, 2, 3, 4});
   session->run();

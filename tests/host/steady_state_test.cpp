@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "tests/embed/models.hpp"
+#include "tests/host/transformer.hpp"
 
 static std::atomic<int64_t> new_calls;
 static std::atomic<int64_t> live_blocks;
@@ -71,7 +72,8 @@ TEST_CASE("a training step allocates nothing once it is warm") {
     CHECK(allocations_in_steady_state(bench, step, {"loss"}, {}) == 0);
     CHECK(allocations_in_steady_state(bench, step, {"loss"}, {.net_type = host::NetType::dag}) ==
           0);
-    CHECK(allocations_in_steady_state(bench, step, {"loss"}, {.variable_inputs = {"x", "label"}}) ==
+    CHECK(allocations_in_steady_state(bench, step, {"loss"},
+                                      {.variable_inputs = {"x", "label"}, .hides_sizes = true}) ==
           0);
   }
 }
@@ -115,13 +117,31 @@ TEST_CASE_FIXTURE(Bench, "nor does a sparse step, whose memory does not follow t
   CHECK(extra[1] < 1'000'000);
 }
 
+TEST_CASE_FIXTURE(Bench, "nor does a transformer at new lengths, once it has seen the longest") {
+  constexpr int64_t kLongest = 48;
+  const host::Net model = make_transformer(*this, 12);
+  const Floats x = random_floats(kLongest * kModelWidth, 1);
+  for (const int64_t first : {kLongest, int64_t{1}}) {
+    host::Session varying(host, workspace, model, {.fetches = {"y"}});
+    const auto allocations_after = [&](int64_t length) {
+      workspace.lend("x", host::ValueType::tensor(DType::float32, {length, kModelWidth}), x.data());
+      varying.run();
+      return new_calls + host.allocator().statistics().requests;
+    };
+    allocations_after(first);
+    const int64_t warm = allocations_after(kLongest);
+    for (int64_t i = 1; i < kLongest; ++i) allocations_after(i * 7 % kLongest);
+    const int64_t at_end = allocations_after(1);
+    CHECK(at_end == warm);
+  }
+}
+
 TEST_CASE("100,000 predictions leave memory as it was") {
   const embed::Host host = make_host(2);
   embed::Session session = make_session(affine_model(host));
   const Floats x(20, 2);
   Floats y(20);
   REQUIRE_OK(session.set_output_buffer("y", y.data(), y.size() * sizeof(float)));
-  // More lengths than the session keeps plans for.
   int right = 0;
   const auto predict = [&](int first, int last) {
     for (int call = first; call < last; ++call) {
@@ -134,12 +154,12 @@ TEST_CASE("100,000 predictions leave memory as it was") {
   };
   const auto warm = predict(0, 4000);
   const int64_t calls = new_calls;
-  predict(3900, 4000);
+  predict(3000, 4000);
   const bool has_allocated = new_calls != calls;
   const bool has_grown = predict(4000, 100'000) != warm;
   CHECK(!has_allocated);
   CHECK(!has_grown);
-  CHECK(right == 100'100);
+  CHECK(right == 101'000);
 }
 
 }  // namespace opdock::test

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "host/passes/kernel_choice.hpp"
+#include "host/compile/kernel_instance.hpp"
 
 namespace opdock::host {
 

@@ -1,4 +1,4 @@
-#include "host/passes/schedule.hpp"
+#include "host/compile/schedule.hpp"
 
 #include <algorithm>
 

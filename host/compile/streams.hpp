@@ -1,7 +1,7 @@
 // Which stream each node's work goes to, and which other streams it must wait for.
 #pragma once
 
-#include "host/passes/schedule.hpp"
+#include "host/compile/schedule.hpp"
 
 namespace opdock::host {
 

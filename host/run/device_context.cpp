@@ -1,4 +1,4 @@
-#include "host/run/site.hpp"
+#include "host/run/device_context.hpp"
 
 namespace opdock::host {
 namespace {
@@ -17,7 +17,7 @@ std::string with_numbers(std::string text, const opd_run_record& record) {
 
 }  // namespace
 
-Site::Site(Device& device, size_t stream_count)
+DeviceContext::DeviceContext(Device& device, size_t stream_count)
     : device_(device),
       record_(device.allocator().allocate(kRecordSize)),
       mirrors_(device.pinned().allocate(kRecordSize * static_cast<int64_t>(1 + stream_count))),
@@ -25,54 +25,56 @@ Site::Site(Device& device, size_t stream_count)
   while (queues_.size() < stream_count) queues_.emplace_back(device);
 }
 
-opd_run_record& Site::mirror(size_t index) const {
+opd_run_record& DeviceContext::mirror(size_t index) const {
   return reinterpret_cast<opd_run_record*>(mirrors_.data())[index];
 }
 
-uint64_t Site::scratch_version() const {
+uint64_t DeviceContext::scratch_version() const {
   uint64_t version = 0;
   for (const Queue& queue : queues_) version += queue.stream.scratch_version();
   return version;
 }
 
-void Site::set_recording(bool is_recording) {
+void DeviceContext::set_recording(bool is_recording) {
   is_recording_ = is_recording;
   for (Queue& queue : queues_) queue.stream.set_recording(is_recording);
 }
 
-uint32_t Site::declare_fault(const GraphNode& node, std::string message) {
+uint32_t DeviceContext::declare_fault(const GraphNode& node, std::string message) {
   const std::lock_guard lock(faults_mutex_);
-  faults_.push_back({&node, std::move(message)});
-  return static_cast<uint32_t>(faults_.size());
+  // A nested net's steps declare theirs again when it has been bound.
+  const auto [entry, is_new] = codes_.try_emplace({&node, message}, faults_.size() + 1);
+  if (is_new) faults_.push_back({&node, std::move(message)});
+  return entry->second;
 }
 
-void Site::fetch_record(size_t index) {
+void DeviceContext::fetch_record(size_t index) {
   stream(index).copy(record_.location(), {nullptr, &mirror(1 + index)}, kRecordSize);
 }
 
-void Site::finish_checked(size_t index) {
+void DeviceContext::finish_checked(size_t index) {
   fetch_record(index);
   stream(index).finish();
   require(mirror(1 + index).fault == 0, "an earlier kernel has flagged a fault");
 }
 
-void Site::check_from_afar() const {
+void DeviceContext::check_from_afar() const {
   opd_run_record record{};
   copy_now(record_.location(), {nullptr, &record}, kRecordSize);
   require(record.fault == 0, "an earlier kernel has flagged a fault");
 }
 
-void Site::launch(void* graph) {
+void DeviceContext::launch(void* graph) {
   device_.call(device_.graphs()->launch, graph, stream(0).handle());
   is_record_current_ = true;
 }
 
-void Site::set_run_number(uint64_t run_number) {
+void DeviceContext::set_run_number(uint64_t run_number) {
   is_record_current_ = false;
   mirror(0) = mirror(1) = {.struct_size = kRecordSize, .run_number = run_number};
 }
 
-void Site::open() {
+void DeviceContext::open() {
   device_.make_current();
   stream(0).copy({nullptr, &mirror(0)}, record_.location(), kRecordSize);
   is_record_current_ = !is_recording_;
@@ -80,7 +82,7 @@ void Site::open() {
   for (size_t i = 1; i < queues_.size(); ++i) stream(i).wait(opened_);
 }
 
-void Site::close() {
+void DeviceContext::close() {
   device_.make_current();
   for (size_t i = 1; i < queues_.size(); ++i) {
     stream(i).record(queues_[i].idle);
@@ -89,12 +91,12 @@ void Site::close() {
   fetch_record(0);
 }
 
-void Site::finish() {
+void DeviceContext::finish() {
   device_.make_current();
   for (Queue& queue : queues_) queue.stream.finish();
 }
 
-void Site::drain() noexcept {
+void DeviceContext::drain() noexcept {
   // The run has failed already, and its first error is the one to report.
   const auto attempt = [](const auto& action) {
     try {
@@ -111,7 +113,7 @@ void Site::drain() noexcept {
   if (is_record_current_) attempt([&] { finish_checked(0); });
 }
 
-std::optional<std::string> Site::fault(const Graph& graph) const {
+std::optional<std::string> DeviceContext::fault(const Graph& graph) const {
   const opd_run_record& record = mirror(1);
   if (record.fault == 0) return std::nullopt;
   if (record.fault > faults_.size()) {

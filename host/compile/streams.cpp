@@ -1,4 +1,4 @@
-#include "host/passes/streams.hpp"
+#include "host/compile/streams.hpp"
 
 #include <algorithm>
 

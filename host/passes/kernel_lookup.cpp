@@ -1,4 +1,4 @@
-#include "host/passes/kernel_choice.hpp"
+#include "host/passes/kernel_lookup.hpp"
 
 #include <algorithm>
 
@@ -7,7 +7,10 @@
 namespace opdock::host {
 namespace {
 
-// The engines to try, in order; the default one is last.
+bool has_bit(uint64_t mask, size_t index) { return index < 64 && (mask >> index & 1U) != 0; }
+
+}  // namespace
+
 std::vector<std::string_view> engines_for(const Operator& op, const PlanOptions& options) {
   std::vector<std::string_view> engines;
   for (std::string_view list : {std::string_view(options.engine), std::string_view(op.engine)}) {
@@ -21,8 +24,7 @@ std::vector<std::string_view> engines_for(const Operator& op, const PlanOptions&
   return engines;
 }
 
-// For the node's device and dispatch mode, by falling priority.
-std::vector<const KernelEntry*> candidates(const Registry& registry, const GraphNode& node) {
+std::vector<const KernelEntry*> candidate_kernels(const Registry& registry, const GraphNode& node) {
   const opd_dispatch dispatch =
       node.dispatch == Dispatch::sparse ? OPD_DISPATCH_SPARSE : OPD_DISPATCH_DENSE;
   std::vector<const KernelEntry*> kernels = registry.kernels_for(*node.definition);
@@ -32,22 +34,11 @@ std::vector<const KernelEntry*> candidates(const Registry& registry, const Graph
   return kernels;
 }
 
-bool has_bit(uint64_t mask, size_t index) { return index < 64 && (mask >> index & 1U) != 0; }
-
 void note_default_engine(GraphNode& node, const std::string& declined) {
   node.add_fallback(concat(node.op->type, " runs on the default engine, as '", node.op->engine,
                            declined.empty() ? "' has no kernel for it" : "' declined: ", declined));
 }
 
-void bring_constants(Host& host, Graph& graph, GraphNode& node, const KernelEntry* kernel) {
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (!graph.values[node.inputs[i]].is_constant) continue;
-    Allocator& memory = host.allocator(input_device(graph, node, kernel, i));
-    node.inputs[i] = graph.constant_in(node.inputs[i], memory);
-  }
-}
-
-// The first input that the kernel does not accept, or kNone.
 size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntry& kernel) {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (!kernel.accepts(i, graph.values[node.inputs[i]].type.dtype)) return i;
@@ -55,63 +46,9 @@ size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntr
   return kNone;
 }
 
-[[noreturn]] void refuse(const Graph& graph, const GraphNode& node,
-                         const std::vector<const KernelEntry*>& kernels,
-                         const std::string& declined) {
-  require(declined.empty(), "every kernel declined: ", declined);
-  if (kernels.empty()) {
-    decline("no plugin has a ", node.dispatch == Dispatch::sparse ? "sparse " : "",
-            "cpu kernel for it");
-  }
-  // Explain by the kernel that fits furthest.
-  const KernelEntry* nearest = *std::ranges::max_element(
-      kernels, {}, [&](const KernelEntry* kernel) { return refused_input(graph, node, *kernel); });
-  const size_t input = refused_input(graph, node, *nearest);
-  require(input != kNone, "its only kernel belongs to the engine '", nearest->engine,
-          "', which the net does not name");
-  std::vector<std::string> signatures;
-  signatures.reserve(kernels.size());
-  for (const KernelEntry* kernel : kernels) signatures.push_back(kernel->signature());
-  fail("the input '", node.op->inputs[input], "' is ", graph.values[node.inputs[input]].type,
-       ", but should be ", joined(nearest->dtypes_of(input), " or "),
-       kernels.size() > 1 ? "; the kernels take " + joined(signatures, " or ") : "");
-}
-
-}  // namespace
-
-KernelInstance KernelInstance::choose(Host& host, Graph& graph, GraphNode& node,
-                                      std::atomic<bool>& stop) {
-  if (!node.needs_kernel()) return bring_constants(host, graph, node, nullptr), KernelInstance();
-  const std::vector<const KernelEntry*> kernels = candidates(host.registry(), node);
-  const std::vector<ValueId> inputs = node.inputs;
-  std::string declined;
-  for (const std::string_view engine : engines_for(*node.op, graph.options)) {
-    for (const KernelEntry* kernel : kernels) {
-      if (kernel->engine != engine || refused_input(graph, node, *kernel) != kNone) continue;
-      bring_constants(host, graph, node, kernel);
-      try {
-        KernelInstance created = create(host, graph, node, *kernel, stop);
-        if (engine.empty() && !node.op->engine.empty()) {
-          note_default_engine(node, declined);
-        }
-        return created;
-      } catch (const Error& error) {
-        if (error.status() != OPD_UNSUPPORTED) throw;
-        declined = error.what();
-        node.inputs = inputs;
-      }
-    }
-  }
-  if (node.device == nullptr) refuse(graph, node, kernels, declined);
-  fall_back_to_cpu(node, declined.empty() ? describe_lack(host.registry(), graph, node)
-                                          : concat(kind_of(node.device), " declined ",
-                                                   node.op->type, " (", declined, ")"));
-  return choose(host, graph, node, stop);
-}
-
 bool lacks_kernel(const Registry& registry, const Graph& graph, const GraphNode& node) {
   return node.needs_kernel() &&
-         std::ranges::none_of(candidates(registry, node), [&](const KernelEntry* kernel) {
+         std::ranges::none_of(candidate_kernels(registry, node), [&](const KernelEntry* kernel) {
            return refused_input(graph, node, *kernel) == kNone;
          });
 }
@@ -124,12 +61,12 @@ std::string describe_lack(const Registry& registry, const Graph& graph, const Gr
       node.dispatch == Dispatch::sparse || node.dispatch == Dispatch::unsupported;
   return concat(kind_of(node.device), " has no ", is_sparse ? "sparse " : "", "kernel for ",
                 node.op->type,
-                candidates(registry, node).empty() ? "" : " on (" + joined(dtypes) + ")");
+                candidate_kernels(registry, node).empty() ? "" : " on (" + joined(dtypes) + ")");
 }
 
 void settle_engine(const Registry& registry, const Graph& graph, GraphNode& node) {
   if ((node.op->engine.empty() && graph.options.engine.empty()) || !node.needs_kernel()) return;
-  const std::vector<const KernelEntry*> kernels = candidates(registry, node);
+  const std::vector<const KernelEntry*> kernels = candidate_kernels(registry, node);
   for (const std::string_view engine : engines_for(*node.op, graph.options)) {
     const auto found = std::ranges::find(kernels, engine, &KernelEntry::engine);
     if (found != kernels.end() && !engine.empty())

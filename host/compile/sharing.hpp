@@ -2,6 +2,7 @@
 // outputs are used only where nobody can tell.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "host/passes/graph.hpp"
@@ -30,8 +31,9 @@ struct Region {
   std::vector<size_t> users;  // the nodes that read or write it
   ValueId stored = kNone;     // the value that hands it to the workspace
   bool is_observed = false;   // so it lasts beyond the run
-  int64_t arena_offset = -1;  // -1: it has a buffer of its own, or a blob's
 };
+
+using ValuePair = std::pair<ValueId, ValueId>;
 
 struct Sharing {
   std::vector<Placement> placements;  // by value
@@ -39,12 +41,14 @@ struct Sharing {
   std::vector<Region> regions;
   // For each node, those that must be done with some memory before it overwrites that.
   std::vector<std::vector<size_t>> overwritten_after;
+  std::vector<ValuePair> equal_shapes;  // it holds for all sizes that keep these equal
 };
 
 struct SharingRules {
   bool reuse = true;                       // also run in place where the net does not ask for it
   bool is_parallel = false;                // but never so that one node must wait for another
   std::vector<bool> skips_unread_outputs;  // by node
+  std::set<ValuePair> unequal_shapes;      // that have been seen to differ at other sizes
 };
 
 Sharing share_memory(const Graph& graph, const SharingRules& rules);

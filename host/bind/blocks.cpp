@@ -1,4 +1,4 @@
-#include "host/passes/blocks.hpp"
+#include "host/bind/blocks.hpp"
 
 #include <algorithm>
 #include <map>
@@ -8,26 +8,25 @@
 namespace opdock::host {
 namespace {
 
-// A tenant takes the smallest free block that holds it, or else enlarges the largest one. It leaves
+// A range takes the smallest free block that holds it, or else enlarges the largest one. It leaves
 // a far larger block alone, or one small result that lives long could hold it.
 class Greedy {
  public:
-  Greedy(std::span<const Tenant> tenants, const Schedule& schedule)
-      : tenants_(tenants), schedule_(schedule) {}
+  Greedy(std::span<const LiveRange> ranges, const Schedule& schedule)
+      : ranges_(ranges), schedule_(schedule) {}
 
   Assignment run() {
     std::multimap<size_t, size_t> in_use;  // blocks by their last user
-    for (const Tenant& tenant : tenants_) {
-      for (; !in_use.empty() && in_use.begin()->first < tenant.region->users.front();
+    for (const LiveRange& range : ranges_) {
+      for (; !in_use.empty() && in_use.begin()->first < range.region->users.front();
            in_use.erase(in_use.begin())) {
         // Among blocks of one size the last one freed comes first, as it is the likeliest to be
         // cached.
         const size_t block = in_use.begin()->second;
         free_.emplace(std::pair(result_.block_sizes[block], --recency_), block);
       }
-      result_.block_of.push_back(take(tenant));
-      if (!tenant.is_permanent)
-        in_use.emplace(tenant.region->users.back(), result_.block_of.back());
+      result_.block_of.push_back(take(range));
+      if (!range.is_permanent) in_use.emplace(range.region->users.back(), result_.block_of.back());
     }
     return std::move(result_);
   }
@@ -35,58 +34,58 @@ class Greedy {
  private:
   static constexpr int64_t kMostSlack = 4;
 
-  size_t take(const Tenant& tenant) {
-    const auto large_enough = free_.lower_bound({tenant.size, 0});
-    auto found = first_idle(large_enough, free_.end(), tenant);
-    if (found != free_.end() && found->first.first / kMostSlack > tenant.size) found = free_.end();
+  size_t take(const LiveRange& range) {
+    const auto large_enough = free_.lower_bound({range.size, 0});
+    auto found = first_idle(large_enough, free_.end(), range);
+    if (found != free_.end() && found->first.first / kMostSlack > range.size) found = free_.end();
     if (found == free_.end()) {
-      const auto smaller = first_idle(std::reverse_iterator(large_enough), free_.rend(), tenant);
+      const auto smaller = first_idle(std::reverse_iterator(large_enough), free_.rend(), range);
       if (smaller != free_.rend()) found = std::prev(smaller.base());
     }
     if (found == free_.end()) {
-      last_tenants_.push_back(&tenant);
-      result_.block_sizes.push_back(tenant.size);
-      return last_tenants_.size() - 1;
+      last_ranges_.push_back(&range);
+      result_.block_sizes.push_back(range.size);
+      return last_ranges_.size() - 1;
     }
     const size_t block = found->second;
     free_.erase(found);
-    last_tenants_[block] = &tenant;
-    result_.block_sizes[block] = std::max(result_.block_sizes[block], tenant.size);
+    last_ranges_[block] = &range;
+    result_.block_sizes[block] = std::max(result_.block_sizes[block], range.size);
     return block;
   }
 
   // Looks at a bounded number of blocks, so that planning stays near-linear.
   template <class Iterator>
-  Iterator first_idle(Iterator candidate, const Iterator& end, const Tenant& tenant) const {
+  Iterator first_idle(Iterator candidate, const Iterator& end, const LiveRange& range) const {
     constexpr int kMostTried = 16;
     for (int tried = 0; candidate != end && tried < kMostTried; ++candidate, ++tried) {
-      if (can_follow(*last_tenants_[candidate->second], tenant, schedule_)) return candidate;
+      if (can_follow(*last_ranges_[candidate->second], range, schedule_)) return candidate;
     }
     return end;
   }
 
-  std::span<const Tenant> tenants_;
+  std::span<const LiveRange> ranges_;
   const Schedule& schedule_;
   Assignment result_;
-  std::vector<const Tenant*> last_tenants_;            // by block
+  std::vector<const LiveRange*> last_ranges_;          // by block
   std::map<std::pair<int64_t, size_t>, size_t> free_;  // by size and recency
   size_t recency_ = kNone;
 };
 
 class Optimal {
  public:
-  Optimal(std::span<const Tenant> tenants, const Schedule& schedule)
-      : tenants_(tenants), schedule_(schedule) {}
+  Optimal(std::span<const LiveRange> ranges, const Schedule& schedule)
+      : ranges_(ranges), schedule_(schedule) {}
 
   Assignment run() {
     std::vector<State> states(1);
-    for (size_t tenant = 0; tenant < tenants_.size(); ++tenant) states = advance(states, tenant);
-    Assignment result{std::vector<size_t>(tenants_.size())};
-    for (size_t tenant = tenants_.size(), at = states.front().choice; tenant-- > 0;
+    for (size_t range = 0; range < ranges_.size(); ++range) states = advance(states, range);
+    Assignment result{std::vector<size_t>(ranges_.size())};
+    for (size_t range = ranges_.size(), at = states.front().choice; range-- > 0;
          at = choices_[at].previous) {
-      const size_t block = result.block_of[tenant] = choices_[at].block;
+      const size_t block = result.block_of[range] = choices_[at].block;
       result.block_sizes.resize(std::max(result.block_sizes.size(), block + 1));
-      result.block_sizes[block] = std::max(result.block_sizes[block], tenants_[tenant].size);
+      result.block_sizes[block] = std::max(result.block_sizes[block], ranges_[range].size);
     }
     return result;
   }
@@ -94,9 +93,9 @@ class Optimal {
  private:
   struct Block {
     int64_t size;
-    size_t tenant;  // kNone once any later tenant may have it
+    size_t range;  // kNone once any later range may have it
     size_t number;
-    auto key() const { return std::pair(size, tenant); }
+    auto key() const { return std::pair(size, range); }
   };
   // All that the future depends on: the blocks that can be used again, sorted.
   struct State {
@@ -116,19 +115,18 @@ class Optimal {
   };
 
   std::vector<State> advance(std::vector<State>& states, size_t index) {
-    const Tenant& tenant = tenants_[index];
+    const LiveRange& range = ranges_[index];
     std::vector<Move> moves;
     for (State& state : states) {
       for (size_t i = 0; i < state.blocks.size(); ++i) {
         Block& block = state.blocks[i];
-        if (block.tenant != kNone && !can_follow(tenants_[block.tenant], tenant, schedule_))
-          continue;
-        if (!schedule_.is_parallel()) block.tenant = kNone;
+        if (block.range != kNone && !can_follow(ranges_[block.range], range, schedule_)) continue;
+        if (!schedule_.is_parallel()) block.range = kNone;
         if (i > 0 && state.blocks[i - 1].key() == block.key()) continue;
         moves.push_back(
-            {&state, i, dim_sum(state.total, std::max<int64_t>(tenant.size - block.size, 0))});
+            {&state, i, dim_sum(state.total, std::max<int64_t>(range.size - block.size, 0))});
       }
-      moves.push_back({&state, state.blocks.size(), dim_sum(state.total, tenant.size)});
+      moves.push_back({&state, state.blocks.size(), dim_sum(state.total, range.size)});
     }
     std::ranges::stable_sort(moves, {}, &Move::total);
 
@@ -140,8 +138,8 @@ class Optimal {
         state.blocks.push_back({0, kNone, state.block_count++});
       const Block taken = state.blocks[move.position];
       state.blocks.erase(state.blocks.begin() + static_cast<ptrdiff_t>(move.position));
-      if (!tenant.is_permanent)
-        state.blocks.push_back({std::max(taken.size, tenant.size), index, taken.number});
+      if (!range.is_permanent)
+        state.blocks.push_back({std::max(taken.size, range.size), index, taken.number});
       std::ranges::sort(state.blocks, {}, &Block::key);
       // Forgetting a block only wastes it, and bounds the work for a very wide net.
       constexpr size_t kMostBlocks = 32;
@@ -157,7 +155,7 @@ class Optimal {
     return next;
   }
 
-  std::span<const Tenant> tenants_;
+  std::span<const LiveRange> ranges_;
   const Schedule& schedule_;
   std::vector<Choice> choices_;
 };
@@ -170,7 +168,7 @@ int64_t Assignment::total() const {
   return total;
 }
 
-bool can_follow(const Tenant& earlier, const Tenant& later, const Schedule& schedule) {
+bool can_follow(const LiveRange& earlier, const LiveRange& later, const Schedule& schedule) {
   constexpr size_t kMostUsers = 256;
   const std::vector<size_t>& users = earlier.region->users;
   const size_t writer = later.region->users.front();
@@ -180,14 +178,14 @@ bool can_follow(const Tenant& earlier, const Tenant& later, const Schedule& sche
           std::ranges::all_of(users, [&](size_t user) { return schedule.precedes(user, writer); }));
 }
 
-Assignment assign_greedily(std::span<const Tenant> tenants, const Schedule& schedule) {
-  return Greedy(tenants, schedule).run();
+Assignment assign_greedily(std::span<const LiveRange> ranges, const Schedule& schedule) {
+  return Greedy(ranges, schedule).run();
 }
 
-Assignment assign_optimally(std::span<const Tenant> tenants, const Schedule& schedule) {
-  Assignment greedy = assign_greedily(tenants, schedule);
-  if (tenants.size() > kMostOptimalTenants) return greedy;
-  Assignment optimal = Optimal(tenants, schedule).run();
+Assignment assign_optimally(std::span<const LiveRange> ranges, const Schedule& schedule) {
+  Assignment greedy = assign_greedily(ranges, schedule);
+  if (ranges.size() > kMostOptimalRanges) return greedy;
+  Assignment optimal = Optimal(ranges, schedule).run();
   return optimal.total() < greedy.total() ? optimal : greedy;
 }
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "host/passes/sharing.hpp"
+#include "host/compile/sharing.hpp"
 
 namespace opdock::host {
 

@@ -1,4 +1,6 @@
-#include "host/passes/transfers.hpp"
+#include "host/compile/transfers.hpp"
+
+#include "host/passes/kernel_lookup.hpp"
 
 namespace opdock::host {
 namespace {

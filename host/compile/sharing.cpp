@@ -1,4 +1,4 @@
-#include "host/passes/sharing.hpp"
+#include "host/compile/sharing.hpp"
 
 #include <algorithm>
 
@@ -121,7 +121,7 @@ class Sharer {
                            : !result_.regions[region].is_observed;
   }
 
-  Placement choose_memory(size_t index, size_t output) const {
+  Placement choose_memory(size_t index, size_t output) {
     const GraphNode& node = graph_.nodes[index];
     const ValueId id = node.outputs[output];
     const auto applies = [&](const opd_in_place& pair) {
@@ -135,7 +135,7 @@ class Sharer {
               graph_.label(node), ": its kernel wants '", graph_.values[id].name,
               "' on two devices, yet updates it in place");
       if (!can_overwrite(index, input, output)) return {Source::copy_to_update, input};
-      return {Source::in_place, input, region_of(node.inputs[input])};
+      return overwrite(node, input);
     }
     if (!result_.is_read[id] && !graph_.values[id].is_observed() &&
         (rules_.skips_unread_outputs[index] || node.output_slot(output).is(OPD_SLOT_INFERRED))) {
@@ -145,18 +145,34 @@ class Sharer {
       const auto input = static_cast<size_t>(pair.input);
       if (applies(pair) && is_worth_overwriting(index, input, output) &&
           can_overwrite(index, input, output)) {
-        return {Source::in_place, input, region_of(node.inputs[input])};
+        result_.equal_shapes.emplace_back(node.inputs[input], id);
+        return overwrite(node, input);
       }
     }
     return {};
+  }
+
+  Placement overwrite(const GraphNode& node, size_t input) {
+    const ValueId id = node.inputs[input];
+    for (size_t other = 0; other < node.inputs.size(); ++other) {
+      const ValueId view = node.inputs[other];
+      if (view != id && node.reads_elements(other) && region_of(view) == region_of(id))
+        result_.equal_shapes.emplace_back(view, id);
+    }
+    return {Source::in_place, input, region_of(id)};
+  }
+
+  bool are_alike(ValueId a, ValueId b) const {
+    return graph_.values[a].type == graph_.values[b].type &&
+           !rules_.unequal_shapes.contains({a, b});
   }
 
   bool is_worth_overwriting(size_t index, size_t input, size_t output) const {
     const GraphNode& node = graph_.nodes[index];
     const GraphValue& from = graph_.values[node.inputs[input]];
     const GraphValue& to = graph_.values[node.outputs[output]];
-    if (!node.reads_elements(input) || from.type != to.type || from.device != to.device ||
-        !to.type.shape.is_known()) {
+    if (!node.reads_elements(input) || !are_alike(node.inputs[input], node.outputs[output]) ||
+        from.device != to.device || !to.type.shape.is_known()) {
       return false;
     }
     const size_t region = region_of(node.inputs[input]);
@@ -180,7 +196,7 @@ class Sharer {
         continue;
       }
       if (node.definition->find_pair(other, output) == nullptr ||
-          graph_.values[node.inputs[other]].type != graph_.values[node.inputs[input]].type) {
+          !are_alike(node.inputs[other], node.inputs[input])) {
         return false;
       }
     }

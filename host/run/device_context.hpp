@@ -9,9 +9,9 @@
 
 namespace opdock::host {
 
-class Site {
+class DeviceContext {
  public:
-  Site(Device& device, size_t stream_count);
+  DeviceContext(Device& device, size_t stream_count);
 
   Device& device() const { return device_; }
   Stream& stream(size_t index) { return queues_[index].stream; }
@@ -63,6 +63,7 @@ class Site {
   std::deque<Queue> queues_;
   std::mutex faults_mutex_;
   std::vector<Fault> faults_;  // a code is a position, from 1
+  std::map<std::pair<const GraphNode*, std::string>, uint32_t> codes_;
 };
 
 }  // namespace opdock::host

@@ -1,0 +1,32 @@
+// What the registry has for a node, and where its kernel wants the arguments.
+#pragma once
+
+#include "host/host.hpp"
+#include "host/passes/graph.hpp"
+
+namespace opdock::host {
+
+// The engines to try, in order; the default one is last.
+std::vector<std::string_view> engines_for(const Operator& op, const PlanOptions& options);
+// For the node's device and dispatch mode, by falling priority.
+std::vector<const KernelEntry*> candidate_kernels(const Registry& registry, const GraphNode& node);
+// The first input that the kernel does not accept, or kNone.
+size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntry& kernel);
+void note_default_engine(GraphNode& node, const std::string& declined);
+
+// Whether the node needs a kernel, and its device has none for its dispatch mode and dtypes.
+bool lacks_kernel(const Registry& registry, const Graph& graph, const GraphNode& node);
+// "cuda has no sparse kernel for Sum"
+std::string describe_lack(const Registry& registry, const Graph& graph, const GraphNode& node);
+// Shows plugins the first engine asked for that has a kernel for the node, so that rewrites can
+// tell.
+void settle_engine(const Registry& registry, const Graph& graph, GraphNode& node);
+void fall_back_to_cpu(GraphNode& node, const std::string& cause);
+
+// Where a kernel, or a node that needs none, wants an argument.
+Device* input_device(const Graph& graph, const GraphNode& node, const KernelEntry* kernel,
+                     size_t input);
+Device* output_device(const Graph& graph, const GraphNode& node, const KernelEntry* kernel,
+                      size_t output);
+
+}  // namespace opdock::host

@@ -1,0 +1,35 @@
+// The order of the passes.
+#include "host/passes/passes.hpp"
+
+#include <algorithm>
+
+#include "host/passes/scopes.hpp"
+
+namespace opdock::host {
+
+Graph analyse(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
+              const PlanOptions& options, Evaluator evaluate) {
+  const auto exists = [&](const std::string& name) { return workspace.find(name) != nullptr; };
+  const auto is_root = [&](const std::string& name) {
+    return options.store_all || std::ranges::count(options.fetches, name) > 0 ||
+           (exists(name) && !workspace.is_read_only(name));
+  };
+  Graph graph =
+      validate(expose_scopes(std::move(net), host.registry(), exists, is_root), host.registry());
+  graph.options = options;
+  graph.evaluate = evaluate;
+  mark_roots(graph, workspace, options);
+  prune(graph);
+  find_inputs(graph, workspace, options);
+  place(graph, host, options);
+  offer_subgraphs(graph, host);
+  infer(graph, host, {.folds = options.rewrite});
+  if (options.rewrite) {
+    prune(graph);
+    rewrite(graph, host);
+    separate_shape_arithmetic(graph);
+  }
+  return graph;
+}
+
+}  // namespace opdock::host
