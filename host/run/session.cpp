@@ -68,11 +68,9 @@ const Value& Session::output(std::string_view name) const {
   return *value;
 }
 
-Value Session::take_output(std::string_view name) {
+void Session::take_output(std::string_view name, Value& target) {
   const Value& value = output(name);
-  Value taken;
-  if (!last_success_->give_up(name, taken)) taken.clone(host_.allocator(), value);
-  return taken;
+  if (!last_success_->give_up(name, target)) target.clone(host_.allocator(), value);
 }
 
 void run_init_net(Host& host, Workspace& workspace, Net net, PlanOptions options) {

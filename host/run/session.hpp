@@ -25,7 +25,7 @@ class Session {
 
   // The same to keep, once for each run. It is not copied if it is dense, on the CPU, stays out of
   // the workspace, and the plan has separate_fetches.
-  Value take_output(std::string_view name);
+  void take_output(std::string_view name, Value& target);
 
   // Later runs write a dense fetch into this memory if it fits, is aligned to 8 bytes, and the plan
   // allows (see separate_fetches); output() tells where it is. It must not overlap an input or

@@ -17,6 +17,8 @@ nb::handle default_handler;
 
 PyOS_sighandler_t pythons_handler = SIG_ERR;
 struct sigaction replaced_action;
+bool has_left_handler = false;
+int64_t checked_at = 0;
 std::atomic<host::Session*> running_session;
 std::atomic<int> active_handlers;
 
@@ -44,24 +46,33 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
-CancelOnInterrupt::CancelOnInterrupt(host::Session& session) {
+CancelOnInterrupt::CancelOnInterrupt(host::Session& session, bool is_brief) {
   if (PyThread_get_thread_ident() != main_thread || !get_signal_handler(SIGINT).is(default_handler))
     return;
+  running_session = &session;
+  is_armed_ = true;
+  const int64_t now = coarse_time();
+  if (std::exchange(checked_at, now) == now && is_brief && has_left_handler) return;
   struct sigaction action {};
   action.sa_handler = on_interrupt;
   action.sa_flags = SA_ONSTACK;
-  running_session = &session;
   sigaction(SIGINT, &action, &replaced_action);
-  is_armed_ = true;
+  has_left_handler =
+      replaced_action.sa_handler == on_interrupt || replaced_action.sa_handler == pythons_handler;
 }
 
 CancelOnInterrupt::~CancelOnInterrupt() {
   if (!is_armed_) return;
-  if (replaced_action.sa_handler != on_interrupt && replaced_action.sa_handler != pythons_handler)
-    sigaction(SIGINT, &replaced_action, nullptr);
+  if (!has_left_handler) sigaction(SIGINT, &replaced_action, nullptr);
   running_session = nullptr;
   // The signal may have gone to another thread.
   while (active_handlers > 0) std::this_thread::yield();
+}
+
+int64_t coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
 uint64_t fork_count() { return forks; }

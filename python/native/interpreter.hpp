@@ -26,7 +26,9 @@ void check_signals();
 // KeyboardInterrupt: on the main thread, with the default handler. It is made with the GIL.
 class CancelOnInterrupt {
  public:
-  explicit CancelOnInterrupt(host::Session& session);
+  // Making sure of the signal's handler takes longer than a small operator. So a run that is
+  // expected to be brief trusts in the one that another run has left a moment ago.
+  CancelOnInterrupt(host::Session& session, bool is_brief);
   CancelOnInterrupt(const CancelOnInterrupt&) = delete;
   CancelOnInterrupt& operator=(const CancelOnInterrupt&) = delete;
   ~CancelOnInterrupt();
@@ -34,6 +36,9 @@ class CancelOnInterrupt {
  private:
   bool is_armed_ = false;
 };
+
+// A clock that is quick to read, and ticks every few milliseconds.
+int64_t coarse_time();
 
 // How many forks lie between the process that imported the module and this one.
 uint64_t fork_count();

@@ -76,7 +76,7 @@ std::vector<host::Value> run_into_places(Runner& runner, std::span<const Feed> f
       const host::Value& result = session.output(names[i]);
       if (arrays[i] != nullptr) require_fit(names[i], result.type(), *arrays[i]);
       if (arrays[i] == nullptr || result.tensor().bytes() != arrays[i]->memory().data())
-        values[i] = session.take_output(names[i]);
+        session.take_output(names[i], values[i]);
     }
     for (size_t i = 0; i < names.size(); ++i) {
       if (arrays[i] == nullptr || values[i].type().kind == OPD_ABSENT) continue;

@@ -52,6 +52,16 @@ host::PlanOptions with_separate_fetches(host::PlanOptions options) {
   return options;
 }
 
+// Nothing if one is not dense.
+std::optional<int64_t> dense_bytes_in(std::span<const Feed> feeds) {
+  int64_t bytes = 0;
+  for (const Feed& feed : feeds) {
+    if (feed.value.array() == nullptr) return std::nullopt;
+    bytes += std::ssize(feed.value.array()->memory());
+  }
+  return bytes;
+}
+
 Names distinct(Names outputs) {
   std::set<std::string_view> seen;
   for (const std::string& name : outputs)
@@ -125,6 +135,9 @@ void Runner::require_read(const std::string& name) {
 }
 
 void Runner::with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> body) {
+  const std::optional<int64_t> bytes = dense_bytes_in(feeds);
+  const int64_t brief_bytes = std::exchange(brief_bytes_, -1);
+  const int64_t start = coarse_time();
   runtime_->work(
       [&] {
         if (std::exchange(forks_, fork_count()) != fork_count()) session_.forget_plans();
@@ -135,7 +148,8 @@ void Runner::with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> b
         }
         body();
       },
-      &session_);
+      &session_, bytes && *bytes <= brief_bytes);
+  if (bytes && coarse_time() == start) brief_bytes_ = *bytes;
 }
 
 std::vector<host::Value> Runner::run(std::span<const Feed> feeds) {
@@ -143,7 +157,7 @@ std::vector<host::Value> Runner::run(std::span<const Feed> feeds) {
   results.reserve(outputs_.size());
   with_feeds(feeds, [&] {
     session_.run();
-    for (const std::string& name : outputs_) results.push_back(session_.take_output(name));
+    for (const std::string& name : outputs_) session_.take_output(name, results.emplace_back());
   });
   return results;
 }

@@ -53,6 +53,7 @@ class Runner {
   host::Workspace& workspace_;
   host::Session& session_;
   uint64_t forks_ = fork_count();
+  int64_t brief_bytes_ = -1;  // of the feeds of the last run, if that was brief
   bool refuses_unread_ = false;
   std::set<std::string> known_feeds_;
 };

@@ -184,13 +184,13 @@ void Runtime::load_all_device_plugins() {
   granted_.insert("all devices");
 }
 
-void Runtime::work(host::FunctionRef<void()> body, host::Session* cancellable) {
+void Runtime::work(host::FunctionRef<void()> body, host::Session* cancellable, bool is_brief) {
   recover_from_fork();
   while (loaders_ > 0) let_others_run();
   try {
     const Counted run(runs_);
     std::optional<CancelOnInterrupt> cancel;
-    if (cancellable != nullptr) cancel.emplace(*cancellable);
+    if (cancellable != nullptr) cancel.emplace(*cancellable, is_brief);
     const WithoutGil released;
     body();
   } catch (const Error&) {

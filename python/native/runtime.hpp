@@ -38,7 +38,8 @@ class Runtime {
   void load_all_device_plugins();
 
   // Runs `body` without the GIL, while no plugin is being loaded. Then it passes on the warnings.
-  void work(host::FunctionRef<void()> body, host::Session* cancellable = nullptr);
+  void work(host::FunctionRef<void()> body, host::Session* cancellable = nullptr,
+            bool is_brief = false);
   // Turns what the hosts have logged into Python's warnings.
   void warn();
 

@@ -98,8 +98,9 @@ std::optional<Array> Array::view(nb::handle object) {
   array.emplace();
   array->array_ = nb::borrow(object);
   array->is_writable_ = PyArray_ISWRITEABLE(given);
-  array->type_ = host::ValueType::tensor(
-      dtype, Shape(std::span<const int64_t>(PyArray_DIMS(given), PyArray_NDIM(given))));
+  array->type_.kind = OPD_TENSOR;
+  array->type_.dtype = dtype;
+  array->type_.shape.append(std::span<const int64_t>(PyArray_DIMS(given), PyArray_NDIM(given)));
   const auto size = static_cast<size_t>(array->type_.byte_size());
   array->memory_ = {size == 0 ? &no_elements : static_cast<std::byte*>(PyArray_DATA(given)), size};
   const auto is_bit = [](std::byte byte) { return byte <= std::byte{1}; };

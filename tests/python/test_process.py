@@ -51,6 +51,16 @@ def test_ctrl_c_interrupts_a_run(plugin):
     assert session.run({"flags": np.int32([0, 7])}) == {"answer": 7}
 
 
+def test_ctrl_c_interrupts_a_run_after_brief_ones(plugin):
+    for _ in range(5):
+        assert opdock.ops.Handshake(np.int32([0, 7])) == 7
+    flags = np.zeros(2, np.int32)
+    thread = when_running(flags, lambda: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        opdock.ops.Handshake(flags)
+    thread.join()
+
+
 def test_ctrl_c_still_wakes_python_after_a_run():
     opdock.ops.Relu([1.0])
     reading, writing = os.pipe()
