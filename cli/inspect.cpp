@@ -64,8 +64,9 @@ void print_text(const host::Plan& plan) {
   Table inputs{{"input", "type", "device", ""}};
   for (const host::GraphValue& value : graph.values) {
     if (value.source != nullptr) {
-      inputs.push_back({value.name, concat(value.type), host::name_of(value.device),
-                        value.is_constant ? "constant" : (value.is_external ? "" : "from sizes")});
+      inputs.push_back(
+          {value.name, concat(value.type), host::name_of(value.device),
+           value.is_constant ? "constant" : (value.is_from_sizes ? "from sizes" : "")});
     }
   }
   print_table(inputs);

@@ -59,6 +59,8 @@ KernelInstance choose_kernel(Host& host, Graph& graph, GraphNode& node,
       } catch (const Error& error) {
         if (error.status() != OPD_UNSUPPORTED) throw;
         declined = error.what();
+        // It may want other sizes.
+        if ((kernel->abi.flags & OPD_KERNEL_ANY_SIZE) == 0) graph.needs_fixed_sizes = true;
         node.inputs = inputs;
       }
     }

@@ -110,8 +110,8 @@ typedef struct opdock_session_options {
   const char* device;         /* by default the host's; its plugin must be loaded */
   uint64_t seed;
   opdock_net_type net_type;
-  /* One plan serves inputs of all sizes anyway, unless a plugin's rewrite needs fixed ones. With
-   * this, such a rewrite is shown unknown sizes, rather than run again for each set of shapes. */
+  /* One plan serves inputs of all sizes anyway, unless a plugin needs fixed ones. With this, such
+   * a plugin is shown unknown sizes, so that no set of shapes needs a plan of its own. */
   int32_t variable_shapes;
   int64_t no_rewrites;
 } opdock_session_options;

@@ -22,7 +22,7 @@ bool is_foldable(const Graph& graph, const GraphNode& node) {
     const GraphValue& input = graph.values[node.inputs[i]];
     if (!input.type.has_fixed_size()) return false;
     if (!node.reads_elements(i)) continue;
-    if (!input.is_constant && input.inferred_contents.empty()) return false;
+    if (!input.has_contents()) return false;
     allowance += input.type.byte_size();
   }
   for (const ValueId id : node.outputs) {
@@ -40,8 +40,7 @@ bool is_foldable(const Graph& graph, const GraphNode& node) {
 bool is_shape_arithmetic(const Graph& graph, const GraphNode& node) {
   bool is_inferred = true;
   for (size_t o = 0; o < node.outputs.size(); ++o) {
-    const int64_t size = graph.values[node.outputs[o]].type.byte_size();
-    if (size == 0 || size > kMostComputedBytes) return false;
+    if (graph.values[node.outputs[o]].type.byte_size() > kMostComputedBytes) return false;
     if (node.output_slot(o).is(OPD_SLOT_VIEW) && graph.values[node.inputs[0]].is_constant)
       return false;
     is_inferred = is_inferred && node.output_slot(o).is(OPD_SLOT_INFERRED);
@@ -143,9 +142,13 @@ bool try_to_fold(Graph& graph, GraphNode& node, Host& host) {
   } catch (const Error&) {
     return false;  // the node stays, and if it is at fault, it says so when it is planned or run
   }
-  node.is_shape_arithmetic = std::ranges::none_of(
-      node.outputs, [&](ValueId id) { return graph.values[id].inferred_contents.empty(); });
-  if (node.is_shape_arithmetic) node.place_on(node.asked_device = nullptr);
+  const auto is_known = [&](ValueId id) {
+    return std::ssize(graph.values[id].inferred_contents) == graph.values[id].type.byte_size();
+  };
+  if (!std::ranges::all_of(node.outputs, is_known)) return false;
+  node.is_shape_arithmetic = true;
+  node.place_on(node.asked_device = nullptr);
+  for (const ValueId id : node.outputs) graph.values[id].is_from_sizes = true;
   return false;
 }
 

@@ -48,7 +48,10 @@ opd_value GraphValue::abi() const {
     return view;
   }
   opd_value view = type.abi(device);
-  if (!inferred_contents.empty()) view.data = const_cast<std::byte*>(inferred_contents.data());
+  // Even an empty tensor has an address.
+  alignas(OPD_ALIGNMENT) static const std::byte kNoElements{};
+  const std::byte* elements = inferred_contents.empty() ? &kNoElements : inferred_contents.data();
+  if (has_contents()) view.data = const_cast<std::byte*>(elements);
   return view;
 }
 

@@ -28,6 +28,7 @@ struct GraphValue {
   bool is_stored = false;  // goes into the workspace when the run ends
   bool is_constant = false;
   bool is_read_only = false;
+  bool is_from_sizes = false;  // a result of shape arithmetic
   // Of an external value, a folded one, one that binding computes, or a constant's copy on a
   // device.
   Blob* source = nullptr;
@@ -38,6 +39,8 @@ struct GraphValue {
   std::vector<std::byte> inferred_contents;
 
   bool is_observed() const { return is_fetched || is_stored; }
+  // Whether its elements are known once sizes are bound.
+  bool has_contents() const { return is_constant || is_from_sizes || !inferred_contents.empty(); }
   // For plugins at planning. It points into this object.
   opd_value abi() const;
 };
@@ -109,7 +112,7 @@ struct Graph {
   std::map<std::pair<ValueId, const Device*>, ValueId> replica_values;
   std::vector<std::shared_ptr<void>> own_blobs;  // those, and folded values
   Evaluator evaluate = nullptr;                  // without one, nothing is folded
-  bool needs_fixed_sizes = false;                // a rewrite may have relied on them
+  bool needs_fixed_sizes = false;                // a plugin may have relied on them
 
   ValueId add_value(std::string name);
   // The constant itself if it is in that memory, or else its copy there.

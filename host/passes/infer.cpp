@@ -185,6 +185,7 @@ class Inference {
       output.type = results[i].type;
       output.type.storage = static_cast<Storage>(storages[i]);
       output.inferred_contents.clear();
+      output.is_from_sizes = false;
       if (results[i].has_contents) output.inferred_contents = results[i].contents;
       if (node.output_slot(i).is(OPD_SLOT_VIEW)) {
         output.inferred_contents = graph_.values[node.inputs[0]].inferred_contents;

@@ -22,7 +22,7 @@ struct PlanOptions {
   std::vector<std::string> fetches;
   // Puts every blob that the net writes into the workspace, as an init net needs.
   bool store_all = false;
-  // Inputs whose sizes change too often to plan for each, should a rewrite tie a plan to its sizes.
+  // Inputs whose sizes change too often to plan for each, should a plugin tie a plan to its sizes.
   // A session then hides their sizes. Otherwise one plan serves all sizes anyway.
   std::vector<std::string> variable_inputs;
   // The sizes of those inputs stay unknown until a kernel runs, like those that kernels choose.

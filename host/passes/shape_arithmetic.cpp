@@ -9,7 +9,7 @@ namespace {
 // Steps then read it like any input. Its size never changes, so the contents stay where they are.
 void lend_contents(Graph& graph, GraphValue& value) {
   const auto blob = std::make_shared<Blob>();
-  blob->lend(value.type, value.inferred_contents.data());
+  blob->lend(value.type, value.abi().data);
   graph.own_blobs.push_back(blob);
   value.source = blob.get();
   value.is_read_only = true;

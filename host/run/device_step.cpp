@@ -59,8 +59,7 @@ bool Step::is_capturable() const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const GraphValue& input = state_.graph.values[node_.inputs[i]];
     // A kernel that may be recorded feeds its nested net the same from the CPU in every run.
-    const bool is_settled =
-        state_.is_inline || input.is_constant || !input.inferred_contents.empty();
+    const bool is_settled = state_.is_inline || input.has_contents();
     if (node_.reads_elements(i) &&
         (!input.type.is_dense() || (input.device == nullptr && !is_settled)))
       return false;

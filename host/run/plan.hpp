@@ -21,7 +21,7 @@ class Plan {
   bool is_bound() { return fit() == Fit::bound; }
   // Makes it so, unless that takes another plan. Results of earlier runs are lost either way.
   bool bind();
-  // Whether a rewrite, here or in a nested net, has tied it to its first sizes.
+  // Whether a plugin, here or in a nested net, has tied it to its first sizes.
   bool needs_fixed_sizes() const { return needs_fixed_sizes_; }
 
   void run(Trace* trace);
@@ -30,7 +30,7 @@ class Plan {
   void set_seed(uint64_t seed) { state_.seed = seed; }
   // Whether it needs no memory but the outer device's. A run then only queues work, on the stream
   // that its program has joined.
-  bool is_inline() const { return state_.is_inline; }
+  bool is_inline() const { return program_ && state_.is_inline; }
 
   // These show the sizes that are bound. Binding may replace the program.
   const Graph& graph() const { return compiled_.graph; }

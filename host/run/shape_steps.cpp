@@ -32,7 +32,7 @@ void ShapeSteps::run(size_t index, const NestedPlanner& plan_nested) {
   Entry& entry = *entries_[index];
   for (auto& [planned, value] : entry.arguments) {
     value.describe(planned->type);
-    value.borrow({nullptr, planned->inferred_contents.data()});
+    value.borrow({nullptr, planned->abi().data});
   }
   if (KernelInstance& kernel = compiled_.binding_kernels[index]; kernel.depends_on_sizes()) {
     kernel.bind(state_.host, compiled_.graph, entry.step->node(), plan_nested);

@@ -21,8 +21,7 @@ Step::Step(RunState& state, const GraphNode& node, const KernelInstance& kernel,
   for (size_t i = 0; i < inputs_.size(); ++i) {
     arguments_.push_back(inputs_[i]->abi());
     const GraphValue& planned = state.graph.values[node.inputs[i]];
-    if (node.input_slot(i).is(OPD_SLOT_READ_BY_INFERENCE) && !planned.is_constant &&
-        planned.inferred_contents.empty()) {
+    if (node.input_slot(i).is(OPD_SLOT_READ_BY_INFERENCE) && !planned.has_contents()) {
       inference_reads_contents_ = true;
     }
     is_late = is_late || inference_reads_contents_ || !planned.type.shape.is_known();

@@ -37,6 +37,12 @@ struct AddsBoundCount : AddsCreatedCount {
   }
 };
 
+struct TakesEvenCounts : AddsCreatedCount {
+  explicit TakesEvenCounts(const KernelSetup& setup) : AddsCreatedCount(setup) {
+    if (count % 2 != 0) decline("the count is odd");
+  }
+};
+
 // Makes Abs a product with the input's count, or with -1 if that is unknown.
 void scale_by_count(const RewriteContext& c) {
   ++sizing_calls.rewrites;
@@ -61,6 +67,7 @@ void add_sizing(Registry& r) {
   }
   r.kernel<AddsCreatedCount>("test::Created", {kFloat32});
   r.kernel<AddsBoundCount>("test::Bound", {kFloat32});
+  r.kernel<TakesEvenCounts>("Negative", {kFloat32}).priority(1);
   r.rewrite<scale_by_count>("scale_by_count", "");
 }
 
@@ -102,6 +109,8 @@ std::string random_sized_net(std::minstd_rand& random) {
       "$0 = Mul($1 $1)",
       "$0 = Sub(row $1); $0 = Tanh($0)",
       "$0 = Relu($1)",
+      R"(t = SumElements($1); s = Shape(t); u = Shape($2); s sizes = Concat(s u) {"axis": 0}
+         $0 = Reshape($2 s))",
       "$0 = FC($1 w bias)",
       "$0 = Copy($1)",
       R"($0 = ReduceSum($1) {"axes": [0]})",
@@ -114,7 +123,7 @@ std::string random_sized_net(std::minstd_rand& random) {
          $0 = Transpose(t))",
       "t = ResizeLike($1 $1); $0 = Add($1 t)",
       R"(u = Unique(ids); t = Gather(w u); t = ReduceSum(t) {"axes": [0]}; $0 = Add($1 t))"};
-  std::string text = "a = Tanh(x); b = Copy(x); c = Tanh(z); d = Negative(x);";
+  std::string text = "a = Tanh(x); b = Copy(x); c = Tanh(z); d = Sigmoid(x);";
   for (int line = 0; line < 14; ++line) {
     const char blobs[] = {"abcd"[random() % 4], "abcd"[random() % 4], "abcd"[random() % 4]};
     for (const char* letter = lines[random() % std::size(lines)]; *letter != '\0'; ++letter)
@@ -188,6 +197,30 @@ TEST_CASE_FIXTURE(Binding, "a kernel that does not declare any size runs on thos
   CHECK(sizing_calls.creations == 3);
   for (int count = 40; count > 0; --count) CHECK(first_for(count) == count + 1);
   CHECK(sizing_calls.rewrites == 1);
+}
+
+TEST_CASE_FIXTURE(Binding, "such a kernel gets the sizes that it wants, whichever came first") {
+  for (const int first : {1, 2}) {
+    feed("x", Floats(first));
+    run("y = Negative(x)", {"y"});
+    for (const int count : {4, 3, 6, 5, 4})
+      CHECK(first_for(count) == (count % 2 == 0 ? count + 1 : -1));
+  }
+}
+
+TEST_CASE_FIXTURE(Binding, "branches follow the sizes") {
+  host::Net model = net("y = If(condition); y = Add(y x)");
+  for (const auto& [name, branch] : {std::pair("then_net", "s = Shape(x); y = Reshape(x s)"),
+                                     std::pair("else_net", "t = Sqr(x); y = test::Created(t)")}) {
+    model.operators[0].set({.name = name, .type = OPD_ATTRIBUTE_NET, .nets = {net(branch)}});
+  }
+  session =
+      std::make_unique<host::Session>(host, workspace, model, host::PlanOptions{.fetches = {"y"}});
+  for (const int count : {1, 2, 7, 0, 8, 2, 1}) {
+    feed<bool>("condition", {}, {count % 2 == 0});
+    feed_random("x", {count});
+    check_like_new(model, {"y"});
+  }
 }
 
 TEST_CASE_FIXTURE(Binding, "a kernel hears of new sizes, and may ask for a plan of their own") {
