@@ -67,7 +67,8 @@ std::string why_incomplete(const Attribute& attribute, const Operator& op,
   if (form.suffix_size != 2) return "";
   for (const AttributeSpec& other : definition.attributes) {
     const WindowForm partner = window_form(other.name);
-    if (partner.setting == form.setting && partner.suffix_size == 2 && op.find(other.name) == nullptr)
+    if (partner.setting == form.setting && partner.suffix_size == 2 &&
+        op.find(other.name) == nullptr)
       return concat("has no effect without '", other.name, "'");
   }
   return "";
