@@ -64,8 +64,9 @@ void print_text(const host::Plan& plan) {
   Table inputs{{"input", "type", "device", ""}};
   for (const host::GraphValue& value : graph.values) {
     if (value.source != nullptr) {
-      inputs.push_back({value.name, concat(value.type), host::name_of(value.device),
-                        value.is_constant ? "constant" : ""});
+      inputs.push_back(
+          {value.name, concat(value.type), host::name_of(value.device),
+           value.is_constant ? "constant" : (value.is_from_sizes ? "from sizes" : "")});
     }
   }
   print_table(inputs);
@@ -188,7 +189,7 @@ void print_dot(const host::Plan& plan) {
 
 int inspect_net(const Arguments& arguments) {
   const LoadedModel model(arguments);
-  const host::Plan& plan = model.session->plan();
+  const host::Plan& plan = model.ready->session.plan();
   if (arguments.json) {
     print_json(to_json(plan));
   } else {
