@@ -133,7 +133,8 @@ TEST_CASE_FIXTURE(Fusion, "random nets agree with rewrites on and off") {
     feed_random("in", {1 + seed % 2, channels, 3 + seed % 11, 2 + seed % 13});
     host::PlanOptions options{.net_type =
                                   seed % 3 == 0 ? host::NetType::dag : host::NetType::simple};
-    if (seed % 5 == 0) options.variable_inputs = {"in"};
+    options.variable_inputs = {"in"};
+    options.hides_sizes = seed % 5 == 0;
     check_rewritten(random_net(seed, channels), {"x", "middle"}, options);
   }
 }

@@ -49,7 +49,8 @@ TEST_CASE_FIXTURE(Branches, "branches may give other sizes and ranks, and nest")
        {std::tuple(false, true, Shape{1}), {true, true, {2, 2}}, {true, false, {3}}}) {
     set("c", c);
     set("d", d);
-    CHECK(run(with_branches(outer, inner, host::Net()), {"y"}, {.variable_inputs = {"x"}})
+    CHECK(run(with_branches(outer, inner, host::Net()), {"y"},
+              {.variable_inputs = {"x"}, .hides_sizes = true})
               .output("y")
               .shape() == shape);
   }

@@ -6,9 +6,10 @@
 #include "opdock/abi/node.h"
 #include "opdock/abi/value.h"
 
-/* Inference checks the inputs and describes every output. It runs at planning, where dtypes and
- * ranks are known but any dimension may be OPD_UNKNOWN_DIM. If one was, it runs again before the
- * kernel, with the real shapes. So a kernel sees only shapes that inference has accepted. */
+/* Inference checks the inputs and describes every output. It runs at planning and when sizes
+ * change; nodes that differ only in their names and weights may share one answer. Dtypes and ranks
+ * are known, but any dimension may be OPD_UNKNOWN_DIM. If one was, it runs again before the kernel,
+ * with the real shapes. So a kernel sees only shapes that inference has accepted. */
 typedef struct opd_infer_context {
   uint64_t struct_size;
   void* host;
@@ -119,7 +120,7 @@ enum {
   OPD_OPERATOR_ON_CPU = 8,    /* bookkeeping, such as a counter: its results stay there */
   OPD_OPERATOR_FROM_CPU = 16, /* data that the net itself holds: its results move to the device */
   /* Its nested nets use the blobs of the net around it. The host adds those to the node's inputs
-   * and outputs, which must be variadic, and runs its inference at planning alone. */
+   * and outputs, which must be variadic, and never runs its inference just before the kernel. */
   OPD_OPERATOR_SHARES_SCOPE = 32,
   /* The rest are traits, which tell rewrites what they may do. With this one, each element of the
    * output depends on the inputs' elements at its own position alone, and inputs of one rank may
