@@ -149,7 +149,7 @@ def losses(r: Draw) -> Iterator[Row]:
         labels = r.ids(columns, rows)
         yield Row("SoftmaxWithLoss", [x, labels], F.cross_entropy, outputs=2, compared=1)
         yield r.pick(
-            Row("SigmoidCrossEntropyWithLogits", [x, np.float32(y > 0)], logistic),
+            Row("SigmoidCrossEntropyWithLogits", [x, np.array(y > 0, np.float32)], logistic),
             Row("CosineSimilarity", [x, y], F.cosine_similarity, by=(0, 1)),
             Row("DotProduct", [x, y], torch.linalg.vecdot, by=(0, 1)),
         )

@@ -89,7 +89,8 @@ void Model::find_inputs(const ModelContents& contents) {
   // Zeros that the net updates, or that a checkpoint holds, are state, unless the net declares them
   // first, as it would its data.
   const auto is_state = [&](const GraphValue& value) {
-    return (!value.is_final || contents.weights.contains(value.name)) && (net_->inputs.empty() || net_->inputs.front() != value.name);
+    return (!value.is_final || contents.weights.contains(value.name)) &&
+           (net_->inputs.empty() || net_->inputs.front() != value.name);
   };
   // Where the first declared input has no placeholder, the declaration can be believed.
   const bool lists_real_inputs = std::ranges::any_of(graph.values, [&](const GraphValue& value) {

@@ -38,7 +38,9 @@ void convolve_pixels(const RunContext& c, const ConvShape& shape, const ConvOper
   const float* bias = operands.bias + first_filter;
   const int64_t block = std::min(kWindowsAtOnce, std::ssize(pixels));
   auto* packed = c.scratch<float>(packed_size(depth, filters));
-  pack(Matrix::row_major(operands.filters.weights + first_filter * depth, filters, depth).transposed(), packed);
+  pack(Matrix::row_major(operands.filters.weights + first_filter * depth, filters, depth)
+           .transposed(),
+       packed);
   const int64_t worker_size = block * (depth + filters) + filters;
   auto* memory = c.scratch<float>(worker_size * c.thread_count());
   c.parallel_for(std::ssize(pixels), block, [&](int64_t begin, int64_t end, int worker) {
@@ -59,11 +61,10 @@ void convolve_pixels(const RunContext& c, const ConvShape& shape, const ConvOper
     for (int64_t i = begin; i < end; ++i, sums += filters) {
       const int64_t at = pixels[i] * shape.filters + first_filter;
       if (operands.addend != nullptr)
-        map(arithmetic_loops().add.both, {}, {bias, operands.addend + at}, {shifts},
-            filters);
-      channelwise_loops().affine(sums, operands.factors + first_filter,
-                                 operands.addend != nullptr ? shifts : bias,
-                                 operands.activation.from(first_filter), operands.y + at, 1, filters);
+        map(arithmetic_loops().add.both, {}, {bias, operands.addend + at}, {shifts}, filters);
+      channelwise_loops().affine(
+          sums, operands.factors + first_filter, operands.addend != nullptr ? shifts : bias,
+          operands.activation.from(first_filter), operands.y + at, 1, filters);
     }
   });
 }

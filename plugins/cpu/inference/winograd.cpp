@@ -94,41 +94,43 @@ class Winograd final : public ConvAlgorithm {
     const bool* is_even = find_even_tiles(c, shape, operands, tiles);
     auto* is_written = c.scratch<bool>(filter_parts * tiles);
 
-    c.parallel_for(ceil_div(tiles, block) * filter_parts, 1,
-                   [&](int64_t task, int64_t, int worker) {
-                     const int64_t first = task / filter_parts * block;
-                     const int64_t count = std::min(block, tiles - first);
-                     const int64_t filter = task % filter_parts * kFilterBlock;
-                     const int64_t filters = std::min(kFilterBlock, shape.filters - filter);
-                     float* inputs = memory + worker * worker_size;
-                     float* products = inputs + planes_ * input_plane;
-                     if (std::exchange(held[worker], first) != first) {
-                       for (int64_t i = 0; i < count; ++i)
-                         read_tile(shape, operands.x, padding, first + i,
-                                   inputs + i * shape.channels, input_plane);
-                     }
-                     const float* weights = operands.packed + planes_ * shape.channels * filter;
-                     for (int64_t plane = 0; plane < planes_; ++plane) {
-                       multiply_streaming(
-                           {.rows = count,
-                            .columns = filters,
-                            .depth = shape.channels,
-                            .a = inputs + plane * input_plane,
-                            .a_stride = shape.channels,
-                            .panels = weights + plane * cpu::packed_size(shape.channels, filters),
-                            .c = products + plane * output_plane,
-                            .c_stride = kFilterBlock},
-                           operands.packed + packed_size(shape));
-                     }
-                     for (int64_t i = 0; i < count; ++i) {
-is_written[task % filter_parts * tiles + first + i] = is_even[first + i] && write_tile(shape, operands, first + i, filter, filters,
-                                  products + i * kFilterBlock, output_plane);
-                     }
-                   });
+    c.parallel_for(
+        ceil_div(tiles, block) * filter_parts, 1, [&](int64_t task, int64_t, int worker) {
+          const int64_t first = task / filter_parts * block;
+          const int64_t count = std::min(block, tiles - first);
+          const int64_t filter = task % filter_parts * kFilterBlock;
+          const int64_t filters = std::min(kFilterBlock, shape.filters - filter);
+          float* inputs = memory + worker * worker_size;
+          float* products = inputs + planes_ * input_plane;
+          if (std::exchange(held[worker], first) != first) {
+            for (int64_t i = 0; i < count; ++i)
+              read_tile(shape, operands.x, padding, first + i, inputs + i * shape.channels,
+                        input_plane);
+          }
+          const float* weights = operands.packed + planes_ * shape.channels * filter;
+          for (int64_t plane = 0; plane < planes_; ++plane) {
+            multiply_streaming(
+                {.rows = count,
+                 .columns = filters,
+                 .depth = shape.channels,
+                 .a = inputs + plane * input_plane,
+                 .a_stride = shape.channels,
+                 .panels = weights + plane * cpu::packed_size(shape.channels, filters),
+                 .c = products + plane * output_plane,
+                 .c_stride = kFilterBlock},
+                operands.packed + packed_size(shape));
+          }
+          for (int64_t i = 0; i < count; ++i) {
+            is_written[task % filter_parts * tiles + first + i] =
+                is_even[first + i] && write_tile(shape, operands, first + i, filter, filters,
+                                                 products + i * kFilterBlock, output_plane);
+          }
+        });
     // Neighbouring blocks of filters that lack the same tiles share their windows.
     for (int64_t part = 0, end = 1; part < filter_parts; part = end++) {
       const std::span<const bool> done(is_written + part * tiles, tiles);
-      while (end < filter_parts && std::equal(done.begin(), done.end(), is_written + end * tiles)) ++end;
+      while (end < filter_parts && std::equal(done.begin(), done.end(), is_written + end * tiles))
+        ++end;
       const int64_t filter = part * kFilterBlock;
       convolve_pixels(c, shape, operands, pixels_left_out(c, shape, done), filter,
                       std::min(end * kFilterBlock, shape.filters) - filter);
@@ -264,9 +266,9 @@ is_written[task % filter_parts * tiles + first + i] = is_even[first + i] && writ
     return loops_.transform_output(
         planes, stride,
         {operands.y + at, operands.addend == nullptr ? nullptr : operands.addend + at,
-         operands.factors + filter, operands.bias + filter, filters, std::min<int64_t>(tile_, height - corner.y),
-         std::min<int64_t>(tile_, width - corner.x), shape.filters, width * shape.filters,
-         operands.activation.from(filter)});
+         operands.factors + filter, operands.bias + filter, filters,
+         std::min<int64_t>(tile_, height - corner.y), std::min<int64_t>(tile_, width - corner.x),
+         shape.filters, width * shape.filters, operands.activation.from(filter)});
   }
 
   int tile_;

@@ -51,7 +51,9 @@ class FrequentIndices {
     for (int64_t i = 0; i < indices.count; ++i) ++counts_[indices[i] & mask_];
   }
 
-  bool may_hold(int64_t index) const { return counts_ != nullptr && counts_[index & mask_] > kLongestSum; }
+  bool may_hold(int64_t index) const {
+    return counts_ != nullptr && counts_[index & mask_] > kLongestSum;
+  }
 
  private:
   uint64_t mask_ = 0;

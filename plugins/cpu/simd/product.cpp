@@ -16,8 +16,8 @@ constexpr int64_t kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 
 constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 
 template <int64_t Rows, bool IsTail>
-HWY_INLINE void finish_column(const Product& p, V (&sums)[Rows], float* const* c,
-                              int64_t rows, int64_t offset, int64_t column, Lanes<IsTail> lanes) {
+HWY_INLINE void finish_column(const Product& p, V (&sums)[Rows], float* const* c, int64_t rows,
+                              int64_t offset, int64_t column, Lanes<IsTail> lanes) {
   if (p.factors != nullptr) {
     const V factor = lanes.read(p.factors + column + offset);
     const V bias = p.accumulate ? zeros() : lanes.read(p.bias + column + offset);

@@ -25,9 +25,9 @@ struct Product {
   int64_t first_packed_row = 0;
   float* c = nullptr;
   int64_t c_stride = 0;
-  bool accumulate = false;        // add to C
-  const float* bias = nullptr;    // or else start every row from this
-  const float* addend = nullptr;  // and add this, which is laid out like C and may be C
+  bool accumulate = false;         // add to C
+  const float* bias = nullptr;     // or else start every row from this
+  const float* addend = nullptr;   // and add this, which is laid out like C and may be C
   const float* factors = nullptr;  // for each column: multiply A B by this first. It needs a bias
   Activation activation;
   const float* upcoming = nullptr;  // what the next product will read, to be fetched meanwhile

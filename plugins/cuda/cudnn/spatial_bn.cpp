@@ -91,7 +91,8 @@ class CudnnBatchNorm : Native {
 // Not by default, as cuDNN promises no accuracy where the mean is far larger than the spread.
 void add_cudnn_spatial_bn(Registry& r) {
   add_to_engine<CudnnBatchNorm<SpatialBN>>(r, kCudnnOnRequest, "SpatialBN", {kFloat32});
-  add_to_engine<CudnnBatchNorm<SpatialBNGradient>>(r, kCudnnOnRequest, "SpatialBNGradient", {kFloat32});
+  add_to_engine<CudnnBatchNorm<SpatialBNGradient>>(r, kCudnnOnRequest, "SpatialBNGradient",
+                                                   {kFloat32});
 }
 
 }  // namespace opdock::cuda
