@@ -69,21 +69,23 @@ void scatter_weighted_sum(const RunContext& c) {
     map(loops.multiply.scalar_right, {*c.in<float>(1)}, {row(i)}, {row(i)}, width);
   }
   const FrequentIndices frequent(c, indices);
-  std::unordered_map<float*, std::vector<double>> long_sums;
+  std::unordered_map<int64_t, std::vector<double>> long_sums;
   for (int term = 3; term < c.input_count(); term += 2) {
     const float weight = *c.in<float>(term + 1);
     for (int64_t i = 0; i < indices.count; ++i) {
       const float* x = c.in<float>(term) + i * width;
       if (frequent.may_hold(indices[i])) {
-        double* sums = long_sums.try_emplace(row(i), row(i), row(i) + width).first->second.data();
+        double* sums =
+            long_sums.try_emplace(indices[i], row(i), row(i) + width).first->second.data();
         for (int64_t k = 0; k < width; ++k) sums[k] += static_cast<double>(weight) * x[k];
       } else {
         map(loops.weighted_sum, {1, weight}, {row(i), x}, {row(i)}, width);
       }
     }
   }
-  for (const auto& [target, sums] : long_sums) {
-    std::ranges::transform(sums, target, [](double sum) { return static_cast<float>(sum); });
+  for (const auto& [index, sums] : long_sums) {
+    std::ranges::transform(sums, c.out<float>(0) + index * width,
+                           [](double sum) { return static_cast<float>(sum); });
   }
 }
 

@@ -83,7 +83,7 @@ struct Drawn : Bench {
           offsets(sizes.with(c, sizes[c] - skipped), from, skipped * from[c]));
   }
 
-  std::minstd_rand random{7};
+  std::minstd_rand random{7};  // NOLINT(bugprone-random-generator-seed): it should repeat
 };
 
 // Few different values, so that there are ties, with zeros of both signs.
