@@ -59,12 +59,13 @@ TEST_CASE_FIXTURE(Bench,
 
 TEST_SUITE_END();
 
-TEST_CASE_FIXTURE(Bench, "twenty million ones have the mean 1") {
+TEST_CASE("twenty million ones have the mean 1") {
   constexpr int64_t kRows = 20'000'000;
-  run(concat(R"(x = ConstantFill() {"value": 1.0, "shape": [)", kRows,
-             R"(]}; ids = ConstantFill(x) {"dtype": 2}; y = UnsortedSegmentMean(x ids))"),
-      {"y"});
-  check_near(get("y"), {1});
+  Bench bench({.threads = 1});  // as two halves are each short enough
+  bench.run(concat(R"(x = ConstantFill() {"value": 1.0, "shape": [)", kRows,
+                   R"(]}; ids = ConstantFill(x) {"dtype": 2}; y = UnsortedSegmentMean(x ids))"),
+            {"y"});
+  check_near(bench.get("y"), {1});
 }
 
 TEST_CASE_FIXTURE(Bench, "the size of an empty tensor costs no time") {
