@@ -24,6 +24,8 @@ LEAST_RATIO = 0.9
 LEAST_MEAN = 1.5
 TOLERANCE = 1e-3  # of the norm of the error over the norm of the result
 ROUNDS = 3
+# Idle threads spin for some milliseconds, and would take a core from the other side's turn.
+SETTLING_SECONDS = 0.025
 
 
 def forward_calls(row: Row) -> tuple[Call, Call]:
@@ -71,6 +73,8 @@ def agree(own: list[np.ndarray], peer: list[torch.Tensor]) -> bool:
 
 
 def median_seconds(call: Call, seconds: float) -> float:
+    if torch.get_num_threads() > 1:
+        time.sleep(SETTLING_SECONDS)
     samples: list[float] = []
     deadline = time.perf_counter() + seconds
     while len(samples) < 3 or time.perf_counter() < deadline:
