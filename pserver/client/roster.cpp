@@ -64,7 +64,8 @@ int64_t Roster::join(int64_t step, std::string recipe, bool is_patient) {
   heartbeat_.emplace([this, lease] {
     const Time next = Clock::now() + lease / kBeatsInLease;
     beat();
-    return next;
+    // Without a pause, beats that time out would keep the mutex from the farewell for ever.
+    return std::max<Time>(next, Clock::now() + kPollPause);
   });
   return step;
 }
