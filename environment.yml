@@ -15,6 +15,7 @@ dependencies:
   - libhwy >=1.0
   - libprotobuf
   - libutf8proc
+  - re2
   - libzip >=1.7
   - nlohmann_json >=3.11
   - protozero >=1.7

@@ -97,6 +97,34 @@ void print_slowest(const host::Plan& plan, const std::vector<double>& times) {
   print_table(table);
 }
 
+struct TypeTotal {
+  std::string type;
+  int64_t steps = 0;
+  double time = 0;
+};
+
+// The slowest first.
+std::vector<TypeTotal> totals_by_type(const host::Plan& plan, const std::vector<double>& times) {
+  std::vector<TypeTotal> totals;
+  for (size_t i = 0; i < times.size(); ++i) {
+    const std::string& type = plan.steps()[i].node().op->type;
+    const auto known = std::ranges::find(totals, type, &TypeTotal::type);
+    TypeTotal& total = known == totals.end() ? totals.emplace_back(TypeTotal{type}) : *known;
+    ++total.steps;
+    total.time += times[i];
+  }
+  std::ranges::stable_sort(totals, std::greater(), &TypeTotal::time);
+  return totals;
+}
+
+void print_totals(const std::vector<TypeTotal>& totals, double whole) {
+  Table table{{""}, {"type", "steps", "      ms", "share"}};
+  for (const auto& [type, steps, time] : totals)
+    table.push_back({type, fmt::format("{:5}", steps), fmt::format("{:8.4f}", time),
+                     fmt::format("{:4.0f}%", 100 * time / whole)});
+  print_table(table);
+}
+
 }  // namespace
 
 int bench_net(const Arguments& arguments) {
@@ -138,7 +166,11 @@ int bench_net(const Arguments& arguments) {
 
   const double fastest = *std::ranges::min_element(samples);
   const int threads = model.host->pool().size();
+  const std::vector<TypeTotal> totals = totals_by_type(plan, times);
   if (arguments.json) {
+    Json::Array types;
+    for (const auto& [type, steps, time] : totals)
+      types.push_back(Json::object({{"type", type}, {"steps", steps}, {"total_ms", time}}));
     print_json(Json::object({{"median_ms", median(samples)},
                              {"min_ms", fastest},
                              {"plan_ms", plan_ms},
@@ -146,10 +178,12 @@ int bench_net(const Arguments& arguments) {
                              {"threads", threads},
                              {"replayed_runs", plan.replay_count()},
                              {"extra_bytes", extra_bytes},
+                             {"types", std::move(types)},
                              {"operators", std::move(operators)}}));
     return 0;
   }
   print_slowest(plan, times);
+  print_totals(totals, std::accumulate(times.begin(), times.end(), 0.0));
   print_line(fmt::format("\nmedian {:.4g} ms, fastest {:.4g} ms, in {} runs on {} thread(s)",
                          median(samples), fastest, samples.size(), threads));
   return 0;

@@ -28,6 +28,7 @@ struct Arguments {
   std::string init;
   std::string net;
   std::vector<std::string> inputs;  // BLOB=FILE
+  std::vector<std::string> dims;    // SYMBOL=SIZE
   std::vector<std::string> outputs;
   std::string output_dir;
   bool skip_checksums = false;

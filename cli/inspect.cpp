@@ -188,7 +188,7 @@ void print_dot(const host::Plan& plan) {
 }  // namespace
 
 int inspect_net(const Arguments& arguments) {
-  const LoadedModel model(arguments);
+  const LoadedModel model(arguments, LoadedModel::Use::plan);
   const host::Plan& plan = model.ready->session.plan();
   if (arguments.json) {
     print_json(to_json(plan));

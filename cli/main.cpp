@@ -65,15 +65,15 @@ class CommandLine {
         ->type_name("DIR");
 
     CLI::App* bench =
-        with_model(add("bench", "Times a net, as a whole and by operator", bench_net));
+        with_dims(with_model(add("bench", "Times a net, as a whole and by operator", bench_net)));
     bench->add_option("--seconds", a_.seconds, "How long to measure")
         ->check(CLI::Range(0.0, 3600.0))
         ->capture_default_str();
     bench->add_option("--trace", a_.trace, "Write a trace for ui.perfetto.dev to this file")
         ->type_name("FILE");
 
-    with_model(
-        add("inspect", "Shows a net's plan: shapes, kernels, fallbacks and memory", inspect_net))
+    with_dims(with_model(add("inspect", "Shows a net's plan: shapes, kernels, fallbacks and memory",
+                             inspect_net)))
         ->add_flag("--dot", a_.dot, "Print a Graphviz drawing")
         ->excludes("--json");
 
@@ -327,12 +327,21 @@ class CommandLine {
         ->type_name("FILE");
   }
 
+  CLI::App* with_dims(CLI::App* app) {
+    app->add_option("--dim", a_.dims,
+                    "Sizes the inputs that are not fed; by default each symbol is 1")
+        ->type_name("SYMBOL=SIZE")
+        ->check(is_pair("SYMBOL=SIZE"));
+    return app;
+  }
+
   CLI::App* with_model(CLI::App* app) {
     app->add_option("--init", a_.init,
                     "Gives the constants: a net that runs once, or a minidb checkpoint")
         ->type_name("FILE");
     app->add_option("--net,--model", a_.net,
-                    "A NetDef (binary or text), a JSON net, a bundle or a minidb predictor")
+                    "An ONNX file, a bundle, a folder with either, a NetDef, a JSON net or a "
+                    "minidb predictor")
         ->type_name("FILE")
         ->required();
     app->add_option("--input", a_.inputs, "Feed a .npy or sparse .npz file; may be repeated")

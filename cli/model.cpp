@@ -54,7 +54,8 @@ int describe_model(const Arguments& arguments) {
 int export_model(const Arguments& arguments) {
   LoadedModel loaded(arguments);
   host::ExportOptions options{loaded.model->inputs(), loaded.ready->outputs,
-                              loaded.model->metadata(), plan_options(arguments).net_type};
+                              loaded.model->metadata(), plan_options(arguments).net_type,
+                              loaded.model->has_signature()};
   for (const std::string& name : loaded.fed) options.inputs.push_back({name});
   for (const std::string& entry : arguments.metadata) {
     const size_t sign = entry.find('=');
@@ -65,7 +66,9 @@ int export_model(const Arguments& arguments) {
   // Without inputs to infer them from, outputs keep the types that they were loaded with.
   for (host::Port& port : model.outputs) {
     const auto old = std::ranges::find(loaded.model->outputs(), port.name, &host::Port::name);
-    if (!port.type && loaded.fed.empty() && old != loaded.model->outputs().end()) port = *old;
+    if (!port.type && (loaded.fed.empty() || model.has_signature) &&
+        old != loaded.model->outputs().end())
+      port = *old;
   }
   if (!arguments.bundle.empty())
     host::write_bundle(loaded.host->allocator(), model, arguments.bundle);

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "cli/made_up_inputs.hpp"
 #include "cli/output.hpp"
 #include "host/core/text.hpp"
 #include "host/engines.hpp"
@@ -99,13 +100,15 @@ LoadedModel::LoadedModel(const Arguments& arguments, Use use) : host(make_host(a
   options.fetch_to_cpu = use != Use::time;
   ready = std::make_unique<host::ModelSession>(*host, *model, options);
   host::Workspace& workspace = ready->workspace;
-  if (use == Use::look) model->share_placeholders_with(workspace);
+  if (use == Use::look || use == Use::plan) model->share_placeholders_with(workspace);
   for (const std::string& binding : arguments.inputs) {
     const std::string blob = binding.substr(0, binding.find('='));
     require(std::ranges::count(fed, blob) == 0, "the input '", blob, "' is given twice");
     workspace.set(blob, host::read_tensor_file(host->allocator(), binding.substr(blob.size() + 1)));
     fed.push_back(blob);
   }
+  if (use == Use::plan || use == Use::time)
+    make_up_inputs(*host, *model, arguments.dims, workspace);
   refuse_unread_feeds(*this);
 }
 

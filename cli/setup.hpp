@@ -16,9 +16,10 @@ host::PlanOptions plan_options(const Arguments& arguments);
 
 // The init net has run and its blobs are frozen; the inputs are fed.
 struct LoadedModel {
-  // To look at a model, its placeholders stand in for the inputs that are not fed. To time it, its
-  // outputs stay on their device.
-  enum class Use { look, run, time };
+  // To look at a model, its placeholders stand in for the inputs that are not fed. To plan or time
+  // it, inputs are also made up from their declared types. When timed, outputs stay on their
+  // device.
+  enum class Use { look, plan, run, time };
   explicit LoadedModel(const Arguments& arguments, Use use = Use::look);
 
   std::unique_ptr<host::Host> host;

@@ -28,7 +28,8 @@ void read_elements(const JsonPath& json, const MutableTensor& tensor) {
         *target++ = item.boolean();
       } else if constexpr (std::is_integral_v<T>) {
         *target++ = static_cast<T>(
-            item.integer(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+            item.integer(std::numeric_limits<T>::min(),
+                         std::min<uint64_t>(std::numeric_limits<T>::max(), INT64_MAX)));
       } else {
         *target++ = convert<T>(item.any_real());
       }

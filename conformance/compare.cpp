@@ -22,7 +22,7 @@ bool matches(T actual, T expected, Tolerance tolerance) {
 
 template <class T>
 auto printable(T value) {
-  if constexpr (std::is_same_v<T, Half>) {
+  if constexpr (ShortFloat<T>) {
     return static_cast<float>(value);
   } else {
     return +value;

@@ -8,6 +8,7 @@
 #include "conformance/checks/whole.hpp"
 #include "conformance/examiner.hpp"
 #include "conformance/messages.hpp"
+#include "conformance/model_case.hpp"
 #include "conformance/worker.hpp"
 #include "host/core/machine.hpp"
 #include "host/core/text.hpp"
@@ -92,8 +93,14 @@ class Suite {
 
   void read_all_cases() {
     const Tolerance least = options_.profile.least;
-    for (const std::string& file :
-         find_case_files(options_.cases.empty() ? default_cases(options_) : options_.cases)) {
+    const std::vector<std::string> paths =
+        options_.cases.empty() ? default_cases(options_) : options_.cases;
+    for (const std::string& folder : find_model_cases(paths)) {
+      const std::string name = std::filesystem::canonical(folder).filename();
+      if (options_.filters.empty() || matches_any(options_.filters, name))
+        models_.emplace_back(name, folder);
+    }
+    for (const std::string& file : find_case_files(paths)) {
       for (Case& c : read_cases(memory_, file)) {
         c.tolerance = {std::max(c.tolerance.relative, least.relative),
                        std::max(c.tolerance.absolute, least.absolute)};
@@ -169,6 +176,13 @@ class Suite {
                         [this, &target, &c, time = race_time * int{is_thorough}](
                             LazyRig rig, Progress progress) {
                           return examine(rig(), options_, target, c, time, progress);
+                        }});
+    }
+    for (const auto& [name, folder] : models_) {
+      tasks_.push_back({Result{.name = name, .op = "(models)", .place = folder, .target = target},
+                        [this, &target, path = folder](LazyRig rig, Progress progress) {
+                          progress("outputs");
+                          return examine_model(rig(), options_, target, path);
                         }});
     }
   }
@@ -262,6 +276,7 @@ class Suite {
   host::FunctionRef<void(const Result&)> on_result_;
   host::Allocator memory_{host::usable_memory()};
   std::vector<Case> cases_;
+  std::vector<std::pair<std::string, std::string>> models_;  // names and folders
   Report report_;
   std::set<std::string> checked_devices_;
   std::vector<Task> tasks_;

@@ -41,7 +41,9 @@ set(cold_sources
   net/net_svg.cpp
   net/tensor_attribute.cpp
   passes/differentiate.cpp
+  passes/expand.cpp
   passes/fold.cpp
+  passes/value_names.cpp
   passes/graph.cpp
   passes/ignored_attributes.cpp
   passes/infer.cpp

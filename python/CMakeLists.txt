@@ -15,7 +15,7 @@ target_compile_definitions(_native PRIVATE $<$<BOOL:${SKBUILD}>:OPDOCK_FOR_WHEEL
 # An RPATH, unlike a RUNPATH, lets the interpreter's own count too. So in a conda environment the
 # module loads the newer libstdc++ from there, which PyTorch will need.
 target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
-add_dependencies(_native opdock cpu vision)
+add_dependencies(_native opdock bundled_plugins)
 
 # The package's folder is an install prefix, with the module and the Python files at its top.
 set(package ${PROJECT_BINARY_DIR}/python/opdock)
@@ -25,12 +25,13 @@ set(cases ${PROJECT_SOURCE_DIR}/sdk/python/opdock_cases.py)
 if(SKBUILD)
   install(TARGETS _native LIBRARY DESTINATION . COMPONENT python)
   install(FILES ${files} DESTINATION . COMPONENT python)
+  install(DIRECTORY opdock/onnx DESTINATION . COMPONENT python FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
   install(FILES ${cases} DESTINATION . RENAME cases.py COMPONENT python)
 endif()
 
 # With PYTHONPATH=BUILD/python it imports from the build tree.
 file(MAKE_DIRECTORY ${package})
-foreach(source IN LISTS files ITEMS ${PROJECT_SOURCE_DIR}/sdk/include
+foreach(source IN LISTS files ITEMS ${PROJECT_SOURCE_DIR}/sdk/include ${CMAKE_CURRENT_SOURCE_DIR}/opdock/onnx
     ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib ${PROJECT_BINARY_DIR}/share)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

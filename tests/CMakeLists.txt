@@ -13,7 +13,7 @@ set(support support/delayed_streams.cpp support/devices.cpp support/probes.cpp s
 opdock_maybe_join_folders(support)
 add_library(test_support STATIC ${support} support/delayed_device.cpp support/main.cpp)
 target_link_libraries(test_support PUBLIC opdock_conformance doctest::doctest Threads::Threads)
-add_dependencies(test_support cpu vision)
+add_dependencies(test_support bundled_plugins)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "steady_state|/tests/(emulator|pserver|plugins/cuda|plugins/nccl|plugins/opencl)/")

@@ -46,17 +46,10 @@ host::PlanOptions plan_for(const Schema& schema, host::PlanOptions plan) {
 
 }  // namespace
 
-std::string bundle_path(const std::string& model) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(model, ignored)
-             ? (std::filesystem::path(model) / kBundleFile).string()
-             : model;
-}
-
 Predictions::Predictions(host::Host& host, const PredictOptions& options)
     : host_(host),
       batch_size_(options.batch_size),
-      model_(host, read_export(host, bundle_path(options.model), format_), options.plan),
+      model_(host, read_export(host, host::find_model_file(options.model), format_), options.plan),
       schema_(format_->schema()),
       own_(host, model_, plan_for(schema_, options.plan)) {
   require(batch_size_ > 0, "the batch size ", batch_size_, " is not positive");

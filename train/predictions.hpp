@@ -16,9 +16,6 @@ struct PredictOptions {
   Arrays arrays;  // in place of `data`
 };
 
-// The bundle in an exported folder; any other path stays as it is.
-std::string bundle_path(const std::string& model);
-
 class Predictions {
  public:
   // The host must outlive it.

@@ -160,11 +160,19 @@ void SizeBinder::set_input(ValueId id, const Shape& shape) {
   set_shape({&input, id}, shown);
 }
 
+void SizeBinder::set_scalar(ValueId id, const Tensor& fed) {
+  set_contents({&graph_.values[id], id}, {fed.bytes(), static_cast<size_t>(fed.byte_size())});
+}
+
 void SizeBinder::propagate(Compute compute) {
   for (const Task& task : tasks_) {
     const bool is_stale = std::ranges::any_of(
         inputs_of(task), [&](const Argument& input) { return has_changed_[input.id] != 0; });
     if (is_stale && !copy_from_twin(task)) infer(task, compute);
+  }
+  for (const auto& [id, contents] : graph_.decisions) {
+    require(graph_.values[id].inferred_contents == contents, "the plan was made for another '",
+            graph_.values[id].name, "'");
   }
 }
 

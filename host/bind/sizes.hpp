@@ -17,6 +17,8 @@ class SizeBinder {
 
   // Dimensions that were hidden from the passes stay unknown.
   void set_input(ValueId id, const Shape& shape);
+  // For a fed scalar that shape arithmetic reads.
+  void set_scalar(ValueId id, const Tensor& fed);
   // Throws if inference refuses the sizes, or if more than sizes would change, such as a rank. The
   // graph is then of no use until a later call succeeds.
   void propagate(Compute compute);

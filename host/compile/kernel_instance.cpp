@@ -66,6 +66,7 @@ class KernelInstance::Setup : public Call {
     setup.inputs = inputs.abi();
     setup.outputs = outputs.abi();
     setup.derived = kThunk<&Setup::derived>;
+    setup.derived_from = kThunk<&Setup::derived_from>;
     setup.log = [](void* host, opd_log_level level, const char* message) noexcept {
       from<Setup>(host).host_.log(level, message);
     };
@@ -76,14 +77,28 @@ class KernelInstance::Setup : public Call {
 
   void derived(int32_t input, const char* key, uint64_t size, opd_derive_fn derive, void* user,
                const void** memory) {
+    derived_from(&input, 1, key, size, derive, user, memory);
+  }
+
+  Blob& constant_at(int32_t input) const {
     require(input >= 0 && input < std::ssize(node_.inputs), "there is no input ", input);
     const GraphValue& value = graph_.values[node_.inputs[static_cast<size_t>(input)]];
     require(value.is_constant, "'", value.name,
             "' is no constant, so nothing can be derived from it");
-    const std::string full_key = concat(entry_.plugin->name(), "/", size, "/", text_or_empty(key));
-    const std::shared_ptr<const Buffer> made = value.source->derived(full_key, [&] {
+    return *value.source;
+  }
+
+  // The result belongs to the first input, under a key that tells the others' contents apart.
+  void derived_from(const int32_t* first, int32_t count, const char* key, uint64_t size,
+                    opd_derive_fn derive, void* user, const void** memory) {
+    const std::span inputs = items(first, count);
+    require(!inputs.empty(), "nothing can be derived from no input");
+    std::string full_key = concat(entry_.plugin->name(), "/", size, "/", text_or_empty(key));
+    for (const int32_t input : inputs.subspan(1)) full_key += constant_at(input).identity();
+    const std::shared_ptr<const Buffer> made = constant_at(inputs[0]).derived(full_key, [&] {
       Buffer buffer = host_.allocator().allocate(static_cast<int64_t>(size));
       finish(derive(user, buffer.data()));
+      for (const int32_t input : inputs.subspan(1)) constant_at(input).value().release_pages();
       return buffer;
     });
     if (std::ranges::find(kernel_.held, made) == kernel_.held.end()) kernel_.held.push_back(made);

@@ -115,6 +115,7 @@ class Sharer {
   // What the caller sees must not depend on memory that changes hands when the run ends.
   bool can_view(ValueId id, size_t region) const {
     const GraphValue& value = graph_.values[id];
+    if (value.type.kind == OPD_STRINGS) return false;  // they could not have two shapes
     if (!value.is_observed()) return true;
     const GraphValue* blob = blob_of(region);
     return blob != nullptr ? blob->name == value.name && !blob->is_read_only

@@ -6,6 +6,7 @@
 namespace opdock::host {
 
 inline constexpr int kMaxNetNesting = 16;
+inline constexpr int kMaxExpansionDepth = 64;
 inline constexpr int kMaxJsonDepth = 128;
 inline constexpr int64_t kMaxOperatorsPerNet = 1'000'000;
 inline constexpr int64_t kMaxPartsPerNet = 10'000'000;  // operators, attributes and names together

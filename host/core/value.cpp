@@ -7,7 +7,8 @@ namespace opdock::host {
 
 bool ValueType::admits(const ValueType& actual) const {
   return kind == actual.kind && dtype == actual.dtype && storage == actual.storage &&
-         type_name == actual.type_name && (has_open_rank || agree(shape, actual.shape));
+         type_name == actual.type_name &&
+         (has_open_rank || kind == OPD_OBJECT || agree(shape, actual.shape));
 }
 
 opd_value ValueType::abi(const Device* device) const {
@@ -154,7 +155,7 @@ void Value::release_pages() const {
 void Value::clone(Memory& memory, const Value& source) {
   if (source.type_.kind != OPD_OBJECT) return assign(memory, source);
   describe(source.type_);
-  hold(source.object_);
+  source.object_ ? hold(source.object_) : borrow(source.location());
 }
 
 void Value::reshape(const Shape& shape) {

@@ -22,6 +22,16 @@ void Blob::freeze() {
   if (!is_frozen()) stamp_ = ++last_stamp;
 }
 
+std::string Blob::identity() const {
+  constexpr int64_t kMostSpelledOut = 256;
+  const ValueType& type = value_.type();
+  if (type.kind == OPD_ABSENT) return "/absent";
+  if (!type.is_dense() || value_.device() != nullptr || type.byte_size() > kMostSpelledOut)
+    return concat("/", stamp_);
+  return concat("/", type,
+                std::string_view(static_cast<const char*>(value_.abi()->data), type.byte_size()));
+}
+
 void Blob::lend_at(const ValueType& type, const Location& location) {
   Value& value = edit();
   is_lent_ = true;

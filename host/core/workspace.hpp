@@ -33,6 +33,8 @@ class Blob {
   // Tells a frozen blob's contents from those of every other, and from its own earlier ones. It
   // is 0 for a blob that is not frozen.
   uint64_t stamp() const { return stamp_; }
+  // For keys: the type and the bytes of a small frozen tensor, or else the stamp.
+  std::string identity() const;
 
   // What `make` computes from a frozen blob, once for each key. Thread-safe.
   std::shared_ptr<const Buffer> derived(const std::string& key, FunctionRef<Buffer()> make);

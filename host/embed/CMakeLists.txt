@@ -12,22 +12,30 @@ function(install_pkg_config component package description requires libraries)
 endfunction()
 install_pkg_config(core opdock "Runs nets of tensor operators" "" -lopdock)
 
-option(OPDOCK_STATIC "Build the static library, with the CPU plugin linked in" ON)
+option(OPDOCK_STATIC "Build the static library, with the CPU plugin and the ONNX reader linked in" ON)
 if(NOT OPDOCK_STATIC OR OPDOCK_SANITIZE)
   return()
 endif()
 
+# Each plugin's objects become one, in which the entry point has a name of its own.
+set(linked_plugins "")
+foreach(plugin cpu onnx)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${plugin}_plugin.o)
+  set(parts "$<FILTER:$<TARGET_OBJECTS:${plugin}>,EXCLUDE,/cmake_pch>")
+  add_custom_command(OUTPUT ${object} DEPENDS ${plugin} "${parts}" COMMAND_EXPAND_LISTS
+    COMMAND ${CMAKE_LINKER} -r -o ${object} "${parts}"
+    COMMAND ${CMAKE_OBJCOPY} --redefine-sym opdock_plugin_entry=opdock_${plugin}_plugin_entry ${object})
+  list(APPEND linked_plugins ${object})
+endforeach()
+
 # The objects of the shared libraries serve again. It has no oneTBB.
-add_library(opdock_static STATIC linked_plugins.cpp ../threads/tbb_pool.cpp
+add_library(opdock_static STATIC linked_plugins.cpp ../threads/tbb_pool.cpp ${linked_plugins}
   "$<FILTER:$<TARGET_OBJECTS:opdock_host>,EXCLUDE,/(installed_plugins|tbb_pool)[.]cpp|/cmake_pch>"
-  "$<FILTER:$<TARGET_OBJECTS:cpu>,EXCLUDE,/cmake_pch>"
   $<TARGET_OBJECTS:opdock_schemas>)
 opdock_product_target(opdock_static)
-add_dependencies(opdock_static opdock_host cpu)
+add_dependencies(opdock_static opdock_host)
 target_include_directories(opdock_static PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(opdock_static PRIVATE opdock::sdk)
-add_custom_command(TARGET opdock_static POST_BUILD
-  COMMAND ${CMAKE_OBJCOPY} --redefine-sym opdock_plugin_entry=opdock_cpu_plugin_entry $<TARGET_FILE:opdock_static>)
 install(TARGETS opdock_static ARCHIVE DESTINATION lib COMPONENT static)
-install_pkg_config(static opdock-static "Runs nets of tensor operators, with the CPU plugin linked in"
+install_pkg_config(static opdock-static "Runs nets of tensor operators, with the CPU plugin and the ONNX reader linked in"
   "protobuf libhwy libxxhash" "-lopdock_static -lstdc++ -lm -ldl -pthread")

@@ -205,6 +205,17 @@ opdock_error* opdock_model_output(const opdock_model* model, size_t index, const
       [&] { describe_port(given(model, "the model").model->outputs(), index, name, description); });
 }
 
+const char* opdock_model_dim_name(const opdock_model* model, const char* name, int32_t axis) {
+  if (model == nullptr || name == nullptr || axis < 0) return nullptr;
+  for (const std::vector<Port>* ports : {&model->model->inputs(), &model->model->outputs()}) {
+    const auto port = std::ranges::find(*ports, std::string_view(name), &Port::name);
+    if (port != ports->end() && axis < std::ssize(port->dim_names) &&
+        !port->dim_names[axis].empty())
+      return port->dim_names[axis].c_str();
+  }
+  return nullptr;
+}
+
 const char* opdock_model_metadata_key(const opdock_model* model, size_t index) {
   if (model == nullptr || index >= model->model->metadata().size()) return nullptr;
   return std::next(model->model->metadata().begin(), static_cast<ptrdiff_t>(index))->first.c_str();

@@ -77,8 +77,8 @@ typedef struct opdock_model_options {
   int64_t skip_checksums; /* opens a bundle without checking its weights */
 } opdock_model_options;
 
-/* `path` is a predict net, a bundle or a minidb predictor. `init_path` is an init net, a minidb
- * checkpoint or NULL. What happens to the files afterwards does not affect the model. */
+/* `path` is an ONNX file, a bundle, a predict net or a minidb predictor. `init_path` is an init
+ * net, a checkpoint or NULL. What happens to the files afterwards does not affect the model. */
 opdock_error* opdock_model_open(opdock_host* host, const char* path, const char* init_path,
                                 const opdock_model_options* options, opdock_model** model);
 /* The same from the files' contents. */
@@ -95,6 +95,8 @@ opdock_error* opdock_model_input(const opdock_model* model, size_t index, const 
                                  opdock_tensor* description);
 opdock_error* opdock_model_output(const opdock_model* model, size_t index, const char** name,
                                   opdock_tensor* description);
+/* The symbol of a dimension of an input or an output, such as "batch"; NULL if it has none. */
+const char* opdock_model_dim_name(const opdock_model* model, const char* name, int32_t axis);
 /* NULL past the last key, and for a key that the model lacks. */
 const char* opdock_model_metadata_key(const opdock_model* model, size_t index);
 const char* opdock_model_metadata(const opdock_model* model, const char* key);

@@ -93,6 +93,9 @@ class Model : public Handle<opdock_model, opdock_model_release> {
   Status output(size_t index, const char*& name, Tensor& description) const {
     return opdock_model_output(get(), index, &name, &description);
   }
+  const char* dim_name(const char* name, int32_t axis) const {
+    return opdock_model_dim_name(get(), name, axis);
+  }
   const char* metadata_key(size_t index) const { return opdock_model_metadata_key(get(), index); }
   const char* metadata(const char* key) const { return opdock_model_metadata(get(), key); }
 };

@@ -15,8 +15,10 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr int64_t kLongestHeader = 1 << 20;
 
-// "f4"
-std::string type_code(DType dtype) { return concat(name_of(dtype).substr(0, 1), size_of(dtype)); }
+// "f4". NumPy saves the bfloat16 of ml_dtypes as two bytes without a type.
+std::string type_code(DType dtype) {
+  return concat(dtype == DType::bfloat16 ? "V" : name_of(dtype).substr(0, 1), size_of(dtype));
+}
 
 // The header is a Python dictionary literal with three keys.
 class HeaderParser {

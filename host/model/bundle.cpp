@@ -180,6 +180,7 @@ ModelContents read_bundle(Allocator& allocator, const Bytes& bytes, Checksums ch
   for (const Manifest::Port& port : manifest.inputs()) contents.inputs.push_back(read_port(port));
   for (const Manifest::Port& port : manifest.outputs()) contents.outputs.push_back(read_port(port));
   for (const auto& entry : manifest.metadata()) contents.metadata[entry.key()] = entry.value();
+  contents.has_signature = manifest.has_signature();
   WeightReader reader(allocator, bytes, header.weights_start(), checksums);
   for (const Manifest::Weight& weight : manifest.weights()) {
     try {
@@ -199,6 +200,7 @@ void write_bundle(Allocator& allocator, const ModelView& model, const std::strin
   Manifest manifest;
   for (const Port& port : model.inputs) write_port(port, *manifest.add_inputs());
   for (const Port& port : model.outputs) write_port(port, *manifest.add_outputs());
+  if (model.has_signature) manifest.set_has_signature(true);
   for (const auto& [key, value] : model.metadata) {
     Manifest::Entry& entry = *manifest.add_metadata();
     entry.set_key(key);

@@ -13,6 +13,7 @@ struct ModelView {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   Metadata metadata;
+  bool has_signature = false;
 };
 
 enum class Checksums { verify, skip };

@@ -39,6 +39,8 @@ struct ModelContents {
   // Empty unless the format declares them.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  // The file lists all inputs, and their types are rules, not those of a sample.
+  bool has_signature = false;
   Metadata metadata;
   // For messages.
   std::string init_origin;

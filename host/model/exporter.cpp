@@ -178,7 +178,7 @@ Net init_net_of(Host& host, const ModelView& model) {
 
 ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
                         const ExportOptions& options) {
-  ModelView model{.net = net, .metadata = options.metadata};
+  ModelView model{.net = net, .metadata = options.metadata, .has_signature = options.has_signature};
   if (!options.outputs.empty()) model.net.outputs = options.outputs;
   model.net.outputs = model.net.default_outputs();
   for (const std::string& name : model.net.outputs) model.outputs.push_back({name});
@@ -194,13 +194,18 @@ ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
       model.inputs.push_back(is_listed ? *input : Port{name});
       is_fed = false;
     } else if (is_listed) {
-      model.inputs.push_back({name, blob->value().type()});
+      model.inputs.push_back(options.has_signature ? *input : Port{name, blob->value().type()});
     }
     if (blob == nullptr || (is_listed && !blob->is_frozen())) continue;
     const opd_kind kind = blob->value().type().kind;
     require(kind == OPD_TENSOR || kind == OPD_STRINGS, "'", name, "' cannot be exported: it is ",
             blob->value().type(), ", not a tensor");
     model.weights.emplace_back(name, &blob->value());
+  }
+  // Callers feed all that a signature lists, even what the outputs do not need.
+  for (const Port& port : options.inputs) {
+    if (options.has_signature && std::ranges::count(model.inputs, port.name, &Port::name) == 0)
+      model.inputs.push_back(port);
   }
   std::ranges::stable_sort(model.inputs, {}, [&](const Port& port) {
     return std::ranges::find(options.inputs, port.name, &Port::name);
@@ -213,7 +218,7 @@ ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
       model.net.inputs.push_back(weight.first);
     }
   }
-  if (is_fed) infer_outputs(host, workspace, model);
+  if (is_fed && !options.has_signature) infer_outputs(host, workspace, model);
   return model;
 }
 

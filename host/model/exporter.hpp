@@ -15,6 +15,7 @@ struct ExportOptions {
   std::vector<std::string> outputs;  // by default the net's
   Metadata metadata;
   std::optional<NetType> net_type;  // by default the net's
+  bool has_signature = false;       // the inputs keep their types, whatever is fed
 };
 
 // The operators and weights that the outputs need, with no device named. It borrows from the

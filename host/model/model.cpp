@@ -40,6 +40,20 @@ bool is_placeholder(const Value& value, size_t input_position, Allocator& alloca
                      [](std::byte byte) { return byte == std::byte{0}; });
 }
 
+// Empty if it fits. Symbols are not compared, as many files give one to dimensions that differ.
+std::string find_misfit(const ValueType& declared, const ValueType& fed) {
+  if (declared.kind != fed.kind || (declared.dtype != DType::none && declared.dtype != fed.dtype))
+    return "the dtype differs";
+  if (declared.has_open_rank) return "";
+  if (declared.shape.rank() != fed.shape.rank())
+    return concat("it has rank ", fed.shape.rank(), ", not ", declared.shape.rank());
+  for (int axis = 0; axis < fed.shape.rank(); ++axis) {
+    if (!agree(declared.shape[axis], fed.shape[axis]))
+      return concat("axis ", axis, " is ", fed.shape[axis], ", not ", declared.shape[axis]);
+  }
+  return "";
+}
+
 // A placeholder is float32 whatever the input is, and one of a single element has any shape.
 std::optional<ValueType> type_told_by(const Value& placeholder) {
   if (!placeholder.type().is_dense() || placeholder.shape().count() == 1) return std::nullopt;
@@ -52,7 +66,8 @@ Model::Model(Host& host, ModelContents contents, PlanOptions options)
     : host_(host),
       inputs_(std::move(contents.inputs)),
       outputs_(std::move(contents.outputs)),
-      metadata_(std::move(contents.metadata)) {
+      metadata_(std::move(contents.metadata)),
+      has_signature_(contents.has_signature) {
   require(!contents.net.operators.empty(), contents.net_origin, ": the net has no operators");
   validate_both(contents, host.registry());
   net_ = std::make_shared<const Net>(std::move(contents.net));
@@ -83,7 +98,7 @@ void Model::run_init(ModelContents& contents, PlanOptions options) {
 void Model::find_inputs(const ModelContents& contents) {
   const Graph graph =
       graph_of(net_, host_.registry(), [&](const std::string& name) { return has_weight(name); });
-  const bool is_declared = !inputs_.empty();
+  const bool is_declared = has_signature_ || !inputs_.empty();
   std::set<std::string> seen;
   for (const Port& port : inputs_) seen.insert(port.name);
   // Zeros that the net updates, or that a checkpoint holds, are state, unless the net declares them
@@ -144,6 +159,17 @@ bool Model::reads(const std::string& name) const {
   return std::ranges::any_of(graph.values, [&](const GraphValue& value) {
     return value.is_external && value.name == name;
   });
+}
+
+void Model::check_feeds(Workspace& workspace) const {
+  for (const Port& port : inputs_) {
+    const Blob* blob = has_signature_ && port.type ? workspace.find(port.name) : nullptr;
+    if (blob == nullptr || blob->value().type().kind == OPD_ABSENT) continue;
+    const ValueType& fed = blob->value().type();
+    if (const std::string misfit = find_misfit(*port.type, fed); !misfit.empty())
+      fail("the input '", port.name, "' should be ", type_text(port), ", but is ", fed, ": ",
+           misfit);
+  }
 }
 
 void Model::share_with(Workspace& workspace) const {

@@ -22,10 +22,14 @@ class Model {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const Metadata& metadata() const { return metadata_; }
+  bool has_signature() const { return has_signature_; }
 
   // Whether feeding this blob has an effect: it is an input, a weight, or one that an operator
   // takes if it is there.
   bool reads(const std::string& name) const;
+
+  // Throws for an input in the workspace that the file's declaration rules out.
+  void check_feeds(Workspace& workspace) const;
 
   // Links the weights into a session's workspace, and copies those that the net updates. It leaves
   // out the inputs, so a run that needs one fails unless that is fed.
@@ -44,6 +48,7 @@ class Model {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   Metadata metadata_;
+  bool has_signature_;
   std::set<std::string> state_;        // read, and then written
   std::set<std::string> overwritten_;  // written before it is read
 };

@@ -1,6 +1,7 @@
 #include "host/model/model_files.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "host/core/text.hpp"
@@ -101,12 +102,24 @@ ModelContents read_model(Host& host, const Bytes& model, const Bytes* init, Chec
   return contents;
 }
 
+std::string find_model_file(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (!fs::is_directory(path, ignored)) return path;
+  std::vector<fs::path> found;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, ignored)) {
+    if (entry.path().stem() == "model" && entry.is_regular_file(ignored)) found.push_back(entry);
+  }
+  return found.size() == 1 ? found.front() : fs::path(path) / "model.opdock";
+}
+
 ModelContents read_model(Host& host, const std::string& model_path, const std::string& init_path,
                          Checksums checksums) {
   Bytes model;
   Bytes init;
-  read_files(model_path, [&] {
-    model = map_file(model_path);
+  const std::string file = find_model_file(model_path);
+  read_files(file, [&] {
+    model = map_file(file);
     if (!init_path.empty()) init = map_file(init_path);
   });
   return read_model(host, model, init_path.empty() ? nullptr : &init, checksums);

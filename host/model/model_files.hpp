@@ -11,7 +11,10 @@ namespace opdock::host {
 ModelContents read_model(Host& host, const Bytes& model, const Bytes* init,
                          Checksums checksums = Checksums::verify);
 
-// With an empty `init_path` for none.
+// In a folder, model.opdock or else the only model.*; any other path stays as it is.
+std::string find_model_file(const std::string& path);
+
+// `model_path` may be a folder. With an empty `init_path` for none.
 ModelContents read_model(Host& host, const std::string& model_path, const std::string& init_path,
                          Checksums checksums = Checksums::verify);
 

@@ -13,10 +13,16 @@ const std::vector<std::string>& complete_fetches(PlanOptions& options, const Mod
   return options.fetches;
 }
 
+PlanOptions with_checks(PlanOptions options, const Model& model) {
+  options.check_feeds = [&model](Workspace& workspace) { model.check_feeds(workspace); };
+  return options;
+}
+
 }  // namespace
 
 ModelSession::ModelSession(Host& host, const Model& model, PlanOptions options)
-    : outputs(complete_fetches(options, model)), session(host, workspace, model.net(), options) {
+    : outputs(complete_fetches(options, model)),
+      session(host, workspace, model.net(), with_checks(options, model)) {
   model.share_with(workspace);
 }
 

@@ -114,6 +114,9 @@ class ReadCall : public Call {
     finish(reader.read(reader.user, &c));
     list_ports(contents_.inputs, contents_.net.inputs);
     list_ports(contents_.outputs, contents_.net.outputs);
+    for (const std::vector<Port>* ports : {&contents_.inputs, &contents_.outputs}) {
+      for (const Port& port : *ports) contents_.has_signature |= port.type.has_value();
+    }
     return std::move(contents_);
   }
 

@@ -96,7 +96,8 @@ Operator Operator::from_abi(const opd_node* node) {
   Operator copy{.type = required_text(given.type, "a node's type"),
                 .engine = text_or_empty(given.engine)};
   for (const char* name : items(given.inputs, given.input_count)) {
-    copy.inputs.push_back(required_text(name, "an input's name"));
+    require(name != nullptr, "an input's name is missing");
+    copy.inputs.emplace_back(name);
   }
   for (const char* name : items(given.outputs, given.output_count)) {
     copy.outputs.push_back(required_text(name, "an output's name"));

@@ -5,7 +5,8 @@
 namespace opdock::host {
 namespace {
 
-// A result may be this much larger than its inputs; a large fill is better made in each run.
+// A result with more elements than its inputs may be this much larger than they are; a large fill
+// is better made in each run.
 constexpr int64_t kMostGrowth = 64 << 10;
 // Such an input is told from others by its bytes, and a larger one by its blob.
 constexpr int64_t kMostSpelledOut = 256;
@@ -18,17 +19,20 @@ bool is_foldable(const Graph& graph, const GraphNode& node) {
     return false;
   }
   int64_t allowance = kMostGrowth;
+  int64_t elements = 0;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const GraphValue& input = graph.values[node.inputs[i]];
+    if (input.is_absent()) continue;
     if (!input.type.has_fixed_size()) return false;
     if (!node.reads_elements(i)) continue;
     if (!input.has_contents()) return false;
     allowance += input.type.byte_size();
+    elements += input.type.shape.count();
   }
   for (const ValueId id : node.outputs) {
     const GraphValue& output = graph.values[id];
     if (output.is_observed() || !output.type.has_fixed_size() ||
-        output.type.byte_size() > allowance) {
+        (output.type.byte_size() > allowance && output.type.shape.count() > elements)) {
       return !output.is_observed() && output.type.has_fixed_size() &&
              node.definition->is(OPD_OPERATOR_FROM_CPU) && node.outputs.size() == 1;
     }
@@ -62,9 +66,11 @@ class Folding {
     Operator& op = net_.operators.emplace_back(*node.op);
     op.device.reset();
     op.engine.clear();
+    op.name.clear();
     // After a rewrite, two versions of one blob may meet in a node, so names will not do.
     for (size_t i = 0; i < node.inputs.size(); ++i)
-      add_input(i, op.inputs[i] = concat("input ", i));
+      if (!graph.values[node.inputs[i]].is_absent())
+        add_input(i, op.inputs[i] = concat("input ", i));
     for (size_t o = 0; o < node.outputs.size(); ++o) op.outputs[o] = concat("output ", o);
     for (const opd_in_place& pair : node.definition->in_place) {
       if (pair.is_required != 0 && pair.input < std::ssize(op.inputs) &&
@@ -131,24 +137,68 @@ class Folding {
 
 }  // namespace
 
-bool try_to_fold(Graph& graph, GraphNode& node, Host& host) {
-  if (graph.evaluate == nullptr || !is_foldable(graph, node)) return false;
-  const bool is_constant =
-      std::ranges::all_of(node.inputs, [&](ValueId id) { return graph.values[id].is_constant; });
-  if (!is_constant && !is_shape_arithmetic(graph, node)) return false;
+void Folder::append(GraphNode node) {
+  writers_.resize(graph_.values.size(), kNone);
+  for (const ValueId id : node.outputs) writers_[id] = graph_.nodes.size();
+  graph_.nodes.push_back(std::move(node));
+}
+
+bool Folder::reveal(ValueId id, bool binds_scalars, int depth) {
+  constexpr int kLongestChain = 200;
+  GraphValue& value = graph_.values[id];
+  if (value.is_constant || value.is_from_sizes) return true;
+  if (!value.type.has_fixed_size() || value.type.byte_size() > kMostComputedBytes ||
+      depth > kLongestChain || !hidden_.emplace(id, binds_scalars).second) {
+    return false;
+  }
+  if (value.is_external) {
+    const Tensor fed = value.source->value().tensor();
+    if (!binds_scalars || fed.count() != 1 || fed.bytes() == nullptr || graph_.options.nesting > 0)
+      return false;
+    value.inferred_contents.assign(fed.bytes(), fed.bytes() + fed.byte_size());
+    return value.is_from_sizes = true;
+  }
+  if (id >= writers_.size() || writers_[id] == kNone) return false;
+  GraphNode& node = graph_.nodes[writers_[id]];
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const bool is_known =
+        reveal(node.inputs[i], binds_scalars && node.reads_elements(i), depth + 1);
+    if (!is_known && node.reads_elements(i)) return false;
+  }
+  describe_results(graph_, node, inference_,
+                   std::vector<opd_storage>(node.outputs.size(), OPD_DENSE));
+  if (fold(node)) node.op = nullptr;
+  return value.has_contents();
+}
+
+bool Folder::fold(GraphNode& node) {
+  if (graph_.evaluate == nullptr || !is_foldable(graph_, node)) return false;
+  // The shape of a result of shape arithmetic is the same at all sizes.
+  bool is_constant = true;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const GraphValue& input = graph_.values[node.inputs[i]];
+    is_constant =
+        is_constant && (input.is_constant || (input.is_from_sizes && !node.reads_elements(i)));
+  }
+  if (!is_constant && !is_shape_arithmetic(graph_, node)) return false;
   try {
-    if (is_constant) return Folding(graph, node, host).make_constants(), true;
-    if (node.needs_kernel()) Folding(graph, node, host).note_contents();
+    if (is_constant) {
+      Folding(graph_, node, host_).make_constants();
+      for (const ValueId id : node.inputs)
+        graph_.values[id].is_assumed = !graph_.values[id].is_constant;
+      return true;
+    }
+    if (node.needs_kernel()) Folding(graph_, node, host_).note_contents();
   } catch (const Error&) {
     return false;  // the node stays, and if it is at fault, it says so when it is planned or run
   }
   const auto is_known = [&](ValueId id) {
-    return std::ssize(graph.values[id].inferred_contents) == graph.values[id].type.byte_size();
+    return std::ssize(graph_.values[id].inferred_contents) == graph_.values[id].type.byte_size();
   };
   if (!std::ranges::all_of(node.outputs, is_known)) return false;
   node.is_shape_arithmetic = true;
   node.place_on(node.asked_device = nullptr);
-  for (const ValueId id : node.outputs) graph.values[id].is_from_sizes = true;
+  for (const ValueId id : node.outputs) graph_.values[id].is_from_sizes = true;
   return false;
 }
 

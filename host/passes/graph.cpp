@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "host/core/abi_struct.hpp"
 #include "host/core/text.hpp"
 #include "host/devices/device.hpp"
 #include "host/passes/ignored_attributes.hpp"
@@ -23,6 +24,11 @@ void check_blobs(const Operator& op, const OperatorEntry& definition) {
   if (!definition.outputs.admits(op.outputs.size())) {
     fail("it has ", op.outputs.size(), " outputs, but takes ", definition.outputs.describe());
   }
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
+    if (!op.inputs[i].empty()) continue;
+    const Slot& slot = definition.inputs.at(i, op.inputs.size());
+    require(slot.is(OPD_SLOT_SKIPPABLE), "its input ", i, " (", slot.name, ") cannot be left out");
+  }
   if (op.outputs.size() > 1) {
     std::vector<std::string_view> names(op.outputs.begin(), op.outputs.end());
     std::ranges::sort(names);
@@ -37,6 +43,20 @@ void check_blobs(const Operator& op, const OperatorEntry& definition) {
             "' in place, so output ", output, " must have that name, not '", op.outputs[output],
             "'");
   }
+}
+
+ValueId add_own_constant(Graph& graph, std::string name, Value value) {
+  const auto blob = std::make_shared<Blob>();
+  blob->edit() = std::move(value);
+  blob->freeze();
+  graph.own_blobs.push_back(blob);
+  graph.values.push_back({.name = std::move(name),
+                          .is_final = false,
+                          .is_constant = true,
+                          .is_read_only = true,
+                          .source = blob.get(),
+                          .type = blob->value().type()});
+  return graph.values.size() - 1;
 }
 
 }  // namespace
@@ -55,7 +75,8 @@ opd_value GraphValue::abi() const {
   return view;
 }
 
-NodeView::NodeView(const Operator& op, const OperatorEntry& definition) {
+NodeView::NodeView(const Operator& op, const OperatorEntry& definition)
+    : versioned_type_(definition.full_name().c_str()) {
   names_.reserve(op.inputs.size() + op.outputs.size());
   for (const std::string& name : op.inputs) names_.push_back(name.c_str());
   for (const std::string& name : op.outputs) names_.push_back(name.c_str());
@@ -112,7 +133,9 @@ bool GraphNode::needs_kernel() const {
 
 ValueId Graph::constant_in(ValueId id, Allocator& allocator) {
   const GraphValue& constant = values[id];
-  if (constant.device == allocator.device() || constant.type.kind == OPD_OBJECT) return id;
+  if (constant.device == allocator.device() || constant.type.kind == OPD_OBJECT ||
+      constant.is_absent())
+    return id;
   const std::pair key(id, allocator.device());
   if (const auto found = replica_values.find(key); found != replica_values.end())
     return found->second;
@@ -129,6 +152,20 @@ ValueId Graph::constant_in(ValueId id, Allocator& allocator) {
 ValueId Graph::add_value(std::string name) {
   values.push_back({.name = std::move(name)});
   return values.size() - 1;
+}
+
+ValueId Graph::absent() {
+  return absent_value != kNone ? absent_value : absent_value = add_own_constant(*this, "", {});
+}
+
+ValueId Graph::add_constant(Allocator& allocator, const opd_value* tensor) {
+  const opd_value given = read_struct(tensor, "a constant");
+  const auto dtype = static_cast<DType>(given.dtype);
+  require(netdef_number(dtype) != 0, "a constant has no valid dtype");
+  Value value(allocator, dtype, given_shape(items(given.shape, given.rank)));
+  std::ranges::copy(items(static_cast<const std::byte*>(given.data), value.type().byte_size()),
+                    value.tensor().bytes());
+  return add_own_constant(*this, concat("constant ", values.size()), std::move(value));
 }
 
 std::string Graph::label() const {

@@ -28,7 +28,8 @@ struct GraphValue {
   bool is_stored = false;  // goes into the workspace when the run ends
   bool is_constant = false;
   bool is_read_only = false;
-  bool is_from_sizes = false;  // a result of shape arithmetic
+  bool is_from_sizes = false;  // a result of shape arithmetic, or a fed scalar that that reads
+  bool is_assumed = false;     // a pass relied on its type or contents, so binding must check it
   // Of an external value, a folded one, one that binding computes, or a constant's copy on a
   // device.
   Blob* source = nullptr;
@@ -38,6 +39,7 @@ struct GraphValue {
   ValueType type;
   std::vector<std::byte> inferred_contents;
 
+  bool is_absent() const { return is_constant && type.kind == OPD_ABSENT; }
   bool is_observed() const { return is_fetched || is_stored; }
   // Whether its elements are known once sizes are bound.
   bool has_contents() const { return is_constant || is_from_sizes || !inferred_contents.empty(); }
@@ -53,11 +55,14 @@ class NodeView {
   const opd_node* abi() const { return &abi_; }
   // The same node with other names for its blobs; `names` has the inputs', then the outputs'.
   opd_node renamed(const std::vector<const char*>& names) const;
+  // Its type with the version, unless that is the first.
+  const char* versioned_type() const { return versioned_type_; }
   void set_device(const Device* device);
   void set_engine(const char* engine) { abi_.engine = engine; }
 
  private:
   opd_node abi_{};
+  const char* versioned_type_;
   std::vector<const char*> names_;
   std::list<AttributeView> given_;
   std::vector<const opd_attribute*> attributes_;
@@ -75,6 +80,7 @@ struct GraphNode {
   std::string fallback;               // what this node does instead of what the net asked for
   bool contains_side_effect = false;  // in a nested net
   bool is_shape_arithmetic = false;   // its few results follow from sizes and constants alone
+  bool is_inferred = false;           // for its inputs as they are
   Device* asked_device = nullptr;
   Device* device = nullptr;  // whose stream its work goes to; null is the CPU
 
@@ -114,7 +120,16 @@ struct Graph {
   Evaluator evaluate = nullptr;                  // without one, nothing is folded
   bool needs_fixed_sizes = false;                // a plugin may have relied on them
 
+  // Contents that expansions relied on. With others, the inputs need another plan.
+  std::vector<std::pair<ValueId, std::vector<std::byte>>> decisions;
+  size_t inlined_nodes = 0;
+  ValueId absent_value = kNone;
+
   ValueId add_value(std::string name);
+  // What an optional input that is left out reads.
+  ValueId absent();
+  // A copy of a tensor that a plugin gives.
+  ValueId add_constant(Allocator& allocator, const opd_value* tensor);
   // The constant itself if it is in that memory, or else its copy there.
   ValueId constant_in(ValueId id, Allocator& allocator);
   // "net 'mlp'"

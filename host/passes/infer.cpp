@@ -1,7 +1,10 @@
 // Storage and shape inference over a whole graph.
 #include <unordered_map>
+#include <unordered_set>
 
+#include "host/core/limits.hpp"
 #include "host/core/text.hpp"
+#include "host/passes/expand.hpp"
 #include "host/passes/fold.hpp"
 #include "host/passes/kernel_lookup.hpp"
 #include "host/passes/passes.hpp"
@@ -10,23 +13,38 @@
 namespace opdock::host {
 namespace {
 
-class Inference {
+class Inference : ExpansionSite {
  public:
   Inference(Graph& graph, Host& host, InferOptions options)
       : graph_(graph),
         host_(host),
         registry_(host.registry()),
         shapes_(host, graph),
-        options_(options) {}
+        options_(options),
+        folder_(graph, host, shapes_) {}
 
   void run() {
     std::vector<GraphNode> nodes = std::exchange(graph_.nodes, {});
     graph_.nodes.reserve(nodes.size());
     for (GraphNode& node : nodes) add(std::move(node));
+    std::erase_if(graph_.nodes, [](const GraphNode& node) { return node.op == nullptr; });
   }
 
  private:
-  void add(GraphNode node) {
+  void add(GraphNode node) override {
+    for (std::vector<ValueId>* ids : {&node.inputs, &node.control_inputs}) {
+      for (ValueId& id : *ids) {
+        if (current(id) != id || changed_.contains(id)) node.is_inferred = false;
+        id = current(id);
+      }
+    }
+    if (node.is_inferred) return folder_.append(std::move(node));
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.input_slot(i).is(OPD_SLOT_READ_BY_INFERENCE) && !options_.folds)
+        folder_.reveal(node.inputs[i], false);
+    }
+    if (node.definition->abi.expand != nullptr && try_to_expand(node)) return;
+
     std::vector<GraphNode> write_backs;
     located([&] { return graph_.label(node); },
             [&] {
@@ -39,11 +57,57 @@ class Inference {
               infer_shapes(node, storages);
               if (node.inputs != given) write_backs = write_back(node, given);
             });
+    node.is_inferred = !options_.keeps_devices;
     node.is_shape_arithmetic = false;
-    if (options_.folds && write_backs.empty() && try_to_fold(graph_, node, host_)) return;
-    graph_.nodes.push_back(std::move(node));
-    std::ranges::move(write_backs, std::back_inserter(graph_.nodes));
+    if (options_.folds && write_backs.empty() && !is_awaited(node) && folder_.fold(node))
+      return changed_.insert(node.outputs.begin(), node.outputs.end());
+    folder_.append(std::move(node));
+    for (GraphNode& write_back : write_backs) folder_.append(std::move(write_back));
   }
+
+  bool is_awaited(const GraphNode& node) const {
+    return std::ranges::any_of(options_.later_rewrites, [&](const RewriteEntry* entry) {
+      return std::ranges::count(entry->unfolded, node.definition->full_name()) > 0;
+    });
+  }
+
+  bool try_to_expand(const GraphNode& node) {
+    const std::vector<ValueId> results =
+        located([&] { return graph_.label(node); },
+                [&] {
+                  require(++depth_ <= kMaxExpansionDepth,
+                          "expansions are nested deeper than the limit of ", kMaxExpansionDepth);
+                  return expand(graph_, host_, node, *this);
+                });
+    --depth_;
+    for (size_t o = 0; o < results.size(); ++o) stand_in(results[o], node.outputs[o], node);
+    return !results.empty();
+  }
+
+  // Later nodes read `result` in place of `output`. The caller gets it under the old name.
+  void stand_in(ValueId result, ValueId output, const GraphNode& node) {
+    if (!graph_.values[output].is_observed() && !graph_.values[output].is_assumed) {
+      stand_ins_[output] = result;
+      return;
+    }
+    auto op = std::make_shared<Operator>(operator_for_role(
+        registry_, OPD_ROLE_IDENTITY, {graph_.values[result].name}, graph_.values[output].name));
+    GraphNode identity = make_node(op, registry_.for_role(OPD_ROLE_IDENTITY), node.position);
+    identity.asked_device = node.device;
+    identity.place_on(node.device);
+    identity.inputs = {result};
+    identity.outputs = {output};
+    add(std::move(identity));
+  }
+
+  ValueId current(ValueId id) const override {
+    const auto found = stand_ins_.find(id);
+    return found == stand_ins_.end() ? id : found->second;
+  }
+  void describe_outputs(const GraphNode& node) override {
+    infer_shapes(node, std::vector<opd_storage>(node.outputs.size(), OPD_DENSE));
+  }
+  bool reveal_for_decision(ValueId id) override { return folder_.reveal(id, true); }
 
   // Does infer_storage for the device on which the node can run.
   std::vector<opd_storage> settle_device(GraphNode& node) {
@@ -126,7 +190,7 @@ class Inference {
       const auto [form, is_new] = dense_forms_.try_emplace(sparse);
       if (is_new) {
         form->second = graph_.add_value(input.name + " (dense)");
-        graph_.nodes.push_back(conversion({sparse}, form->second, Storage::dense, node));
+        folder_.append(conversion({sparse}, form->second, Storage::dense, node));
       }
       node.inputs[i] = form->second;
     }
@@ -178,19 +242,8 @@ class Inference {
       require(!graph_.values[id].type.has_open_rank, "it reads '", graph_.values[id].name,
               "', whose rank depends on which branch runs; such a blob can only be fetched");
     }
-    const ValueViews inputs(graph_, node.inputs);
-    const std::span<const ShapeInference::Output> results = shapes_.run(node, inputs.abi());
-    for (size_t i = 0; i < results.size(); ++i) {
-      GraphValue& output = graph_.values[node.outputs[i]];
-      output.type = results[i].type;
-      output.type.storage = static_cast<Storage>(storages[i]);
-      output.inferred_contents.clear();
-      output.is_from_sizes = false;
-      if (results[i].has_contents) output.inferred_contents = results[i].contents;
-      if (node.output_slot(i).is(OPD_SLOT_VIEW)) {
-        output.inferred_contents = graph_.values[node.inputs[0]].inferred_contents;
-      }
-    }
+    if (describe_results(graph_, node, shapes_, storages))
+      changed_.insert(node.outputs.begin(), node.outputs.end());
   }
 
   Graph& graph_;
@@ -198,7 +251,11 @@ class Inference {
   const Registry& registry_;
   ShapeInference shapes_;
   InferOptions options_;
+  Folder folder_;
   std::unordered_map<ValueId, ValueId> dense_forms_;
+  std::unordered_map<ValueId, ValueId> stand_ins_;
+  std::unordered_set<ValueId> changed_;  // in this pass, so that their readers are inferred anew
+  int depth_ = 0;
 };
 
 }  // namespace

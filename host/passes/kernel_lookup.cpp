@@ -41,7 +41,9 @@ void note_default_engine(GraphNode& node, const std::string& declined) {
 
 size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntry& kernel) {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (!kernel.accepts(i, graph.values[node.inputs[i]].type.dtype)) return i;
+    const GraphValue& input = graph.values[node.inputs[i]];
+    const DType dtype = input.type.kind == OPD_TENSOR ? input.type.dtype : DType::none;
+    if (!input.is_absent() && !kernel.accepts(i, dtype)) return i;
   }
   return kNone;
 }
@@ -85,7 +87,8 @@ void fall_back_to_cpu(GraphNode& node, const std::string& cause) {
 Device* input_device(const Graph& graph, const GraphNode& node, const KernelEntry* kernel,
                      size_t input) {
   const GraphValue& value = graph.values[node.inputs[input]];
-  if (node.input_slot(input).is(OPD_SLOT_READ_BY_INFERENCE) || value.type.kind == OPD_OBJECT)
+  if (node.input_slot(input).is(OPD_SLOT_READ_BY_INFERENCE) || value.type.kind == OPD_OBJECT ||
+      value.is_absent())
     return nullptr;
   if (!node.reads_elements(input)) return value.device;
   // A view stays with its input, but a constant is moved once rather than its view in every run.

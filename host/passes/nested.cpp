@@ -30,6 +30,15 @@ void check_nesting(int nesting) {
   require(nesting <= kMaxNetNesting, "nets are nested deeper than the limit of ", kMaxNetNesting);
 }
 
+ValueType type_of_feed(const Host& host, const opd_value* view) {
+  ValueType type = ValueType::of(Tensor(view));
+  if (view->kind != OPD_OBJECT) return type;
+  type.kind = OPD_OBJECT;
+  type.type_name =
+      host.registry().type(required_text(view->type_name, "an object's type")).name.c_str();
+  return type;
+}
+
 Location location_of(const opd_value* view, Device* device) {
   if (device == nullptr || view->device == nullptr || std::string_view(view->device) == "cpu")
     return {nullptr, view->data};
@@ -66,7 +75,7 @@ NestedNet::NestedNet(Host& host, const Graph& graph, const GraphNode& node,
     } else {
       // While a kernel runs, its inputs have sizes that planning may not have known.
       const bool is_dense = planned == nullptr || planned->type.is_dense();
-      workspace.create(name).lend_at(is_dense ? ValueType::of(Tensor(value)) : planned->type,
+      workspace.create(name).lend_at(is_dense ? type_of_feed(host, value) : planned->type,
                                      {location_of(value, device).device});
       feeds.push_back(name);
     }

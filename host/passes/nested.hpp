@@ -13,6 +13,9 @@ void check_nesting(int nesting);
 // Where a view's elements are: on the CPU, or else on `device`.
 Location location_of(const opd_value* view, Device* device);
 
+// Of a dense tensor or an object that a plugin describes.
+ValueType type_of_feed(const Host& host, const opd_value* view);
+
 // For a feed that a plugin calls constant.
 void freeze_copy(Blob& blob, Allocator& allocator, const Tensor& tensor);
 

@@ -39,7 +39,7 @@ void NetQueries::infer(Host& host, const Graph& graph, const GraphNode& node,
                        const opd_value** fetches) {
   NestedNet nested(host, graph, node, inputs, net, binding, feeds);
   nested.options.rewrite = false;
-  const Graph inner = analyse(nested.net, host, nested.workspace, nested.options);
+  const Graph inner = analyse(nested.net, host, nested.workspace, nested.options, graph.evaluate);
   const std::vector<size_t> writers = inner.writers();
   for (const std::string& name : nested.fetches) {
     auto& [value, view] = descriptions_.emplace_back();

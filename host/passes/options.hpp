@@ -2,11 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace opdock::host {
+
+class Workspace;
 
 enum class NetType { simple, dag };
 
@@ -39,7 +42,9 @@ struct PlanOptions {
       false;  // fetches stay out of the arena, so memory can be offered for them
   ArenaPolicy arena = ArenaPolicy::greedy;
   bool replay = true;  // a static net's work as a device graph, where the device has them
-  int nesting = 0;     // the nets around this one
+  // Throws for a feed that the model does not take. It is asked whenever types or sizes change.
+  std::function<void(Workspace&)> check_feeds;
+  int nesting = 0;  // the nets around this one
 };
 
 }  // namespace opdock::host

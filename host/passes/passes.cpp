@@ -23,12 +23,10 @@ Graph analyse(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
   find_inputs(graph, workspace, options);
   place(graph, host, options);
   offer_subgraphs(graph, host);
-  infer(graph, host, {.folds = options.rewrite});
-  if (options.rewrite) {
-    prune(graph);
-    rewrite(graph, host);
-    separate_shape_arithmetic(graph);
-  }
+  infer(graph, host, {.folds = options.rewrite, .later_rewrites = host.registry().rewrites()});
+  prune(graph);
+  if (options.rewrite) rewrite(graph, host);
+  separate_shape_arithmetic(graph);
   return graph;
 }
 

@@ -25,10 +25,11 @@ void place(Graph& graph, Host& host, const PlanOptions& options);
 struct InferOptions {
   bool folds = false;          // nodes whose inputs are all known are evaluated
   bool keeps_devices = false;  // a node stays on a device that has no kernel for it
+  std::span<const RewriteEntry* const> later_rewrites;  // what they want to see is not folded
 };
 
-// Gives every value its storage, dtype and shape, and inserts conversions to dense storage. A node
-// whose device has no kernel for such inputs moves to the CPU.
+// Expands nodes, gives every value its storage, dtype and shape, and inserts conversions to dense
+// storage. A node whose device has no kernel for such inputs moves to the CPU.
 void infer(Graph& graph, Host& host, InferOptions options);
 
 // Lets the devices that compile whole subgraphs claim them. It does nothing if the net uses none.

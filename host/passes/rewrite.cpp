@@ -4,6 +4,7 @@
 
 #include "host/core/text.hpp"
 #include "host/passes/passes.hpp"
+#include "host/passes/value_names.hpp"
 #include "host/registry/call.hpp"
 
 namespace opdock::host {
@@ -11,12 +12,16 @@ namespace {
 
 class Rewriting : public Call {
  public:
-  Rewriting(Graph& graph, const Registry& registry)
+  Rewriting(Graph& graph, Host& host)
       : graph_(graph),
-        registry_(registry),
-        writers_(graph.writers()),
-        readers_(graph.values.size()),
-        is_replaced_(graph.nodes.size()) {
+        host_(host),
+        registry_(host.registry()),
+        is_replaced_(graph.nodes.size()),
+        names_(graph),
+        node_views_(graph.nodes.size()) {
+    graph.absent();  // a replacement may read it
+    writers_ = graph.writers();
+    readers_.resize(graph.values.size());
     for (size_t position = 0; position < graph.nodes.size(); ++position) {
       const GraphNode& node = graph.nodes[position];
       for (const auto* list : {&node.inputs, &node.control_inputs}) {
@@ -43,6 +48,7 @@ class Rewriting : public Call {
     call.replace = kThunk<&Rewriting::replace>;
     call.find_interface = no_interface;
     call.operator_flags = kThunk<&Rewriting::operator_flags>;
+    call.constant = kThunk<&Rewriting::constant>;
     finish(entry.abi.apply(entry.abi.user, &call));
     if (has_shown_sizes_ && (entry.abi.flags & OPD_REWRITE_ANY_SIZE) == 0)
       graph_.needs_fixed_sizes = true;
@@ -65,23 +71,7 @@ class Rewriting : public Call {
   }
 
  private:
-  // A value's name in a rewrite is its number.
-  const char* name_of(ValueId id) {
-    if (names_.size() <= id) names_.resize(graph_.values.size());
-    if (names_[id].empty()) names_[id] = concat(id);
-    return names_[id].c_str();
-  }
-
-  ValueId find(std::string_view blob) const {
-    ValueId id = kNone;
-    const bool is_number = std::from_chars(blob.begin(), blob.end(), id).ptr == blob.end();
-    return is_number && id < graph_.values.size() ? id : kNone;
-  }
-
-  ValueId id_of(std::string_view blob) const {
-    require(find(blob) != kNone, "the net has no blob '", blob, "'");
-    return find(blob);
-  }
+  ValueId id_of(std::string_view blob) { return names_.id_of(blob); }
 
   size_t checked(int64_t position) const {
     require(position >= 0 && position < std::ssize(graph_.nodes), "there is no node ", position);
@@ -90,10 +80,12 @@ class Rewriting : public Call {
 
   const opd_node* node(int64_t position) {
     const GraphNode& node = graph_.nodes[checked(position)];
-    std::vector<const char*>& names = node_names_.emplace_back();
-    for (const ValueId id : node.inputs) names.push_back(name_of(id));
-    for (const ValueId id : node.outputs) names.push_back(name_of(id));
-    return &node_views_.emplace_back(node.view->renamed(names));
+    auto& [view, names] = node_views_[checked(position)];
+    if (view.struct_size != 0) return &view;
+    view = names_.rename(node, names);
+    // Or a rewrite for one version of a standard operator would take another for it.
+    if (!node.definition->has_domain()) view.type = node.view->versioned_type();
+    return &view;
   }
 
   uint32_t operator_flags(int64_t position) {
@@ -101,8 +93,8 @@ class Rewriting : public Call {
   }
 
   const opd_value* value(const char* blob) {
-    if (find(blob) == kNone) return nullptr;
-    const GraphValue& value = graph_.values[find(blob)];
+    if (names_.find(blob) == kNone) return nullptr;
+    const GraphValue& value = graph_.values[id_of(blob)];
     has_shown_sizes_ = has_shown_sizes_ || !value.is_constant;
     return &value_views_.emplace_back(value.abi());
   }
@@ -120,29 +112,17 @@ class Rewriting : public Call {
 
   int32_t is_observed(const char* blob) { return graph_.values[id_of(blob)].is_observed() ? 1 : 0; }
 
-  const char* temporary() {
-    const ValueId id = graph_.add_value(concat("rewritten ", graph_.values.size()));
-    writers_.push_back(kNone);
-    readers_.emplace_back();
-    return name_of(id);
+  const char* name_of_new(ValueId id) {
+    writers_.resize(graph_.values.size(), kNone);
+    readers_.resize(graph_.values.size());
+    return names_.name_of(id);
   }
 
-  GraphNode read_node(const opd_node* given, const GraphNode& last_replaced) const {
-    auto op = std::make_shared<Operator>(Operator::from_abi(given));
-    op->device = last_replaced.op->device;
-    const auto resolve = [&](std::vector<std::string>& names) {
-      std::vector<ValueId> ids;
-      for (std::string& name : names) name = graph_.values[ids.emplace_back(id_of(name))].name;
-      return ids;
-    };
-    std::vector<ValueId> inputs = resolve(op->inputs);
-    std::vector<ValueId> outputs = resolve(op->outputs);
-    GraphNode node = make_node(op, registry_.at(op->type), last_replaced.position);
-    node.asked_device = last_replaced.device;
-    node.place_on(last_replaced.device);
-    node.inputs = std::move(inputs);
-    node.outputs = std::move(outputs);
-    return node;
+  const char* temporary() {
+    return name_of_new(graph_.add_value(concat("rewritten ", graph_.values.size())));
+  }
+  const char* constant(const opd_value* tensor) {
+    return name_of_new(graph_.add_constant(host_.allocator(), tensor));
   }
 
   // Whether the new nodes can stand where the last of the old ones did.
@@ -178,7 +158,7 @@ class Rewriting : public Call {
     const size_t last = checked(positions.back());
     std::vector<GraphNode> nodes;
     for (const opd_node* node : items(given, node_count)) {
-      nodes.push_back(read_node(node, graph_.nodes[last]));
+      nodes.push_back(names_.node_for(Operator::from_abi(node), registry_, graph_.nodes[last]));
     }
     if (!keeps_order(positions, nodes)) return OPD_UNSUPPORTED;
     for (const int64_t position : positions) is_replaced_[checked(position)] = true;
@@ -204,6 +184,7 @@ class Rewriting : public Call {
   }
 
   Graph& graph_;
+  Host& host_;
   const Registry& registry_;
   std::vector<size_t> writers_;
   std::vector<std::vector<int64_t>> readers_;
@@ -211,16 +192,22 @@ class Rewriting : public Call {
   std::map<size_t, std::vector<GraphNode>> replacements_;
   bool has_shown_sizes_ = false;
   // What the plugin has been shown, which must stay in place.
-  std::deque<std::string> names_;
-  std::deque<std::vector<const char*>> node_names_;
-  std::deque<opd_node> node_views_;
+  ValueNames names_;
+  std::vector<std::pair<opd_node, std::vector<const char*>>> node_views_;  // by position
   std::deque<opd_value> value_views_;
 };
 
 void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions options) {
   located([&] { return concat("the rewrite '", entry.name, "'"); },
           [&] {
-            if (!Rewriting(graph, host.registry()).apply(entry)) return;
+            const auto waits = [&](const GraphNode& node) {
+              return std::ranges::count(entry.unfolded, node.definition->full_name()) > 0;
+            };
+            bool has_changed = Rewriting(graph, host).apply(entry);
+            for (GraphNode& node : graph.nodes) {
+              if (waits(node)) node.is_inferred = false, has_changed = true;
+            }
+            if (!has_changed) return;
             prune(graph);
             infer(graph, host, options);
             prune(graph);
@@ -230,9 +217,11 @@ void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions opt
 }  // namespace
 
 void offer_subgraphs(Graph& graph, Host& host) {
-  const InferOptions options{.folds = graph.options.rewrite, .keeps_devices = true};
+  const std::vector<const RewriteEntry*> entries = host.registry().rewrites();
+  const InferOptions options{
+      .folds = graph.options.rewrite, .keeps_devices = true, .later_rewrites = entries};
   bool is_inferred = false;
-  for (const RewriteEntry* entry : host.registry().rewrites()) {
+  for (const RewriteEntry* entry : entries) {
     const auto is_on_it = [&](const GraphNode& node) {
       return entry->device == kind_of(node.device);
     };
@@ -243,8 +232,10 @@ void offer_subgraphs(Graph& graph, Host& host) {
 }
 
 void rewrite(Graph& graph, Host& host) {
-  for (const RewriteEntry* entry : host.registry().rewrites()) {
-    if (entry->device.empty()) apply(*entry, graph, host, {.folds = true});
+  const std::vector<const RewriteEntry*> entries = host.registry().rewrites();
+  for (std::span rest(entries); !rest.empty(); rest = rest.subspan(1)) {
+    if (!rest.front()->device.empty()) continue;
+    apply(*rest.front(), graph, host, {.folds = true, .later_rewrites = rest.subspan(1)});
   }
 }
 

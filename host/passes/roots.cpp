@@ -33,7 +33,8 @@ void mark_roots(Graph& graph, Workspace& workspace, const PlanOptions& options) 
 void prune(Graph& graph) {
   std::vector<bool> is_needed;
   is_needed.reserve(graph.values.size());
-  for (const GraphValue& value : graph.values) is_needed.push_back(value.is_observed());
+  for (const GraphValue& value : graph.values)
+    is_needed.push_back(value.is_observed() || value.is_assumed);
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (!node->has_side_effect() &&
         std::ranges::none_of(node->outputs, [&](ValueId id) { return is_needed[id]; })) {

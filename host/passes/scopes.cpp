@@ -35,7 +35,7 @@ class Exposure {
   // Adds what an operator reads before anything in `written` gives it, and then what it writes.
   void scan(const Operator& op, Names& read, Names& written) const {
     const auto note_read = [&](const std::string& name) {
-      if (!written.contains(name)) read.insert(name);
+      if (!name.empty() && !written.contains(name)) read.insert(name);
     };
     std::ranges::for_each(op.inputs, note_read);
     const OperatorEntry* definition = definition_of(op);

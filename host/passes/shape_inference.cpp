@@ -19,6 +19,7 @@ void check_dimensions(const Shape& shape) {
 
 std::span<const ShapeInference::Output> ShapeInference::run(const GraphNode& node,
                                                             const opd_value* const* inputs) {
+  require(node.definition->abi.infer != nullptr, "it neither expands nor has inference");
   room_.resize(std::max(room_.size(), node.outputs.size()));
   outputs_ = std::span(room_).first(node.outputs.size());
   for (Output& result : outputs_) {
@@ -49,6 +50,26 @@ std::span<const ShapeInference::Output> ShapeInference::run(const GraphNode& nod
   return outputs_;
 }
 
+bool describe_results(Graph& graph, const GraphNode& node, ShapeInference& inference,
+                      std::span<const opd_storage> storages) {
+  const ValueViews inputs(graph, node.inputs);
+  const std::span<const ShapeInference::Output> results = inference.run(node, inputs.abi());
+  bool has_changed = false;
+  for (size_t i = 0; i < results.size(); ++i) {
+    GraphValue& output = graph.values[node.outputs[i]];
+    ValueType type = results[i].type;
+    type.storage = static_cast<Storage>(storages[i]);
+    has_changed = has_changed || type != output.type || output.has_contents();
+    output.type = type;
+    output.inferred_contents.clear();
+    output.is_from_sizes = false;
+    if (results[i].has_contents) output.inferred_contents = results[i].contents;
+    if (node.output_slot(i).is(OPD_SLOT_VIEW))
+      output.inferred_contents = graph.values[node.inputs[0]].inferred_contents;
+  }
+  return has_changed;
+}
+
 void ShapeInference::reserve(const GraphNode& node) {
   room_.resize(std::max(room_.size(), node.outputs.size()));
   for (size_t o = 0; o < node.outputs.size(); ++o)
@@ -71,6 +92,7 @@ void ShapeInference::set_output(int32_t index, const opd_value* description) {
   if (given.kind == OPD_OBJECT) {
     require(given.type_name != nullptr, "an object's type is missing");
     type.type_name = host_.registry().type(given.type_name).name.c_str();
+    type.dtype = static_cast<DType>(given.dtype);
   } else if (given.kind == OPD_TENSOR) {
     type.dtype = static_cast<DType>(given.dtype);
     require(dtype_named(name_of(type.dtype)).has_value(), "output ", index,

@@ -49,4 +49,9 @@ class ShapeInference : Call {
   std::span<Output> outputs_;
 };
 
+// Infers a node, and writes the results into the graph. Returns whether readers of its outputs may
+// now come to other results.
+bool describe_results(Graph& graph, const GraphNode& node, ShapeInference& inference,
+                      std::span<const opd_storage> storages);
+
 }  // namespace opdock::host

@@ -8,15 +8,23 @@
 namespace opdock::host {
 namespace {
 
-[[noreturn]] void refuse_unknown_operators(const Graph& graph, const Registry& registry) {
-  constexpr size_t kMostSuggestions = 200;
-  std::map<std::string, size_t> uses;
-  for (const Operator& op : graph.net->operators) {
+void count_unknown(const Net& net, const Registry& registry, std::map<std::string, size_t>& uses) {
+  for (const Operator& op : net.operators) {
     const OperatorKey key = OperatorKey::of(op);
     if (registry.find(key) == nullptr) {
       ++uses[key.version == 0 ? key.name : concat(key.name, "@", key.version)];
     }
+    for (const Attribute& attribute : op.attributes) {
+      for (const Net& inner : attribute.nets) count_unknown(inner, registry, uses);
+    }
   }
+}
+
+void refuse_unknown_operators(const Graph& graph, const Registry& registry) {
+  constexpr size_t kMostSuggestions = 200;
+  std::map<std::string, size_t> uses;
+  count_unknown(*graph.net, registry, uses);
+  if (uses.empty()) return;
   const std::vector<std::string> known = registry.operator_names();
   std::string list;
   size_t listed = 0;
@@ -26,10 +34,12 @@ namespace {
   }
   fail(graph.label(), " uses ", uses.size(),
        uses.size() == 1 ? " unknown operator" : " unknown operators",
-       ", which no loaded plugin defines:", list);
+       ", which no loaded plugin defines:", list, "\nA plugin that has ",
+       uses.size() == 1 ? "it" : "them", " can be loaded with --plugin, or from the program.");
 }
 
 ValueId read(Graph& graph, const std::string& name) {
+  if (name.empty()) return graph.absent();
   const auto found = graph.final_values.find(name);
   if (found != graph.final_values.end()) return found->second;
   const ValueId id = graph.add_value(name);
@@ -52,18 +62,15 @@ Graph validate(std::shared_ptr<const Net> net, const Registry& registry) {
   const std::vector<Operator>& operators = graph.net->operators;
   require(std::ssize(operators) <= kMaxOperatorsPerNet, "the net has ", operators.size(),
           " operators, and the limit is ", kMaxOperatorsPerNet);
-  std::vector<const OperatorEntry*> definitions;
-  for (const Operator& op : operators) {
-    definitions.push_back(registry.find(OperatorKey::of(op)));
-    if (definitions.back() == nullptr) refuse_unknown_operators(graph, registry);
-  }
+  refuse_unknown_operators(graph, registry);
 
   graph.nodes.reserve(operators.size());
   graph.final_values.reserve(operators.size());
   for (size_t position = 0; position < operators.size(); ++position) {
     const std::shared_ptr<const Operator> op(graph.net, &operators[position]);
-    GraphNode node = located([&] { return graph.label({.op = op, .position = position}); },
-                             [&] { return make_node(op, *definitions[position], position); });
+    GraphNode node =
+        located([&] { return graph.label({.op = op, .position = position}); },
+                [&] { return make_node(op, *registry.find(OperatorKey::of(*op)), position); });
     node.contains_side_effect = contains_side_effect(*op, registry);
     for (const std::string& name : op->inputs) node.inputs.push_back(read(graph, name));
     for (const std::string& name : op->control_inputs) {

@@ -99,9 +99,10 @@ OperatorEntry::OperatorEntry(Plugin& owner, const opd_operator* definition)
   const std::string domain = text_or_empty(abi.domain);
   key = {(domain.empty() ? "" : domain + "::") + required_text(abi.name, "an operator's name"),
          std::max(abi.version, 1)};
+  versioned_name = key.version == 1 ? key.name : concat(key.name, "@", key.version);
   located([&] { return "the operator " + key.name; },
           [&] {
-            require(abi.infer != nullptr, "it has no inference");
+            require(abi.infer != nullptr || abi.expand != nullptr, "it has no inference");
             require((abi.gradient == OPD_GRADIENT_MAKER) == (abi.make_gradient != nullptr),
                     "make_gradient must be set exactly when its gradient is OPD_GRADIENT_MAKER");
             inputs = Slots(abi.inputs, abi.input_count);
@@ -138,10 +139,6 @@ const opd_in_place* OperatorEntry::find_pair(size_t input, size_t output) const 
     return static_cast<size_t>(pair.input) == input && static_cast<size_t>(pair.output) == output;
   });
   return found == in_place.end() ? nullptr : &*found;
-}
-
-std::string OperatorEntry::full_name() const {
-  return key.version == 1 ? key.name : concat(key.name, "@", key.version);
 }
 
 KernelEntry::KernelEntry(Plugin& owner, const opd_kernel* kernel)

@@ -65,14 +65,16 @@ struct OperatorEntry {
   OperatorEntry(Plugin& owner, const opd_operator* definition);
 
   bool is(uint32_t flag) const { return (abi.flags & flag) != 0; }
+  bool has_domain() const { return key.name.find("::") != std::string::npos; }
   const AttributeSpec* find_attribute(std::string_view name) const;
   const opd_in_place* find_pair(size_t input, size_t output) const;
   // With "@version" unless that is 1.
-  std::string full_name() const;
+  const std::string& full_name() const { return versioned_name; }
 
   Plugin* plugin;
   opd_operator abi;
   OperatorKey key;
+  std::string versioned_name;
   std::string doc;
   Slots inputs;
   Slots outputs;
@@ -107,6 +109,7 @@ struct NamedEntry {
   std::string name;
   std::string note;    // a rewrite's or a reader's doc, or why a device has no instance
   std::string device;  // for which a rewrite claims subgraphs
+  std::vector<std::string> unfolded;  // the operators that are not folded before a rewrite
 };
 
 using TypeEntry = NamedEntry<opd_type>;

@@ -60,6 +60,8 @@ class Registration : public Call {
     require(rewrite.apply != nullptr, "the rewrite ", name, " has no apply function");
     offerings_.rewrites.push_back(
         {&plugin_, rewrite, name, text_or_empty(rewrite.doc), text_or_empty(rewrite.device)});
+    for (const char* type : items(rewrite.unfolded, rewrite.unfolded_count))
+      offerings_.rewrites.back().unfolded.push_back(text_or_empty(type));
   }
 
   void add_reader(const opd_reader* given) {

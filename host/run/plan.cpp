@@ -82,7 +82,15 @@ Plan::Fit Plan::fit() {
         (!blob.is_frozen() && blob.is_lent() != planned->is_read_only)) {
       return Fit::none;
     }
-    if (planned->type.admits(blob.value().type())) continue;
+    if (planned->is_from_sizes) {
+      const std::byte* fed = blob.value().tensor().bytes();
+      if (planned->type != blob.value().type() || fed == nullptr) return Fit::none;
+      if (std::ranges::equal(planned->inferred_contents,
+                             std::span(fed, planned->inferred_contents.size())))
+        continue;
+    } else if (planned->type.admits(blob.value().type())) {
+      continue;
+    }
     if (needs_fixed_sizes_ || !differs_in_sizes_alone(planned->type, blob.value().type()))
       return Fit::none;
     fit = Fit::other_sizes;
@@ -114,7 +122,11 @@ bool Plan::bind() {
 }
 
 void Plan::bind_sizes() {
-  for (const auto& [id, planned] : inputs_) sizes_.set_input(id, planned->source->value().shape());
+  for (const auto& [id, planned] : inputs_) {
+    const Value& fed = planned->source->value();
+    planned->is_from_sizes ? sizes_.set_scalar(id, fed.tensor())
+                           : sizes_.set_input(id, fed.shape());
+  }
   sizes_.propagate([&](size_t index) { shape_steps_.run(index, plan_nested_); });
   for (const size_t index : sized_kernels_) {
     const GraphNode& node = graph().nodes[index];

@@ -18,6 +18,7 @@ const Plan& Session::plan() {
   };
   if (take(&Plan::is_bound)) return plans_.front();
   last_success_ = nullptr;
+  if (options_.check_feeds) options_.check_feeds(workspace_);
   if (take(&Plan::bind)) return plans_.front();
   add_plan();
   if (plans_.front().needs_fixed_sizes() && !options_.variable_inputs.empty() &&

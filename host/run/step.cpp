@@ -85,7 +85,9 @@ void Step::execute() {
   for (size_t o = 0; o < outputs_.size(); ++o) {
     const StepOutput& output = outputs_[o];
     if (output.source != Source::copy && output.source != Source::copy_to_update) continue;
-    output.value->copy_elements(memory_for(o), *inputs_[output.input]);
+    const Value& input = *inputs_[output.input];
+    input.type().kind == OPD_OBJECT ? output.value->clone(memory_for(o), input)
+                                    : output.value->copy_elements(memory_for(o), input);
   }
   if (kernel_.entry() == nullptr || !has_work()) return;
   if (node_.definition->is(OPD_OPERATOR_RANDOM)) {
@@ -154,6 +156,7 @@ void Step::prepare_output(size_t index) {
   if (&value == input) return;
   if (!output.is_fixed) value.describe(type, planned.device);
   if (output.source == Source::view) return value.borrow(input->location());
+  if (type.kind == OPD_OBJECT) return;
   if (input != nullptr && !type.is_dense())
     return value.allocate(memory_for(index), input->stored());
   if (!output.is_fixed && type.has_fixed_size()) value.allocate(memory_for(index));

@@ -55,7 +55,7 @@ void Subplan::feed(size_t index, const opd_value* view, const Value* owner) {
   if (owner != nullptr && !owner->type().is_dense()) {
     return blob->lend_copy(host_.allocator(owner->device()), *owner);
   }
-  blob->lend_at(ValueType::of(Tensor(view)), location_of(view, nested_->device));
+  blob->lend_at(type_of_feed(host_, view), location_of(view, nested_->device));
 }
 
 // A device reads the run's number from the outer plan's record, so calls differ by their seed.

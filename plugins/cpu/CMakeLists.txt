@@ -11,8 +11,8 @@ if(OPDOCK_SANITIZE)
   set_source_files_properties(${vector_sources} PROPERTIES
     COMPILE_OPTIONS "${OPDOCK_HOT_OPTIONS}" SKIP_PRECOMPILE_HEADERS ON)
 else()
-  # Its loops are left to the compiler's vectoriser, which wants to know that no comparison traps.
-  set_source_files_properties(simd/typed.cpp PROPERTIES
+  # Their loops are left to the compiler's vectoriser, which wants to know that no comparison traps.
+  set_source_files_properties(simd/typed.cpp simd/quantization.cpp PROPERTIES
     COMPILE_OPTIONS "-O3;-fno-trapping-math;-ffp-contract=fast" SKIP_PRECOMPILE_HEADERS ON)
 endif()
 set_target_properties(cpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/opdock/plugins)

@@ -6,6 +6,8 @@
 #define OPDOCK_CPU_FAMILIES(X) \
   X(accuracy) \
   X(arithmetic) \
+  X(attention) \
+  X(cache_update) \
   X(cast) \
   X(cast_storage) \
   X(channel_order) \
@@ -14,39 +16,63 @@
   X(concat_and_split) \
   X(conv) \
   X(conv_transpose) \
+  X(coordinates) \
   X(counters) \
   X(cross_entropy) \
+  X(cumulative) \
   X(distances) \
   X(dot) \
   X(dropout) \
+  X(einsum) \
+  X(elements) \
   X(fc) \
   X(fills) \
   X(formulas) \
   X(fused) \
   X(fusion) \
   X(gather) \
+  X(general_conv) \
+  X(general_matmul) \
+  X(general_norms) \
+  X(general_pooling) \
+  X(general_reductions) \
+  X(if) \
   X(instance_norm) \
   X(layer_norm) \
-  X(if) \
   X(learning_rate) \
-  X(lrn) \
+  X(linear_attention) \
+  X(linear_quantization) \
   X(load_and_save) \
+  X(loop) \
+  X(lrn) \
   X(lstm) \
   X(matmul) \
   X(minidb_reader) \
   X(multi_gpu) \
   X(optimizers) \
+  X(ordering) \
+  X(pad) \
   X(pad_image) \
   X(pooling) \
   X(pow) \
   X(prelu) \
+  X(quantized_products) \
+  X(range) \
+  X(recurrent_layers) \
   X(recurrent_network) \
   X(recurrent_units) \
   X(reductions) \
+  X(relations) \
+  X(repeats) \
+  X(resize) \
   X(resize_nearest) \
+  X(rms_norm) \
+  X(rotary) \
   X(scatter) \
   X(selection) \
   X(sequence_ends) \
+  X(sequences) \
+  X(short_formats) \
   X(slice) \
   X(softmax) \
   X(softmax_with_loss) \
@@ -57,12 +83,15 @@
   X(spatial_bn) \
   X(spatial_softmax_with_loss) \
   X(stored_rows) \
+  X(strided_slice) \
+  X(string_numbers) \
   X(tile) \
   X(transpose) \
   X(unique) \
   X(unsorted_segments) \
   X(variadic) \
   X(views) \
+  X(where) \
   X(worlds)
 // clang-format on
 

@@ -2,7 +2,6 @@
 #include "host/core/text.hpp"
 #include "host/model/model_files.hpp"
 #include "python/native/runner.hpp"
-#include "train/predictions.hpp"
 
 namespace opdock::python {
 namespace {
@@ -13,36 +12,44 @@ nb::list describe_ports(const std::vector<host::Port>& ports) {
   for (const host::Port& port : ports) {
     nb::object dtype = nb::none();
     nb::object shape = nb::none();
-    if (port.type && port.type->dtype != DType::none) {
-      dtype = nb::module_::import_("numpy").attr("dtype")(std::string(name_of(port.type->dtype)));
+    if (port.type && port.type->dtype == DType::bfloat16) {
+      dtype = from_package("_values", "bfloat16")();
+    } else if (port.type && (port.type->dtype != DType::none || port.type->kind == OPD_STRINGS)) {
+      const std::string name(port.type->kind == OPD_STRINGS ? "object" : name_of(port.type->dtype));
+      dtype = nb::module_::import_("numpy").attr("dtype")(name);
     }
     if (port.type && !port.type->has_open_rank) {
       nb::list dims;
       for (const int64_t dim : port.type->shape) dims.append(dim < 0 ? nb::none() : nb::cast(dim));
       shape = nb::tuple(dims);
     }
-    described.append(record(port.name, dtype, shape));
+    nb::list symbols;
+    for (const std::string& name : port.dim_names)
+      symbols.append(name.empty() ? nb::none() : nb::cast(name));
+    described.append(record(port.name, dtype, shape, nb::tuple(symbols)));
   }
   return described;
 }
 
 class LoadedModel {
  public:
-  LoadedModel(nb::handle path, nb::handle init, nb::handle outputs,
-              const std::optional<std::string>& device, const std::optional<std::string>& engine,
-              const std::optional<std::string>& net_type, const std::string& fallback)
+  using Text = const std::optional<std::string>&;
+
+  LoadedModel(nb::handle path, nb::handle init, nb::handle outputs, Text device, Text engine,
+              Text net_type, const std::string& fallback)
       : options_(plan_options(device, engine, net_type, fallback)) {
-    const std::string file = train::bundle_path(path_of(path));
+    const std::string file = path_of(path);
     const std::string init_file = init.is_none() ? "" : path_of(init);
-    host::ModelContents contents;
-    runtime_->work([&] { contents = host::read_model(runtime_->host(), file, init_file); });
-    runtime_->load_plugins_for(contents.init, options_);
-    runtime_->load_plugins_for(contents.net, options_);
-    runtime_->work([&] {
-      model_ = std::make_unique<host::Model>(runtime_->host(), std::move(contents), options_);
-    });
-    options_.fetches =
-        outputs.is_none() ? port_names(model_->outputs()) : names_in(outputs, "the outputs");
+    load([&] { return host::read_model(runtime_->host(), file, init_file); }, outputs);
+  }
+
+  LoadedModel(std::string_view bytes, nb::handle outputs, host::PlanOptions options)
+      : options_(std::move(options)) {
+    load(
+        [&] {
+          return host::read_model(runtime_->host(), {"the model", bytes}, nullptr);
+        },
+        outputs);
   }
 
   const host::Model& model() const { return *model_; }
@@ -69,6 +76,18 @@ class LoadedModel {
     Names key;  // a weight that is fed is no longer shared, so each set of inputs has its own
     Runner runner;
   };
+
+  void load(host::FunctionRef<host::ModelContents()> read, nb::handle outputs) {
+    host::ModelContents contents;
+    runtime_->work([&] { contents = read(); });
+    runtime_->load_plugins_for(contents.init, options_);
+    runtime_->load_plugins_for(contents.net, options_);
+    runtime_->work([&] {
+      model_ = std::make_unique<host::Model>(runtime_->host(), std::move(contents), options_);
+    });
+    options_.fetches =
+        outputs.is_none() ? port_names(model_->outputs()) : names_in(outputs, "the outputs");
+  }
 
   static Names port_names(const std::vector<host::Port>& ports) {
     Names names;
@@ -105,13 +124,24 @@ class LoadedModel {
 }  // namespace
 
 void bind_models(nb::module_& module) {
-  using Text = const std::optional<std::string>&;
-  nb::class_<LoadedModel>(module, "Model",
-                          "A bundle, a job's output folder, or a Caffe2 net with its init net.")
+  using Text = LoadedModel::Text;
+  nb::class_<LoadedModel>(
+      module, "Model",
+      "An ONNX file, a bundle, a job's output folder, or a Caffe2 net with its init net.")
       .def(nb::init<nb::handle, nb::handle, nb::handle, Text, Text, Text, const std::string&>(),
            "path"_a, "init"_a = nb::none(), nb::kw_only(), "outputs"_a = nb::none(),
            "device"_a = nb::none(), "engine"_a = nb::none(), "net_type"_a = nb::none(),
            "fallback"_a = "warn")
+      .def_static(
+          "from_bytes",
+          [](const nb::bytes& data, nb::handle outputs, Text device, Text engine, Text net_type,
+             const std::string& fallback) {
+            return new LoadedModel({data.c_str(), data.size()}, outputs,
+                                   plan_options(device, engine, net_type, fallback));
+          },
+          "data"_a, nb::kw_only(), "outputs"_a = nb::none(), "device"_a = nb::none(),
+          "engine"_a = nb::none(), "net_type"_a = nb::none(), "fallback"_a = "warn",
+          "From the contents of a model's only file.")
       .def("predict", &LoadedModel::predict, "inputs"_a = nb::none(),
            "The outputs by name, from the inputs by name or the only one. Threads may share it.")
       .def_prop_ro("inputs",

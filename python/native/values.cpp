@@ -26,7 +26,26 @@ constexpr std::pair<DType, int> kNumpyTypes[] = {
     {DType::float32, NPY_FLOAT32}, {DType::int32, NPY_INT32},     {DType::int64, NPY_INT64},
     {DType::int64, NPY_LONGLONG},  {DType::float64, NPY_FLOAT64}, {DType::float16, NPY_FLOAT16},
     {DType::boolean, NPY_BOOL},    {DType::uint8, NPY_UINT8},     {DType::int8, NPY_INT8},
-    {DType::uint16, NPY_UINT16},   {DType::int16, NPY_INT16}};
+    {DType::uint16, NPY_UINT16},   {DType::int16, NPY_INT16},     {DType::uint32, NPY_UINT32},
+    {DType::uint64, NPY_UINT64},   {DType::uint64, NPY_ULONGLONG}};
+
+// NumPy's number for a dtype. That of bfloat16 comes from ml_dtypes.
+int numpy_type(const host::ValueType& type) {
+  if (type.dtype == DType::bfloat16)
+    return nb::cast<int>(from_package("_values", "bfloat16")().attr("num"));
+  const auto* found = std::ranges::find(kNumpyTypes, type.dtype, &std::pair<DType, int>::first);
+  require(found != std::end(kNumpyTypes), "NumPy has no array for ", type);
+  return found->second;
+}
+
+DType dtype_of(PyArrayObject* array) {
+  const auto* found =
+      std::ranges::find(kNumpyTypes, PyArray_TYPE(array), &std::pair<DType, int>::second);
+  if (found != std::end(kNumpyTypes)) return found->first;
+  return std::string_view(PyArray_DESCR(array)->typeobj->tp_name) == "ml_dtypes.bfloat16"
+             ? DType::bfloat16
+             : DType::none;
+}
 
 // Even an empty tensor has an address.
 alignas(OPD_ALIGNMENT) std::byte no_elements;
@@ -34,11 +53,9 @@ alignas(OPD_ALIGNMENT) std::byte no_elements;
 nb::object numpy_view(const host::Value* value, nb::handle owner) {
   if (value == nullptr) return nb::none();
   const Tensor tensor = value->tensor();
-  const auto* type = std::ranges::find(kNumpyTypes, tensor.dtype(), &std::pair<DType, int>::first);
-  require(type != std::end(kNumpyTypes), "NumPy has no array for ", value->type());
   std::byte* data = tensor.count() == 0 ? &no_elements : const_cast<std::byte*>(tensor.bytes());
-  nb::object array =
-      nb::steal(PyArray_SimpleNewFromData(tensor.rank(), tensor.dims().data(), type->second, data));
+  nb::object array = nb::steal(PyArray_SimpleNewFromData(tensor.rank(), tensor.dims().data(),
+                                                         numpy_type(value->type()), data));
   if (!array.is_valid() || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),
                                                  owner.inc_ref().ptr()) != 0) {
     throw nb::python_error();
@@ -91,10 +108,8 @@ std::optional<Array> Array::view(nb::handle object) {
   std::optional<Array> array;
   if (PyArray_CheckExact(object.ptr()) == 0) return array;
   auto* given = reinterpret_cast<PyArrayObject*>(object.ptr());
-  const auto* type =
-      std::ranges::find(kNumpyTypes, PyArray_TYPE(given), &std::pair<DType, int>::second);
-  if (type == std::end(kNumpyTypes) || !PyArray_ISCARRAY_RO(given)) return array;
-  const DType dtype = type->first;
+  const DType dtype = dtype_of(given);
+  if (dtype == DType::none || !PyArray_ISCARRAY_RO(given)) return array;
   array.emplace();
   array->array_ = nb::borrow(object);
   array->is_writable_ = PyArray_ISWRITEABLE(given);

@@ -132,6 +132,16 @@ class Model:
         net_type: _NetType | None = None,
         fallback: _Fallback = "warn",
     ) -> None: ...
+    @staticmethod
+    def from_bytes(
+        data: bytes,
+        *,
+        outputs: _Names | None = None,
+        device: str | None = None,
+        engine: str | None = None,
+        net_type: _NetType | None = None,
+        fallback: _Fallback = "warn",
+    ) -> Model: ...
     def predict(self, inputs: Any = None) -> dict[str, Any]: ...
     @property
     def inputs(self) -> list[Port]: ...

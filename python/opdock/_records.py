@@ -35,3 +35,5 @@ class Port:
     name: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | None, ...] | None
+    dim_names: tuple[str | None, ...] = ()
+    """Empty, or for each dimension its symbol, such as "batch"."""

@@ -1,5 +1,6 @@
 """The values that do not cross as they are. The native module calls `lower` and `lift`."""
 
+import importlib
 import sys
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from opdock import _native
 
 Array = NDArray[Any]
-DTYPE_NAMES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 bool".split()
+DTYPE_NAMES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()
 DTYPES = frozenset(map(np.dtype, DTYPE_NAMES))
 DLPACK_CPU_DEVICES = (1, 3)  # plain and pinned memory
 
@@ -65,6 +66,14 @@ def lift(layout: str, shape: list[int], values: Array, indices: Any, offsets: An
     text = values.tobytes()
     strings = [text[a:b].decode(errors="surrogateescape") for a, b in pairwise(offsets.tolist())]
     return np.array(strings, object).reshape(shape)
+
+
+def bfloat16() -> np.dtype[Any]:
+    """NumPy has none of its own."""
+    try:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError:
+        raise ImportError("an array of bfloat16 needs the package ml_dtypes") from None
 
 
 def plain_attribute(value: Any) -> Any:
@@ -140,8 +149,9 @@ def _from_python(value: Any, what: str) -> Array:
 
 def _numbers(array: Array, what: str) -> Array:
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    if dtype not in DTYPES:
-        raise TypeError(f"{what} is of {dtype}, but the dtypes are {', '.join(DTYPE_NAMES)}")
+    if dtype not in DTYPES and dtype.name != "bfloat16":
+        names = ", ".join(DTYPE_NAMES)
+        raise TypeError(f"{what} is of {dtype}, but the dtypes are bfloat16, {names}")
     is_ready = array.flags.c_contiguous and array.flags.aligned and dtype == array.dtype
     return array if is_ready else np.array(array, dtype, order="C")
 

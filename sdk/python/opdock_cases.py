@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array = NDArray[Any]
-DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 bool".split()
+DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()
 STEP = 1e-6  # of a central difference, relative to the element
 
 

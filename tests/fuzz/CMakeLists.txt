@@ -5,11 +5,11 @@ target_compile_definitions(fuzz_targets PRIVATE OPDOCK_TEST_DATA="${PROJECT_SOUR
 add_executable(opdock-libfuzzer EXCLUDE_FROM_ALL libfuzzer.cpp)
 target_link_libraries(opdock-libfuzzer PRIVATE fuzz_targets)
 target_link_options(opdock-libfuzzer PRIVATE -fsanitize=fuzzer)
-add_dependencies(opdock-libfuzzer cpu vision)
+add_dependencies(opdock-libfuzzer bundled_plugins)
 
 add_executable(opdock-mutate mutate.cpp)
 target_link_libraries(opdock-mutate PRIVATE fuzz_targets)
-add_dependencies(opdock-mutate cpu vision)
+add_dependencies(opdock-mutate bundled_plugins)
 add_test(NAME fuzz COMMAND opdock-mutate 2000)
 
 # Without sanitizers, these would find little.

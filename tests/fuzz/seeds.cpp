@@ -91,6 +91,15 @@ std::vector<std::string> seeds_for(std::string_view target) {
     return target == "net" ? seeds.nets : seeds.bundles;
   }
   if (target == "npy") return arrays();
+  if (target == "onnx") {
+    std::map<std::string, std::string> models;
+    for (const auto& entry : std::filesystem::directory_iterator(OPDOCK_TEST_DATA "/onnx"))
+      models[entry.path()] = read_file(entry.path(), 2 * kLargestSeed);
+    std::vector<std::string> seeds;
+    seeds.reserve(models.size());
+    for (const auto& model : models) seeds.push_back(model.second);
+    return seeds;
+  }
   if (target != "minidb") return training_seeds_for(target);
   return {read_file(OPDOCK_TEST_DATA "/checkpoint.minidb", kLargestSeed),
           read_file(OPDOCK_TEST_DATA "/predictor.minidb", kLargestSeed)};

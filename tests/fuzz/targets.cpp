@@ -29,7 +29,10 @@ void plan(ModelContents contents) {
   }
   for (const Port& port : model.inputs()) {
     if (workspace.find(port.name) != nullptr) continue;
-    const ValueType type = port.type.value_or(ValueType::tensor(DType::float32, {2, 3, 4, 4}));
+    ValueType type = port.type.value_or(ValueType::tensor(DType::float32, {2, 3, 4, 4}));
+    for (int axis = 0; axis < type.shape.rank(); ++axis) {
+      if (type.shape[axis] == kUnknown) type.shape[axis] = 2;
+    }
     Value zeros(shared_host().allocator(), type.dtype == DType::none ? DType::float32 : type.dtype,
                 type.shape);
     std::fill_n(zeros.tensor().bytes(), zeros.tensor().byte_size(), std::byte{0});
@@ -60,10 +63,10 @@ void read_bundle_and_plan(std::string_view bytes) {
   plan(read_bundle(shared_host().allocator(), file, Checksums::skip));
 }
 
-void read_minidb_and_plan(std::string_view bytes) {
+void read_with_plugin_and_plan(std::string_view bytes) {
   const ReaderEntry* reader = find_reader(shared_host().registry(), bytes);
   require(reader != nullptr, "no reader recognizes it");
-  ModelContents contents = read_with(*reader, shared_host(), {"minidb", bytes}, Wanted::model);
+  ModelContents contents = read_with(*reader, shared_host(), {"file", bytes}, Wanted::model);
   if (!contents.net.operators.empty()) plan(std::move(contents));
 }
 
@@ -80,7 +83,8 @@ void read_array(std::string_view bytes) {
 
 constexpr Target kTargets[] = {{"net", read_net_and_plan},
                                {"bundle", read_bundle_and_plan},
-                               {"minidb", read_minidb_and_plan},
+                               {"minidb", read_with_plugin_and_plan},
+                               {"onnx", read_with_plugin_and_plan},
                                {"npy", read_array}};
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "compute/broadcast.hpp"
 
+#include "compute/words.hpp"
+
 namespace opdock::cpu {
 
 void broadcast(const RunContext& c, const BinaryLoops& loops, const Broadcast& shapes,
@@ -9,6 +11,17 @@ void broadcast(const RunContext& c, const BinaryLoops& loops, const Broadcast& s
     if (run.repeats_b) return map(loops.scalar_right, {*run.b}, {run.a}, {target}, run.count);
     if (run.repeats_a) return map(loops.scalar_left, {*run.a}, {run.b}, {target}, run.count);
     map(loops.both, {}, {run.a, run.b}, {target}, run.count);
+  });
+}
+
+void broadcast(const RunContext& c, TypedLoop loop, const Broadcast& shapes, const Tensor& a,
+               const Tensor& b, const MutableTensor& result) {
+  const int64_t result_size = size_of(result.dtype());
+  with_word_of(size_of(a.dtype()), [&]<class T>(T) {
+    for_each_run(c, shapes, words<T>(a), words<T>(b), [&](const BroadcastRun<T>& run) {
+      loop(run.a, run.repeats_a, run.b, run.repeats_b, result.bytes() + run.result * result_size,
+           run.count);
+    });
   });
 }
 

@@ -100,12 +100,18 @@ void for_each_run(const RunContext& c, const Broadcast& shapes, const T* a, cons
   });
 }
 
-template <class T>
-void broadcast(const RunContext& c, TypedLoop loop, const Broadcast& shapes, const T* a, const T* b,
-               T* result) {
-  for_each_run(c, shapes, a, b, [&](const BroadcastRun<T>& run) {
-    loop(run.a, run.repeats_a, run.b, run.repeats_b, result + run.result, run.count);
-  });
+// Both operands have one dtype.
+void broadcast(const RunContext& c, TypedLoop loop, const Broadcast& shapes, const Tensor& a,
+               const Tensor& b, const MutableTensor& result);
+
+// A TypedLoop for functions that no vector instruction computes.
+template <class T, auto Function>
+void plain_loop(const void* a, bool repeats_a, const void* b, bool repeats_b, void* result,
+                int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<T*>(result)[i] = Function(static_cast<const T*>(a)[repeats_a ? 0 : i],
+                                          static_cast<const T*>(b)[repeats_b ? 0 : i]);
+  }
 }
 
 void broadcast(const RunContext& c, const BinaryLoops& loops, const Broadcast& shapes,

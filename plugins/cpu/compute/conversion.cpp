@@ -24,4 +24,18 @@ DType dtype_attribute(const Node& node, const char* name) {
   fail("the attribute '", name, "' is ", node.integer(name), ", which is no supported data type");
 }
 
+CastLoop cast_loop(DType from, DType to) {
+  CastLoop loop = vector_cast_loop(from, to);
+  if (loop != nullptr) return loop;
+  visit(from, [&]<class From>(From) {
+    visit(to, [&]<class To>(To) {
+      loop = [](const void* source, void* target, int64_t count) {
+        for (int64_t i = 0; i < count; ++i)
+          static_cast<To*>(target)[i] = cast_element<To>(static_cast<const From*>(source)[i]);
+      };
+    });
+  });
+  return loop;
+}
+
 }  // namespace opdock::cpu

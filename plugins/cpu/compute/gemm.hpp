@@ -7,24 +7,27 @@
 namespace opdock::cpu {
 
 // A borrowed matrix. If transposed, `stride` is the distance between its columns.
-struct Matrix {
-  const float* data;
+template <class T>
+struct MatrixOf {
+  const T* data;
   int64_t rows;
   int64_t columns;
   int64_t stride;
   bool is_transposed = false;
 
-  static Matrix row_major(const float* data, int64_t rows, int64_t columns) {
+  static MatrixOf row_major(const T* data, int64_t rows, int64_t columns) {
     return {data, rows, columns, columns};
   }
-  Matrix transposed(bool really = true) const {
-    return really ? Matrix{data, columns, rows, stride, !is_transposed} : *this;
+  MatrixOf transposed(bool really = true) const {
+    return really ? MatrixOf{data, columns, rows, stride, !is_transposed} : *this;
   }
-  Matrix block(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const {
+  MatrixOf block(int64_t row, int64_t row_count, int64_t column, int64_t column_count) const {
     const int64_t offset = is_transposed ? column * stride + row : row * stride + column;
     return {data + offset, row_count, column_count, stride, is_transposed};
   }
 };
+
+using Matrix = MatrixOf<float>;
 
 // The right factor in panels; see Product.
 int64_t packed_size(int64_t rows, int64_t columns);

@@ -1,5 +1,6 @@
 // Add, Sub, Mul and Div, with broadcasting.
 #include "compute/broadcast.hpp"
+#include "compute/dtypes.hpp"
 #include "compute/reduction.hpp"
 #include "opdock/plugin.hpp"
 #include "simd/typed.hpp"
@@ -20,13 +21,13 @@ class BinaryKernel {
       return broadcast(c, *loops[static_cast<int>(Op)], shapes, c.in<float>(0), c.in<float>(1),
                        c.out<float>(0));
     }
-    visit_among<int32_t, int64_t, double>(c.input(0).dtype(), [&]<class T>(T) {
+    visit_among<int32_t, int64_t, uint64_t, double>(c.input(0).dtype(), [&]<class T>(T) {
       if constexpr (Op == Operation::divide && std::is_integral_v<T>) {
         const std::span<const T> divisors = c.input(1).elements<T>();
-        const auto position = std::ranges::find(divisors, 0) - divisors.begin();
+        const auto position = std::ranges::find(divisors, T{0}) - divisors.begin();
         if (position != std::ssize(divisors)) fail(zero_divisor_message(concat(position)));
       }
-      broadcast(c, typed_loop(Op, kDTypeOf<T>), shapes, c.in<T>(0), c.in<T>(1), c.out<T>(0));
+      broadcast(c, typed_loop(Op, kDTypeOf<T>), shapes, c.input(0), c.input(1), c.output(0));
     });
   }
 
@@ -133,12 +134,13 @@ void add_binary(Registry& r, const char* name, const char* doc) {
       .may_run_in_place(1, 0)
       .elementwise()
       .infer(infer_binary)
+      .expand(widen_numbers)
       .gradient([](const GradientContext& g) {
         Names inputs{g.output_gradient(0), g.input(0), g.input(1)};
         if (Op == Operation::divide) inputs.push_back(g.output(0));
         g.emit(concat(g.type(), "Gradient").c_str(), inputs, g.input_gradients());
       });
-  r.kernel<BinaryKernel<Op>>(name, {kFloat32 | DType::float64 | kIndex});
+  r.kernel<BinaryKernel<Op>>(name, {kWideNumbers});
 
   const char* gradient_name = r.keep(concat(name, "Gradient"));
   Definition& gradient =

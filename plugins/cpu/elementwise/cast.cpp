@@ -1,4 +1,5 @@
 #include "compute/conversion.hpp"
+#include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
 #include "simd/typed.hpp"
@@ -24,6 +25,22 @@ class Cast {
   CastLoop loop_;
 };
 
+void copy_bits(const RunContext& c) {
+  copy_bytes(c, c.input(0).bytes(), c.output(0).bytes(), c.input(0).byte_size());
+}
+
+// DType::none stands for strings.
+void expand_cast(const Expansion& e, DType to) {
+  const char* x = e.in(0);
+  if (e.input(0).holds_strings())
+    return e.output(0, to == DType::none ? x : e.compute("ParseNumbers@2", {x}, {{"to", to}}));
+  e.output(0, to == DType::none ? e.compute("FormatNumbers@2", {x}) : converted(e, x, to));
+}
+
+Definition& define_conversion(Registry& r, const char* name, const char* doc) {
+  return r.define(name, doc).input("X", "Any shape and dtype.").output("Y", "The shape of X.");
+}
+
 }  // namespace
 
 void add_cast(Registry& r) {
@@ -42,7 +59,35 @@ void add_cast(Registry& r) {
         g.emit_plain("Cast", {g.output_gradient(0)}, {g.input_gradient(0)},
                      {{"to", netdef_number(from)}});
       });
-  r.kernel<Cast>("Cast", {kAnyDType});
+  r.kernel<Cast>("Cast", {kElements});
+
+  define_conversion(r, "Cast@2", "As the first version, and also to and from strings.")
+      .required("to", AttributeType::text, "The name of a dtype, or \"string\".")
+      .expand([](const Expansion& e) {
+        expand_cast(e, e.text("to") == "string" ? DType::none : dtype_attribute(e, "to"));
+      });
+  define_conversion(r, "CastLike@2", "Converts to the dtype of another tensor.")
+      .input("like", "Only its dtype is read.", kShapeOnly)
+      .expand([](const Expansion& e) { expand_cast(e, e.input(1).dtype()); });
+  define_conversion(
+      r, "WidenFloats@2",
+      "Converts float16 and bfloat16 to float32, and leaves other dtypes as they are.")
+      .expand([](const Expansion& e) { expand_cast(e, wider_float(e.input(0).dtype())); });
+
+  define_conversion(r, "BitCast@2", "The same bits as another dtype of the same size.")
+      .required("to", AttributeType::text, "The name of a dtype.")
+      .infer([](const InferContext& c) {
+        const DType to = dtype_attribute(c, "to");
+        require(size_of(to) == size_of(c.dtype(0)), c.dtype(0), " and ", to, " differ in size");
+        c.output(0, to, c.shape(0));
+      })
+      .expand([](const Expansion& e) {
+        if (dtype_attribute(e, "to") != DType::boolean) return;
+        e.infer();
+        expand_cast(e, DType::boolean);  // or a bool could be neither 0 nor 1
+      })
+      .no_gradient();
+  r.kernel<copy_bits>("BitCast@2", {kElements});
 }
 
 }  // namespace opdock::cpu

@@ -1,4 +1,5 @@
 #include "compute/broadcast.hpp"
+#include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
 #include "simd/activations.hpp"
 
@@ -23,8 +24,8 @@ class Pow {
     float* y = c.out<float>(0);
     const Shape shape = c.input(0).shape();
     if (c.input_count() == 2)
-      return broadcast(c, power_loop(), rule_.apply(shape, c.input(1).shape()), base,
-                       c.in<float>(1), y);
+      return broadcast(c, power_loop(), rule_.apply(shape, c.input(1).shape()), c.input(0),
+                       c.input(1), c.output(0));
     const auto apply = [&](ScalarLoop loop) {
       parallel_map(c, loop, {1}, {base}, {y}, shape.count());
     };
@@ -35,13 +36,51 @@ class Pow {
     if (exponent_ == 3) return apply(activation_loops().cube);
     if (exponent_ == -0.5F) return apply(activation_loops().inverse_sqrt);
     if (exponent_ == -2) return apply(activation_loops().inverse_square);
-    broadcast(c, power_loop(), BroadcastRule::as_numpy(shape, {}), base, &exponent_, y);
+    c.parallel_for(shape.count(), kGrain, [&](int64_t begin, int64_t end) {
+      power_loop()(base + begin, false, &exponent_, true, y + begin, end - begin);
+    });
   }
 
  private:
   BroadcastRule rule_;
   float exponent_;
 };
+
+double real_power(double base, double exponent) { return std::pow(base, exponent); }
+
+// It wraps around, and a negative power is truncated.
+int64_t whole_power(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  uint64_t result = 1;
+  auto square = static_cast<uint64_t>(base);
+  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1U, square *= square) {
+    if ((bits & 1U) != 0) result *= square;
+  }
+  return static_cast<int64_t>(result);
+}
+
+template <class T, auto Function>
+void wide_power(const RunContext& c) {
+  broadcast(c, plain_loop<T, Function>,
+            BroadcastRule::as_numpy(c.input(0).shape(), c.input(1).shape()), c.input(0), c.input(1),
+            c.output(0));
+}
+
+void expand_power(const Expansion& e) {
+  const DType base = e.input(0).dtype();
+  const Tensor exponent = e.input(1);
+  DType common = is_floating(base) ? wider_float(base) : DType::int64;
+  if (!is_floating(base) && is_floating(exponent.dtype())) common = DType::float64;
+  if (common != DType::float32 && base == common && exponent.dtype() == common) return;
+  const char* a = converted(e, e.in(0), common);
+  const char* b = converted(e, e.in(1), common);
+  const Tensor known = e.value(b);
+  const bool is_number = common == DType::float32 && known.is_constant() && known.count() == 1 &&
+                         known.rank() <= e.input(0).rank() && known.has_contents();
+  const char* power = is_number ? e.compute("Pow", {a}, {{"exponent", *known.data<float>()}})
+                                : e.compute(common == DType::float32 ? "Pow" : "Pow@2", {a, b});
+  e.output(0, converted(e, power, base));
+}
 
 void gradient_of_constant_power(const GradientContext& g) {
   const float exponent = g.real("exponent");
@@ -87,6 +126,17 @@ void add_pow(Registry& r) {
       .infer(Pow::infer)
       .gradient(gradient);
   r.kernel<Pow>("Pow", {kFloat32});
+
+  r.define("Pow@2", "A to the power of B, for any two dtypes.")
+      .input("A", "The bases.")
+      .input("B", "The exponents, which broadcast with A.")
+      .output("Y", "The dtype of A.")
+      .expand(expand_power)
+      .infer([](const InferContext& c) {
+        c.output(0, c.dtype(0), BroadcastRule::as_numpy(c.shape(0), c.shape(1)).result);
+      });
+  r.kernel<wide_power<double, real_power>>("Pow@2", {kFloat64});
+  r.kernel<wide_power<int64_t, whole_power>>("Pow@2", {kInt64});
 }
 
 }  // namespace opdock::cpu

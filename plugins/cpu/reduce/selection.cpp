@@ -12,13 +12,7 @@ namespace {
 struct ArgMax : AlongAxis {
   using AlongAxis::AlongAxis;
 
-  static void infer(const InferContext& c) {
-    const Shape shape = c.shape(0);
-    const int axis = canonical_axis(c.integer("axis"), shape.rank());
-    require(shape[axis] != 0 || agree(shape.without(axis).count(), 0), "axis ", axis, " of ", shape,
-            " is empty");
-    c.output(0, DType::int64, c.flag("keepdims") ? shape.with(axis, 1) : shape.without(axis));
-  }
+  static void infer(const InferContext& c) { c.output(0, DType::int64, searched_shape(c)); }
 
   void run(const RunContext& c) const {
     const Lines lines = lines_of(c.input(0));

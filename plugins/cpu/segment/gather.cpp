@@ -1,5 +1,6 @@
 #include "compute/bags.hpp"
 #include "compute/copies.hpp"
+#include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
 #include "compute/scatter_sums.hpp"
@@ -140,6 +141,7 @@ void add_gather(Registry& r) {
       .optional("wrap_indices", AttributeType::integer,
                 "Allow negative indices; by default on axis 0.")
       .with(declare_match_outer)
+      .expand(move_strings)
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), gathered_shape(c)); })
       .storage([](const StorageContext& c) {
         return c.integer("axis") == 0 ? table_may_be_sparse(c) : c.dense_or_densify();

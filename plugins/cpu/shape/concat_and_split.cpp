@@ -1,4 +1,5 @@
 #include "compute/copies.hpp"
+#include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/rearrange.hpp"
 #include "opdock/standard/window.hpp"
@@ -44,15 +45,17 @@ void infer_split(const InferContext& c) {
     c.expect_integers(1);
     c.expect_count(1, parts, "one size for each output");
   } else if (listed.empty()) {
-    require(whole[axis] == kUnknown || whole[axis] % parts == 0, "axis ", axis, " of ", whole,
-            " cannot be split into ", parts, " equal parts");
+    require(whole[axis] == kUnknown || whole[axis] % parts == 0 || c.flag("uneven"), "axis ", axis,
+            " of ", whole, " cannot be split into ", parts, " equal parts");
   } else {
     require(std::ssize(listed) == parts, "'split' has ", listed.size(), " sizes for ", parts,
             " outputs");
   }
   int64_t total = 0;
   for (int i = 0; i < parts; ++i) {
-    int64_t size = c.input_count() == 1 && whole[axis] != kUnknown ? whole[axis] / parts : kUnknown;
+    int64_t size = c.input_count() == 1 && whole[axis] != kUnknown
+                       ? std::min(ceil_div(whole[axis], parts), whole[axis] - total)
+                       : kUnknown;
     if (c.input_count() == 2 ? c.input(1).has_contents() : !listed.empty()) {
       size = c.input_count() == 2 ? c.input(1).integer(i) : listed[i];
       require(size >= 0, "the size ", size, " of part ", i, " is negative");
@@ -114,6 +117,7 @@ void add_concat_and_split(Registry& r) {
       .output("split_info", "The parts' sizes, as int32.", kInferred)
       .with(declare)
       .infer(infer_concat)
+      .expand(move_strings)
       .gradient([](const GradientContext& g) {
         g.emit("Split", {g.output_gradient(0), g.output(1)}, g.input_gradients());
       });
@@ -125,7 +129,10 @@ void add_concat_and_split(Registry& r) {
       .output("Y", "The parts.", kVariadic)
       .optional("split", AttributeType::integers, "The parts' sizes.")
       .with(declare)
+      .attribute("uneven", 0,
+                 "Without sizes, they are rounded up, and the last part takes what is left.")
       .infer(infer_split)
+      .expand([](const Expansion& e) { compute_on_string_numbers(e, e.output_count()); })
       .gradient([](const GradientContext& g) {
         Names parts;
         for (int i = 0; i < g.output_count(); ++i) parts.push_back(g.output_gradient(i));

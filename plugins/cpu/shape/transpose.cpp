@@ -1,5 +1,7 @@
 #include "compute/copies.hpp"
+#include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/lists.hpp"
 #include "opdock/standard/rearrange.hpp"
 
 namespace opdock::cpu {
@@ -28,6 +30,7 @@ void add_transpose(Registry& r) {
       .output("Y", "X with its axes in the new order.")
       .optional("axes", AttributeType::integers,
                 "For each axis of Y, that of X. By default they are reversed.")
+      .expand(move_strings)
       .infer([](const InferContext& c) {
         Shape shape;
         for (const int64_t axis : permutation(c, c.input(0).rank())) {
@@ -43,6 +46,19 @@ void add_transpose(Registry& r) {
                {{"axes", std::span<const int64_t>(inverse)}});
       });
   r.kernel<Transpose>("Transpose", {kAnyDType});
+
+  r.define("MoveAxis@2", "Moves one axis, and keeps the order of the others.")
+      .input("X", "Any shape and dtype.")
+      .output("Y", "X with its axes in the new order.")
+      .required("from", AttributeType::integer, "Its position in X.")
+      .required("to", AttributeType::integer, "Its position in Y.")
+      .expand([](const Expansion& e) {
+        const int rank = e.input(0).rank();
+        const int from = canonical_axis(e.integer("from"), rank);
+        const int to = canonical_axis(e.integer("to"), rank);
+        const Shape axes = axis_range(0, rank).without(from).inserting(to, from);
+        e.output(0, from == to ? e.in(0) : e.compute("Transpose", {e.in(0)}, {{"axes", axes}}));
+      });
 }
 
 }  // namespace opdock::cpu

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "opdock/plugin.hpp"
+#include "opdock/standard/lists.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -18,7 +19,7 @@ void restore_shape(const GradientContext& g) {
   g.emit_plain("ResizeLike", {g.output_gradient(0), g.input(0)}, {g.input_gradient(0)});
 }
 
-void infer_same(const InferContext& c) { c.output_like(0, 0); }
+void infer_same(const InferContext& c) { c.output_as(0, 0, c.shape(0)); }
 
 Dispatch keep_storage(const StorageContext& c) {
   c.output(0, c.input(0));
@@ -32,16 +33,18 @@ int64_t nonzero_count(const Shape& shape) {
   return count;
 }
 
-// 0 copies the input's dimension, and -1 takes what is left. In an empty tensor a 0 is a 0, so that
-// [0, -1] keeps the rows of an empty batch.
-Shape resolve_shape(const Shape& wanted, const Shape& old) {
+// A 0 is a 0 or copies the input's dimension, and -1 takes what is left. By default it copies
+// unless the tensor is empty, so that [0, -1] keeps the rows of an empty batch.
+Shape resolve_shape(const Node& node, const Shape& wanted, const Shape& old) {
+  const bool is_told = node.has("allow_zero");
+  const bool copies = is_told ? !node.flag("allow_zero") : old.count() != 0;
   Shape shape = wanted;
   int open = -1;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     require(wanted[axis] >= -1, "the dimension ", wanted[axis], " is negative");
-    if (wanted[axis] == 0 && old.count() == kUnknown) {
+    if (wanted[axis] == 0 && !is_told && old.count() == kUnknown) {
       shape[axis] = kUnknown;
-    } else if (wanted[axis] == 0 && old.count() != 0) {
+    } else if (wanted[axis] == 0 && copies) {
       require(axis < old.rank(), "the 0 at position ", axis, " has no dimension of ", old,
               " to copy");
       shape[axis] = old[axis];
@@ -66,15 +69,15 @@ void infer_reshape(const InferContext& c) {
           "give the shape either as an input or as an attribute");
   const Shape old = c.shape(0);
   if (c.input_count() == 1) {
-    c.output(0, c.dtype(0), resolve_shape(Shape(c.integers("shape")), old));
+    c.output_as(0, 0, resolve_shape(c, Shape(c.integers("shape")), old));
   } else {
     const Tensor wanted = c.input(1);
     c.expect_integers(1);
     require(wanted.count() != kUnknown, "the length of '", c.input_name(1),
             "' must be known at planning");
-    c.output(0, c.dtype(0),
-             wanted.has_contents() ? resolve_shape(integers_in(wanted), old)
-                                   : Shape::filled(wanted.count(), kUnknown));
+    c.output_as(0, 0,
+                wanted.has_contents() ? resolve_shape(c, integers_in(wanted), old)
+                                      : Shape::filled(wanted.count(), kUnknown));
   }
   const DType dtype = c.input_count() == 2 ? c.dtype(1) : DType::int64;
   c.output(1, dtype, {old.rank()});
@@ -93,40 +96,59 @@ void infer_flatten(const InferContext& c) {
   const int axis = c.integer("axis") == shape.rank()
                        ? shape.rank()
                        : canonical_axis(c.integer("axis"), shape.rank());
-  c.output(0, c.dtype(0), {shape.count(0, axis), shape.count(axis)});
+  c.output_as(0, 0, {shape.count(0, axis), shape.count(axis)});
 }
 
 // Bit i: `dims` names axis i.
-uint32_t named_axes(const InferContext& c, int rank) {
+uint32_t named_axes(const Shape& dims, int rank) {
   uint32_t axes = 0;
-  for (const int64_t axis : c.integers("dims")) axes |= 1U << canonical_axis(axis, rank);
+  for (const int64_t axis : dims) axes |= 1U << canonical_axis(axis, rank);
   return axes;
+}
+
+// From the attribute or the input. If only their number is known yet, it describes the output,
+// whose rank differs by `sign` times that, and gives nothing.
+std::optional<Shape> given_dims(const InferContext& c, int sign) {
+  if (c.input_count() == 1) return Shape(c.integers("dims"));
+  require(!c.has("dims"), "give the axes either as an input or as an attribute");
+  if (const std::optional<Shape> known = known_integers(c, 1)) return known;
+  const int64_t rank = c.input(0).rank() + sign * known_length(c, 1);
+  require(rank >= 0, "there are more axes than ", c.shape(0), " has");
+  c.output_as(0, 0, Shape::filled(rank, kUnknown));
+  return std::nullopt;
 }
 
 void infer_squeeze(const InferContext& c) {
   const Shape old = c.shape(0);
-  const uint32_t axes = named_axes(c, old.rank());
+  const std::optional<Shape> dims = given_dims(c, -1);
+  if (!dims) return;
+  const bool takes_all = c.input_count() == 1 && !c.has("dims");
+  require(!takes_all || old.is_known(), "the sizes of ", old,
+          " depend on values, so name the axes");
+  const uint32_t axes = named_axes(*dims, old.rank());
   Shape shape;
   for (int axis = 0; axis < old.rank(); ++axis) {
-    if ((axes >> axis & 1U) == 0) {
+    if (takes_all ? old[axis] != 1 : (axes >> axis & 1U) == 0) {
       shape.append(old[axis]);
     } else {
       require(agree(old[axis], 1), "axis ", axis, " of ", old, " is not 1");
     }
   }
-  c.output(0, c.dtype(0), shape);
+  c.output_as(0, 0, shape);
 }
 
 void infer_expand_dims(const InferContext& c) {
-  const Shape dims(c.integers("dims"));
+  require(c.input_count() == 2 || c.has("dims"), "the attribute 'dims' is missing");
+  const std::optional<Shape> dims = given_dims(c, 1);
+  if (!dims) return;
   int rank = c.input(0).rank();
-  for (const int64_t& axis : dims) rank += std::find(dims.begin(), &axis, axis) == &axis ? 1 : 0;
+  for (const int64_t& axis : *dims) rank += std::find(dims->begin(), &axis, axis) == &axis ? 1 : 0;
   Shape shape = Shape::filled(rank, 1);
-  const uint32_t axes = named_axes(c, rank);
+  const uint32_t axes = named_axes(*dims, rank);
   for (int axis = 0, next = 0; axis < rank; ++axis) {
     if ((axes >> axis & 1U) == 0) shape[axis] = c.input(0).dim(next++);
   }
-  c.output(0, c.dtype(0), shape);
+  c.output_as(0, 0, shape);
 }
 
 void infer_shape(const InferContext& c) {
@@ -134,6 +156,12 @@ void infer_shape(const InferContext& c) {
   for (const int64_t axis : c.integers("axes")) {
     dims.append(c.shape(0)[canonical_axis(axis, c.input(0).rank())]);
   }
+  const auto bound = [&](const char* name) {
+    const int64_t given = c.integer(name);
+    return static_cast<int>(
+        std::clamp<int64_t>(given < 0 ? given + dims.rank() : given, 0, dims.rank()));
+  };
+  dims = dims.slice(bound("start"), std::max(bound("start"), bound("end")));
   c.output(0, DType::int64, {dims.rank()});
   if (dims.is_known()) std::ranges::copy(dims, c.contents<int64_t>(0));
 }
@@ -182,13 +210,15 @@ void add_views(Registry& r) {
       .input("shape", "In place of the attribute.", kOptional | kReadByInference)
       .output("old_shape", "int64, or the dtype of the shape input.", kOptional | kInferred)
       .optional("shape", AttributeType::integers, "The new shape.")
+      .optional("allow_zero", AttributeType::integer,
+                "1: a 0 is a 0. 0: it always copies. By default it is a 0 in an empty tensor.")
       .infer(infer_reshape)
       .gradient(restore_shape);
   define_view(r, "ResizeLike", "X in the shape of another tensor.")
       .input("like", "Only its shape is read.", kShapeOnly)
       .infer([](const InferContext& c) {
         c.expect_count(0, c.input(1).count(), "as many as the other input");
-        c.output(0, c.dtype(0), c.shape(1));
+        c.output_as(0, 0, c.shape(1));
       })
       .gradient(restore_shape);
   define_view(r, "Flatten", "A matrix.")
@@ -196,11 +226,13 @@ void add_views(Registry& r) {
       .infer(infer_flatten)
       .gradient(restore_shape);
   define_view(r, "Squeeze", "Removes axes of size 1.")
-      .required("dims", AttributeType::integers, "Their positions in X.")
+      .input("dims", "In place of the attribute.", kOptional | kReadByInference)
+      .optional("dims", AttributeType::integers, "Their positions in X; all by default.")
       .infer(infer_squeeze)
       .gradient(restore_shape);
   define_view(r, "ExpandDims", "Inserts axes of size 1.")
-      .required("dims", AttributeType::integers, "Their positions in Y.")
+      .input("dims", "In place of the attribute.", kOptional | kReadByInference)
+      .optional("dims", AttributeType::integers, "Their positions in Y.")
       .infer(infer_expand_dims)
       .gradient(restore_shape);
 
@@ -208,6 +240,8 @@ void add_views(Registry& r) {
       .input("X", "Only its shape is read.", kShapeOnly)
       .output("shape", "int64.", kInferred)
       .optional("axes", AttributeType::integers, "Only these, in this order.")
+      .attribute("start", 0, "Leave out those before this position, which may count from the end.")
+      .attribute("end", kMaxRank, "Leave out those from this position on.")
       .infer(infer_shape)
       .no_gradient();
   r.define("Size", "The number of elements in X.")

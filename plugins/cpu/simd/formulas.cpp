@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "simd/formulas.cpp"
 #include <hwy/foreach_target.h>
 
-#include "simd/functions-inl.hpp"
+#include "simd/c_functions-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opdock::cpu::HWY_NAMESPACE {
@@ -23,7 +23,7 @@ struct Real {
 HWY_INLINE Real operator+(Real a, Real b) { return hn::Add(a.lanes, b.lanes); }
 HWY_INLINE Real operator-(Real a, Real b) { return hn::Sub(a.lanes, b.lanes); }
 HWY_INLINE Real operator*(Real a, Real b) { return hn::Mul(a.lanes, b.lanes); }
-[[maybe_unused]] HWY_INLINE Real operator/(Real a, Real b) { return hn::Div(a.lanes, b.lanes); }
+HWY_INLINE Real operator/(Real a, Real b) { return hn::Div(a.lanes, b.lanes); }
 HWY_INLINE Real operator-(Real x) { return hn::Neg(x.lanes); }
 HWY_INLINE hn::Mask<Tag> operator<(Real a, Real b) { return hn::Lt(a.lanes, b.lanes); }
 HWY_INLINE hn::Mask<Tag> operator>(Real a, Real b) { return hn::Gt(a.lanes, b.lanes); }
@@ -33,14 +33,13 @@ HWY_INLINE Real select(hn::Mask<Tag> holds, Real a, Real b) {
 
 namespace vectors = opdock::cpu::HWY_NAMESPACE;
 HWY_INLINE Real abs(Real x) { return hn::Abs(x.lanes); }
-HWY_INLINE Real sqrt(Real x) { return hn::Sqrt(x.lanes); }
-HWY_INLINE Real exp(Real x) { return vectors::exp(x.lanes); }
-HWY_INLINE Real expm1(Real x) { return vectors::expm1(x.lanes); }
-HWY_INLINE Real log(Real x) { return vectors::log(x.lanes); }
-HWY_INLINE Real tanh(Real x) { return vectors::tanh(x.lanes); }
-HWY_INLINE Real sigmoid(Real x) { return vectors::sigmoid(x.lanes); }
-HWY_INLINE Real normal_cdf(Real x) { return vectors::normal_cdf(x.lanes); }
-HWY_INLINE Real normal_density(Real x) { return vectors::normal_density(x.lanes); }
+#define OPDOCK_FORWARD(name) \
+  HWY_INLINE Real name(Real x) { return vectors::name(x.lanes); }
+OPDOCK_C_FUNCTIONS(OPDOCK_FORWARD)
+OPDOCK_FORWARD(sigmoid)
+OPDOCK_FORWARD(normal_cdf)
+OPDOCK_FORWARD(normal_density)
+#undef OPDOCK_FORWARD
 
 #define OPDOCK_FORMULA static HWY_INLINE
 #include "opdock/standard/formulas/all.inc"
@@ -86,6 +85,16 @@ const FormulaLoops* find_formula(const Node& node) {
     if (loops.formula->is_of(node)) return &loops;
   }
   return nullptr;
+}
+
+ScalarLoop formula_named(std::string_view name) {
+  const std::span<const FormulaLoops> all = formula_loops();
+  return std::ranges::find_if(all,
+                              [&](const FormulaLoops& loops) {
+                                return loops.formula->doc != nullptr &&
+                                       loops.formula->plain_name() == name;
+                              })
+      ->value;
 }
 }  // namespace opdock::cpu
 #endif

@@ -19,5 +19,7 @@ std::span<const FormulaLoops> formula_loops();
 
 // Those of the operator, or of its gradient. Null for any other node.
 const FormulaLoops* find_formula(const Node& node);
+// The value of one that exists, in its first form.
+ScalarLoop formula_named(std::string_view name);
 
 }  // namespace opdock::cpu

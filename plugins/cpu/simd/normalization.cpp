@@ -53,6 +53,7 @@ HWY_INLINE Vectors<2> response_terms(S s, V sum, V y, V dy) {
 }
 
 HWY_INLINE V add_product(S s, V x, V y, V z) { return hn::MulAdd(splat(s.a) * y, z, x); }
+HWY_INLINE V scaled_product(S s, V x, V y) { return x * splat(s.a) * y; }
 HWY_INLINE V affine(S s, V x, V y, V z) {
   return hn::MulAdd(hn::MulAdd(x - splat(s.a), splat(s.b), splat(s.c)), y, z);
 }
@@ -75,6 +76,7 @@ const NormalizationLoops& table() {
       .affine = kMap<affine>,
       .add_affine_terms = kMap<add_affine_terms>,
       .add_deviation = kMap<add_deviation>,
+      .scaled_product = kMap<scaled_product>,
   };
   return kLoops;
 }

@@ -22,7 +22,8 @@ struct NormalizationLoops {
   ScalarLoop affine;          // ((x - a) b + c) y + z
   // x, dy, gamma, dgamma, dbeta -> dy gamma, dgamma + ((x - a) b + c) dy, dbeta + dy
   ScalarLoop add_affine_terms;
-  ScalarLoop add_deviation;  // sum, squares, x, centre -> both, with x - centre taken in
+  ScalarLoop add_deviation;   // sum, squares, x, centre -> both, with x - centre taken in
+  ScalarLoop scaled_product;  // x a y
 };
 
 const NormalizationLoops& normalization_loops();

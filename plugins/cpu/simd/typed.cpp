@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <tuple>
 
 #include "opdock/standard/cast.hpp"
 #include "simd/rows.hpp"
@@ -56,7 +57,7 @@ void cast(const void* source, void* target, int64_t count) {
       cast<To, float>(floats, to + at, HWY_MIN(kBlock, count - at));
     }
   } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, int64_t>) {
-    // Few targets convert vectors to int64, but most values fit an int32.
+    // Few targets convert vectors to or from int64, but most values fit an int32.
     for (int64_t at = 0; at < count; at += kBlock) {
       const int64_t end = HWY_MIN(at + kBlock, count);
       if (row_loops().largest_magnitude(from + at, end - at) < 0x1p31F) {
@@ -64,6 +65,16 @@ void cast(const void* source, void* target, int64_t count) {
       } else {
         for (int64_t i = at; i < end; ++i) to[i] = cast_element<To>(from[i]);
       }
+    }
+  } else if constexpr (std::is_same_v<From, int64_t> && std::is_same_v<To, float>) {
+    for (int64_t at = 0; at < count; at += kBlock) {
+      const int64_t end = HWY_MIN(at + kBlock, count);
+      uint64_t high_bits = 0;
+      for (int64_t i = at; i < end; ++i) {
+        high_bits |= (static_cast<uint64_t>(from[i]) + 0x80000000U) >> 32U;
+        to[i] = static_cast<float>(static_cast<int32_t>(from[i]));
+      }
+      for (int64_t i = at; high_bits != 0 && i < end; ++i) to[i] = static_cast<float>(from[i]);
     }
   } else {
     for (int64_t i = 0; i < count; ++i) to[i] = cast_lane<To>(from[i]);
@@ -121,12 +132,29 @@ HWY_INLINE float power(float x, float y) {
   return std::trunc(y) == y ? of_whole : of_fraction;
 }
 
-template <class T, T (*Function)(T, T)>
+template <Relation R, class T>
+HWY_INLINE auto relate(T a, T b) {
+  if constexpr (R == Relation::maximum || R == Relation::minimum) {
+    const T chosen = (R == Relation::maximum ? a > b : a < b) ? a : b;
+    return a != a ? a : chosen;  // NOLINT(misc-redundant-expression): NaN
+  } else {
+    return static_cast<uint8_t>(R == Relation::equal ? a == b
+                                                     : (R == Relation::less ? a < b : a <= b));
+  }
+}
+
+template <BitOperation Op, class T>
+HWY_INLINE T combine_bits(T a, T b) {
+  return static_cast<T>(Op == BitOperation::both ? a & b
+                                                 : (Op == BitOperation::either ? a | b : a ^ b));
+}
+
+template <class T, auto Function>
 void combine(const void* left, bool repeats_a, const void* right, bool repeats_b, void* result,
              int64_t count) {
   const auto* a = static_cast<const T*>(left);
   const auto* b = static_cast<const T*>(right);
-  auto* y = static_cast<T*>(result);
+  auto* y = static_cast<decltype(Function(*a, *b))*>(result);
   const T first_a = *a;
   const T first_b = *b;
   if (repeats_a) {
@@ -140,13 +168,26 @@ void combine(const void* left, bool repeats_a, const void* right, bool repeats_b
 
 CastLoop find_cast(DType from, DType to) {
   CastLoop loop = nullptr;
-  visit(from, [&]<class From>(From) { visit(to, [&]<class To>(To) { loop = cast<To, From>; }); });
+  const auto among_common = [](auto choose) {
+    [&]<class... T>(std::tuple<T...>) {
+      (choose(T{}), ...);
+    }(std::tuple<float, double, Half, int8_t, int32_t, int64_t, uint8_t, bool>());
+  };
+  among_common([&]<class From>(From) {
+    among_common([&]<class To>(To) {
+      if (from == kDTypeOf<From> && to == kDTypeOf<To>) loop = cast<To, From>;
+    });
+  });
+  if (from == DType::float32 && to == DType::bfloat16) loop = cast<BFloat16, float>;
+  if (from == DType::bfloat16 && to == DType::float32) loop = cast<float, BFloat16>;
+  if (from == DType::int16 && to == DType::float32) loop = cast<float, int16_t>;
+  if (from == DType::uint16 && to == DType::float32) loop = cast<float, uint16_t>;
   return loop;
 }
 
 TypedLoop find_combination(Operation operation, DType dtype) {
   TypedLoop loop = nullptr;
-  visit_among<int32_t, int64_t, double>(dtype, [&]<class T>(T) {
+  visit_among<int32_t, int64_t, uint64_t, double>(dtype, [&]<class T>(T) {
     constexpr TypedLoop kLoops[] = {combine<T, arithmetic<Operation::add, T>>,
                                     combine<T, arithmetic<Operation::subtract, T>>,
                                     combine<T, arithmetic<Operation::multiply, T>>,
@@ -154,6 +195,31 @@ TypedLoop find_combination(Operation operation, DType dtype) {
     loop = kLoops[static_cast<int>(operation)];
   });
   return loop;
+}
+
+TypedLoop find_relation(Relation relation, DType dtype) {
+  TypedLoop loop = nullptr;
+  visit_among<float, double, int32_t, int64_t, uint64_t>(dtype, [&]<class T>(T) {
+    constexpr TypedLoop kLoops[] = {
+        combine<T, relate<Relation::maximum, T>>, combine<T, relate<Relation::minimum, T>>,
+        combine<T, relate<Relation::equal, T>>, combine<T, relate<Relation::less, T>>,
+        combine<T, relate<Relation::less_or_equal, T>>};
+    loop = kLoops[static_cast<int>(relation)];
+  });
+  return loop;
+}
+
+template <class T>
+TypedLoop bits_of(BitOperation operation) {
+  constexpr TypedLoop kLoops[] = {combine<T, combine_bits<BitOperation::both, T>>,
+                                  combine<T, combine_bits<BitOperation::either, T>>,
+                                  combine<T, combine_bits<BitOperation::one, T>>};
+  return kLoops[static_cast<int>(operation)];
+}
+
+TypedLoop find_bits(BitOperation operation, int64_t size) {
+  if (size == 1) return bits_of<uint8_t>(operation);
+  return size == 4 ? bits_of<uint32_t>(operation) : bits_of<uint64_t>(operation);
 }
 
 TypedLoop find_power() { return combine<float, power>; }
@@ -168,7 +234,17 @@ HWY_EXPORT(find_cast);
 HWY_EXPORT(find_combination);
 HWY_EXPORT(find_power);
 TypedLoop power_loop() { return HWY_DYNAMIC_DISPATCH(find_power)(); }
-CastLoop cast_loop(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_cast)(from, to); }
+HWY_EXPORT(find_relation);
+HWY_EXPORT(find_bits);
+TypedLoop relation_loop(Relation relation, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_relation)(relation, dtype);
+}
+TypedLoop bits_loop(BitOperation operation, int64_t size) {
+  return HWY_DYNAMIC_DISPATCH(find_bits)(operation, size);
+}
+CastLoop vector_cast_loop(DType from, DType to) {
+  return HWY_DYNAMIC_DISPATCH(find_cast)(from, to);
+}
 TypedLoop typed_loop(Operation operation, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_combination)(operation, dtype);
 }

@@ -18,22 +18,34 @@ __device__ void visit_on_device(DType dtype, const Visitor& visitor) {
     case DType::int64: return visitor(int64_t{});
     case DType::uint8: return visitor(uint8_t{});
     case DType::uint16: return visitor(uint16_t{});
+    case DType::uint32: return visitor(uint32_t{});
+    case DType::uint64: return visitor(uint64_t{});
+    case DType::bfloat16: return visitor(BFloat16{});
     default: return visitor(bool{});
   }
 }
 
-// One kernel for a hundred pairs of dtypes. `Exact` is double or int64, and holds any input.
+// One kernel for all pairs of dtypes. `Exact` holds any value of the input.
 template <class Exact>
 __global__ void cast_any(int64_t count, DType from, const void* x, DType to, void* y) {
   for (const int64_t i : grid_range(count)) {
     Exact value = 0;
     visit_on_device(from, [&]<class From>(From) {
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number
-      value = static_cast<Exact>(widen(static_cast<const From*>(x)[i]));
+      const From element = static_cast<const From*>(x)[i];
+      if constexpr (std::is_same_v<From, BFloat16>) {
+        value = convert<Exact>(element);
+      } else {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number
+        value = static_cast<Exact>(widen(element));
+      }
     });
     visit_on_device(to, [&]<class To>(To) {
       using Step = std::conditional_t<std::is_same_v<To, Half>, Exact, To>;
-      static_cast<To*>(y)[i] = narrow<To>(cast_element<Step>(value));
+      if constexpr (std::is_same_v<To, BFloat16>) {
+        static_cast<To*>(y)[i] = convert<To>(value);
+      } else {
+        static_cast<To*>(y)[i] = narrow<To>(cast_element<Step>(value));
+      }
     });
   }
 }
@@ -58,7 +70,8 @@ void cast(const RunContext& c) {
       cast_packed<uint8_t, float>(c)) {
     return;
   }
-  launch(c, is_floating(x.dtype()) ? cast_any<double> : cast_any<int64_t>, blocks_for(c, x.count()),
+  const auto of_integers = x.dtype() == DType::uint64 ? cast_any<uint64_t> : cast_any<int64_t>;
+  launch(c, is_floating(x.dtype()) ? cast_any<double> : of_integers, blocks_for(c, x.count()),
          x.count(), x.dtype(), address_of(x), y.dtype(), address_of(y));
 }
 

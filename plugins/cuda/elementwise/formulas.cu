@@ -11,11 +11,10 @@ using Real = float;
 
 __device__ Real select(bool holds, Real a, Real b) { return holds ? a : b; }
 __device__ Real abs(Real x) { return fabsf(x); }
-__device__ Real sqrt(Real x) { return sqrtf(x); }
-__device__ Real exp(Real x) { return expf(x); }
-__device__ Real expm1(Real x) { return expm1f(x); }
-__device__ Real log(Real x) { return logf(x); }
-__device__ Real tanh(Real x) { return tanhf(x); }
+#define OPDOCK_FORWARD(name) \
+  __device__ Real name(Real x) { return name##f(x); }
+OPDOCK_C_FUNCTIONS(OPDOCK_FORWARD)
+#undef OPDOCK_FORWARD
 __device__ Real sigmoid(Real x) { return 1 / (1 + expf(-x)); }
 
 constexpr float kHalfRoot = 1 / std::numbers::sqrt2_v<float>;
@@ -72,8 +71,7 @@ void add_formulas(Registry& r) {
     if (F::kFormula.doc == nullptr) return;
     add_kernel<FormulaKernel>(r, F::kFormula.name, {kFloats}).capturable();
     if (formulas::kHasGradient<F>)
-      add_kernel<FormulaKernel>(r, r.keep(concat(F::kFormula.name, "Gradient")), {kFloats})
-          .capturable();
+      add_kernel<FormulaKernel>(r, r.keep(F::kFormula.gradient_name()), {kFloats}).capturable();
   });
 }
 

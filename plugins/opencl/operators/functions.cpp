@@ -51,8 +51,8 @@ struct PReluGradient : PRelu {
 struct Cast {
   explicit Cast(const KernelSetup& setup)
       : from(setup.input(0).dtype()), to(setup.output(0).dtype()) {
-    if (from == DType::float64 || to == DType::float64) {
-      decline("the OpenCL kernels do not compute with float64");
+    for (const DType dtype : {DType::float64, DType::bfloat16, DType::uint32, DType::uint64}) {
+      if (from == dtype || to == dtype) decline("the OpenCL kernels do not compute with ", dtype);
     }
   }
   void run(const Run& c) const {
@@ -69,7 +69,7 @@ void add_functions(Registry& r) {
   for (const auto& [formula, has_gradient] : translated_formulas()) {
     if (formula->doc == nullptr) continue;
     add_kernel<Map>(r, formula->name, {kFloat32});
-    if (has_gradient) add_kernel<Map>(r, r.keep(concat(formula->name, "Gradient")), {kFloat32});
+    if (has_gradient) add_kernel<Map>(r, r.keep(formula->gradient_name()), {kFloat32});
   }
   add_kernel<PRelu>(r, "PRelu", {kFloat32});
   add_kernel<PReluGradient>(r, "PReluGradient", {kFloat32});

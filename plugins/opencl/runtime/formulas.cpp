@@ -24,7 +24,7 @@ Real call(const char* function, const Real& x) { return Real(concat(function, "(
 Real operator+(const Real& a, const Real& b) { return infix(a, " + ", b); }
 Real operator-(const Real& a, const Real& b) { return infix(a, " - ", b); }
 Real operator*(const Real& a, const Real& b) { return infix(a, " * ", b); }
-[[maybe_unused]] Real operator/(const Real& a, const Real& b) { return infix(a, " / ", b); }
+Real operator/(const Real& a, const Real& b) { return infix(a, " / ", b); }
 Real operator<(const Real& a, const Real& b) { return infix(a, " < ", b); }
 Real operator>(const Real& a, const Real& b) { return infix(a, " > ", b); }
 Real operator-(const Real& x) { return call(" -", x); }
@@ -32,11 +32,10 @@ Real select(const Real& holds, const Real& a, const Real& b) {
   return Real(concat("(", holds.text, " ? ", a.text, " : ", b.text, ")"));
 }
 Real abs(const Real& x) { return call("fabs", x); }
-Real sqrt(const Real& x) { return call("sqrt", x); }
-Real exp(const Real& x) { return call("exp", x); }
-Real expm1(const Real& x) { return call("expm1", x); }
-Real log(const Real& x) { return call("log", x); }
-Real tanh(const Real& x) { return call("tanh", x); }
+#define OPDOCK_FORWARD(name) \
+  Real name(const Real& x) { return call(#name, x); }
+OPDOCK_C_FUNCTIONS(OPDOCK_FORWARD)
+#undef OPDOCK_FORWARD
 // These three are in map.cl.
 Real sigmoid(const Real& x) { return call("sigmoid", x); }
 Real normal_cdf(const Real& x) { return call("normal_cdf", x); }

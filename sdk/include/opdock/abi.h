@@ -5,6 +5,7 @@
 
 #include "opdock/abi/base.h"
 #include "opdock/abi/device.h"
+#include "opdock/abi/expand.h"
 #include "opdock/abi/interfaces.h"
 #include "opdock/abi/kernel.h"
 #include "opdock/abi/nested.h"

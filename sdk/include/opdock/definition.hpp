@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "opdock/abi/plugin.h"
+#include "opdock/expansion.hpp"
 #include "opdock/gradient.hpp"
 #include "opdock/inference.hpp"
 #include "opdock/kernel.hpp"
@@ -21,6 +22,7 @@ inline constexpr uint32_t kInferred = OPD_SLOT_INFERRED;
 inline constexpr uint32_t kView = OPD_SLOT_VIEW;
 inline constexpr uint32_t kImplicit = OPD_SLOT_IMPLICIT | OPD_SLOT_OPTIONAL;
 inline constexpr uint32_t kAnyDevice = OPD_SLOT_ANY_DEVICE;
+inline constexpr uint32_t kSkippable = OPD_SLOT_SKIPPABLE | OPD_SLOT_OPTIONAL;
 
 enum class AttributeType : opd_attribute_type {
   any = OPD_ATTRIBUTE_ANY,
@@ -50,8 +52,12 @@ std::vector<const T*> pointers_to(const std::vector<T>& items) {
 // The builder's methods are kept out of line: a plugin calls them hundreds of times, once each.
 class Definition {
  public:
-  // `name` is "Name" or "domain::Name".
+  // `name` is "Name" or "domain::Name", and may end with "@version".
   Definition(std::string_view name, const char* doc) {
+    if (const size_t at = name.find('@'); at != std::string_view::npos) {
+      std::from_chars(name.data() + at + 1, name.data() + name.size(), definition_.version);
+      name = name.substr(0, at);
+    }
     const size_t colons = name.rfind("::");
     if (colons != std::string_view::npos) domain_ = name.substr(0, colons);
     name_ = name.substr(colons == std::string_view::npos ? 0 : colons + 2);
@@ -107,6 +113,7 @@ class Definition {
   Definition& in_any_order() { return definition_.flags |= OPD_OPERATOR_ANY_ORDER, *this; }
 
   Definition& infer(void (*rule)(const InferContext&)) { return infer_ = rule, *this; }
+  Definition& expand(void (*rule)(const Expansion&)) { return expand_ = rule, *this; }
   Definition& storage(Dispatch (*rule)(const StorageContext&)) { return storage_ = rule, *this; }
   Definition& gradient(void (*maker)(const GradientContext&)) {
     definition_.gradient = OPD_GRADIENT_MAKER;
@@ -138,6 +145,7 @@ class Definition {
     definition.user = this;
     if (infer_ != nullptr) definition.infer = call_infer;
     if (storage_ != nullptr) definition.infer_storage = call_storage;
+    if (expand_ != nullptr) definition.expand = call_expand;
     if (maker_ != nullptr) definition.make_gradient = call_maker;
     check(registrar->add_operator(registrar->host, &definition));
   }
@@ -158,6 +166,9 @@ class Definition {
   static opd_status call_infer(void* user, const opd_infer_context* context) {
     return guarded(context, [&] { self(user).infer_(InferContext(context)); });
   }
+  static opd_status call_expand(void* user, const opd_expand_context* context) {
+    return guarded(context, [&] { self(user).expand_(Expansion(context)); });
+  }
   static opd_status call_storage(void* user, const opd_storage_context* context) {
     return guarded(context, [&] {
       *context->dispatch = static_cast<opd_dispatch>(self(user).storage_(StorageContext(context)));
@@ -177,6 +188,7 @@ class Definition {
   std::vector<opd_in_place> in_place_;
   std::vector<opd_exemption> exemptions_;
   void (*infer_)(const InferContext&) = nullptr;
+  void (*expand_)(const Expansion&) = nullptr;
   Dispatch (*storage_)(const StorageContext&) = nullptr;
   void (*maker_)(const GradientContext&) = nullptr;
 };

@@ -24,6 +24,9 @@ enum class DType : opd_dtype {
   float32 = OPD_FLOAT32,
   float64 = OPD_FLOAT64,
   boolean = OPD_BOOL,
+  uint32 = OPD_UINT32,
+  uint64 = OPD_UINT64,
+  bfloat16 = OPD_BFLOAT16,
 };
 
 struct DTypeFacts {
@@ -33,14 +36,20 @@ struct DTypeFacts {
 };
 
 inline constexpr DTypeFacts kDTypes[] = {
-    {DType::float32, "float32", 1}, {DType::int32, "int32", 2},  {DType::boolean, "bool", 5},
-    {DType::uint8, "uint8", 6},     {DType::int8, "int8", 7},    {DType::uint16, "uint16", 8},
-    {DType::int16, "int16", 9},     {DType::int64, "int64", 10}, {DType::float16, "float16", 12},
-    {DType::float64, "float64", 13}};
+    {DType::float32, "float32", 1},    {DType::int32, "int32", 2},
+    {DType::boolean, "bool", 5},       {DType::uint8, "uint8", 6},
+    {DType::int8, "int8", 7},          {DType::uint16, "uint16", 8},
+    {DType::int16, "int16", 9},        {DType::int64, "int64", 10},
+    {DType::float16, "float16", 12},   {DType::float64, "float64", 13},
+    {DType::uint32, "uint32", 101},    {DType::uint64, "uint64", 102},
+    {DType::bfloat16, "bfloat16", 103}};
 
 constexpr int64_t size_of(DType dtype) { return static_cast<int64_t>(dtype) / 256 / 8; }
 
-constexpr bool is_floating(DType dtype) { return static_cast<int>(dtype) % 256 == 2; }
+constexpr bool is_floating(DType dtype) {
+  return static_cast<int>(dtype) % 256 == 2 || dtype == DType::bfloat16;
+}
+constexpr bool is_unsigned(DType dtype) { return static_cast<int>(dtype) % 256 == 1; }
 
 constexpr std::string_view name_of(DType dtype) {
   for (const DTypeFacts& facts : kDTypes) {
@@ -87,6 +96,12 @@ template <>
 inline constexpr DType kDTypeOf<double> = DType::float64;
 template <>
 inline constexpr DType kDTypeOf<bool> = DType::boolean;
+template <>
+inline constexpr DType kDTypeOf<uint32_t> = DType::uint32;
+template <>
+inline constexpr DType kDTypeOf<uint64_t> = DType::uint64;
+template <>
+inline constexpr DType kDTypeOf<BFloat16> = DType::bfloat16;
 
 // Calls `visitor` with a zero of the C++ type, among Types, that `dtype` stands for.
 template <class... Types, class Visitor>
@@ -97,8 +112,8 @@ void visit_among(DType dtype, Visitor&& visitor) {
 
 template <class Visitor>
 void visit(DType dtype, Visitor&& visitor) {
-  visit_among<float, double, Half, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, bool>(
-      dtype, visitor);
+  visit_among<float, double, Half, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, bool,
+              uint32_t, uint64_t, BFloat16>(dtype, visitor);
 }
 
 enum class Storage : opd_storage { dense = OPD_DENSE, row_sparse = OPD_ROW_SPARSE, csr = OPD_CSR };

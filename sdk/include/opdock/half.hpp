@@ -1,4 +1,5 @@
-// IEEE 754 binary16 as a storage type, with conversions that need no special instructions.
+// IEEE 754 binary16 and bfloat16 as storage types, with conversions that need no special
+// instructions.
 #pragma once
 
 #include <bit>
@@ -41,8 +42,28 @@ struct Half {
   }
 };
 
-// A float that rounds to the same Half as `value` does. The nearest one may be a tie that `value`
-// is not, so of the two around an inexact value this takes the odd one.
+// The upper half of a float.
+struct BFloat16 {
+  uint16_t bits;
+
+  BFloat16() = default;
+
+  // Rounds to the nearest, ties to even.
+  constexpr explicit BFloat16(float value) : bits(0) {
+    const auto word = std::bit_cast<uint32_t>(value);
+    const bool is_nan = (word & 0x7FFFFFFFU) > 0x7F800000U;
+    const uint32_t rounded = is_nan ? word | 0x400000U : word + 0x7FFFU + ((word >> 16U) & 1U);
+    bits = static_cast<uint16_t>(rounded >> 16U);
+  }
+
+  constexpr explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16U); }
+};
+
+template <class T>
+concept ShortFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+
+// A float that rounds to the same ShortFloat as `value` does. The nearest one may be a tie that
+// `value` is not, so of the two around an inexact value this takes the odd one.
 constexpr float rounded_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   const auto word = std::bit_cast<uint32_t>(nearest);
@@ -51,14 +72,14 @@ constexpr float rounded_to_odd(double value) {
   return std::bit_cast<float>(is_short ? word + 1 : word - 1);
 }
 
-// static_cast, extended to Half on either side.
+// static_cast, extended to a ShortFloat on either side.
 template <class To, class From>
-To convert(From value) {
+constexpr To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
-  } else if constexpr (std::is_same_v<To, Half> && std::is_same_v<From, double>) {
-    return Half(rounded_to_odd(value));
-  } else if constexpr (std::is_same_v<To, Half> || std::is_same_v<From, Half>) {
+  } else if constexpr (ShortFloat<To> && std::is_same_v<From, double>) {
+    return To(rounded_to_odd(value));
+  } else if constexpr (ShortFloat<To> || ShortFloat<From>) {
     return static_cast<To>(static_cast<float>(value));
   } else {
     return static_cast<To>(value);

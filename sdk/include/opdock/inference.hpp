@@ -15,22 +15,29 @@ class InferContext : public Node {
 
   const opd_infer_context* context() const { return context_; }
   Tensor input(int index) const { return Tensor(context_->inputs[index]); }
+  // False for an optional input that the node leaves out.
+  bool has_input(int index) const { return index < input_count() && input(index).is_present(); }
   Shape shape(int index) const { return input(index).shape(); }
   DType dtype(int index) const { return input(index).dtype(); }
 
   // Does nothing for an optional output that the node does not have.
   [[gnu::noinline]] void output(int index, DType dtype, const Shape& shape) const {
-    opd_value description = describe(OPD_TENSOR, shape);
-    description.dtype = static_cast<opd_dtype>(dtype);
-    set(index, description);
+    set(index, describe_value(OPD_TENSOR, dtype, shape));
   }
   void output_like(int index, int input) const { output(index, dtype(input), shape(input)); }
-  void output_strings(int index, const Shape& shape) const {
-    set(index, describe(OPD_STRINGS, shape));
+  // Of the input's kind, which may be strings or an object, in that shape.
+  void output_as(int index, int input, const Shape& shape) const {
+    opd_value description = describe_value(context_->inputs[input]->kind, dtype(input), shape);
+    description.type_name = context_->inputs[input]->type_name;
+    set(index, description);
   }
-  void output_object(int index, const char* type_name) const {
-    const Shape scalar;
-    opd_value description = describe(OPD_OBJECT, scalar);
+  void output_strings(int index, const Shape& shape) const {
+    set(index, describe_value(OPD_STRINGS, DType::none, shape));
+  }
+  // The dtype and the shape are for other inference to read, and mean what the type says.
+  void output_object(int index, const char* type_name, DType dtype = DType::none,
+                     const Shape& shape = {}) const {
+    opd_value description = describe_value(OPD_OBJECT, dtype, shape);
     description.type_name = type_name;
     set(index, description);
   }
@@ -74,13 +81,6 @@ class InferContext : public Node {
   }
 
  private:
-  static opd_value describe(opd_kind kind, const Shape& shape) {
-    auto description = sized<opd_value>();
-    description.kind = kind;
-    description.rank = shape.rank();
-    description.shape = shape.begin();
-    return description;
-  }
   void set(int index, const opd_value& description) const {
     if (index < output_count()) check(context_->set_output(context_->host, index, &description));
   }

@@ -1,6 +1,8 @@
 // What a kernel sees when it is created and when it runs.
 #pragma once
 
+#include <cstddef>
+
 #include "opdock/abi/interfaces.h"
 #include "opdock/abi/kernel.h"
 #include "opdock/node.hpp"
@@ -17,21 +19,41 @@ class KernelSetup : public Node {
   Tensor input(int index) const { return Tensor(setup_->inputs[index]); }
   Tensor output(int index) const { return Tensor(setup_->outputs[index]); }
 
+  bool has_input(int index) const { return index < input_count() && input(index).is_present(); }
+
   // `count` elements that `derive(T*)` computes from a constant input, once for each key.
   template <class T, class Derive>
   const T* derived(int input, const std::string& key, int64_t count, Derive derive) const {
-    auto run = [&](void* memory) {
-      return guarded(setup_, [&] { derive(static_cast<T*>(memory)); });
-    };
-    const void* memory = nullptr;
-    check(setup_->derived(
-        setup_->host, input, key.c_str(), static_cast<uint64_t>(dim_product(count, sizeof(T))),
-        [](void* user, void* target) { return (*static_cast<decltype(run)*>(user))(target); }, &run,
-        &memory));
-    return static_cast<const T*>(memory);
+    return derive_by<T>(count, derive, [&](auto... rest) {
+      return setup_->derived(setup_->host, input, key.c_str(), rest...);
+    });
+  }
+  // The same from several.
+  template <class T, class Derive>
+  const T* derived_from(std::span<const int32_t> inputs, const std::string& key, int64_t count,
+                        Derive derive) const {
+    require(setup_->struct_size > offsetof(opd_kernel_setup, derived_from),
+            "this opdock is too old to pack several inputs together");
+    return derive_by<T>(count, derive, [&](auto... rest) {
+      return setup_->derived_from(setup_->host, inputs.data(), static_cast<int32_t>(inputs.size()),
+                                  key.c_str(), rest...);
+    });
   }
 
  private:
+  template <class T, class Derive, class Ask>
+  const T* derive_by(int64_t count, Derive& derive, const Ask& ask) const {
+    auto run = [&](void* memory) {
+      return guarded(setup_, [&] { derive(static_cast<T*>(memory)); });
+    };
+    const opd_derive_fn trampoline = [](void* user, void* target) {
+      return (*static_cast<decltype(run)*>(user))(target);
+    };
+    const void* memory = nullptr;
+    check(ask(static_cast<uint64_t>(dim_product(count, sizeof(T))), trampoline, &run, &memory));
+    return static_cast<const T*>(memory);
+  }
+
   const opd_kernel_setup* setup_;
 };
 
@@ -53,8 +75,9 @@ class RunContext {
   // not have, or that the host has left out.
   template <class T>
   const T* in(int index) const {
-    return index < input_count() ? input(index).data<T>() : nullptr;
+    return has_input(index) ? input(index).data<T>() : nullptr;
   }
+  bool has_input(int index) const { return index < input_count() && input(index).is_present(); }
   template <class T>
   T* out(int index) const {
     return wants(index) ? output(index).data<T>() : nullptr;
@@ -67,6 +90,21 @@ class RunContext {
             output(index).rank(), ", and cannot take the shape ", shape);
     check(context_->allocate_output(context_->host, index, shape.begin(), stored));
     return output(index);
+  }
+
+  // Sizes and fills a string output from text(position), which is asked twice for each.
+  template <class Text>
+  void write_strings(int index, const Shape& shape, const Text& text) const {
+    int64_t size = 0;
+    for (int64_t i = 0; i < shape.count(); ++i) size = dim_sum(size, std::ssize(text(i)));
+    const MutableTensor strings = allocate(index, shape, size);
+    auto* offsets = strings.offsets().data<int64_t>();
+    offsets[0] = 0;
+    for (int64_t i = 0; i < shape.count(); ++i) {
+      const auto& piece = text(i);
+      std::ranges::copy(piece, reinterpret_cast<char*>(strings.values().bytes()) + offsets[i]);
+      offsets[i + 1] = offsets[i] + std::ssize(piece);
+    }
   }
 
   // The host owns the object from here on.

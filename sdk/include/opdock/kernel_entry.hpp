@@ -33,6 +33,7 @@ class DTypes {
 
 inline constexpr DTypes kAnyDType{};
 inline constexpr DTypes kFloat32 = DType::float32;
+inline constexpr DTypes kFloat64 = DType::float64;
 inline constexpr DTypes kFloat16 = DType::float16;
 inline constexpr DTypes kInt32 = DType::int32;
 inline constexpr DTypes kInt64 = DType::int64;

@@ -62,6 +62,20 @@ class Node {
     const opd_attribute& attribute = get(name, OPD_ATTRIBUTE_FLOATS);
     return {attribute.floats, static_cast<size_t>(attribute.count)};
   }
+  std::span<const char* const> texts(std::string_view name) const {
+    if (find(name) == nullptr) return {};
+    const opd_attribute& attribute = get(name, OPD_ATTRIBUTE_STRINGS);
+    return {attribute.strings, static_cast<size_t>(attribute.count)};
+  }
+  // The position of a text attribute's value among the options.
+  [[gnu::noinline]] int choice(std::string_view name,
+                               std::initializer_list<std::string_view> options) const {
+    const auto* found = std::ranges::find(options, text(name));
+    if (found != options.end()) return static_cast<int>(found - options.begin());
+    std::string list;
+    for (const std::string_view option : options) list += concat(list.empty() ? "" : ", ", option);
+    fail("the attribute '", name, "' is '", text(name), "', but should be one of ", list);
+  }
 
  private:
   [[gnu::noinline]] const opd_attribute& get(std::string_view name, opd_attribute_type type) const {
@@ -88,6 +102,7 @@ class Setting {
   Setting(const char* name, const char* text) : Setting(name, OPD_ATTRIBUTE_STRING, 1) {
     text_ = text;
   }
+  Setting(const char* name, DType dtype) : Setting(name, name_of(dtype).data()) {}
   Setting(const char* name, std::span<const int64_t> list)
       : Setting(name, OPD_ATTRIBUTE_INTS, std::ssize(list)) {
     attribute_.ints = list.data();

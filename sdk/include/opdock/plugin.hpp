@@ -65,9 +65,13 @@ class Registry {
     add(type);
   }
 
+  // Operators of the `unfolded` types are not folded until it has run.
   template <void (*Apply)(const RewriteContext&)>
-  void rewrite(const char* name, const char* doc, int priority = 0, const char* device = nullptr) {
+  void rewrite(const char* name, const char* doc, int priority = 0, const char* device = nullptr,
+               const Names& unfolded = {}) {
     auto rewrite = sized<opd_rewrite>();
+    rewrite.unfolded = unfolded.data();
+    rewrite.unfolded_count = std::ssize(unfolded);
     rewrite.name = name;
     rewrite.doc = doc;
     rewrite.priority = priority;

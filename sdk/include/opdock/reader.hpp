@@ -29,16 +29,6 @@ inline Names terminated(const std::vector<std::string>& names) {
   return pointers;
 }
 
-// It borrows the shape.
-inline opd_value value_type(opd_kind kind, DType dtype, const Shape& shape) {
-  auto type = sized<opd_value>();
-  type.kind = kind;
-  type.dtype = static_cast<opd_dtype>(dtype);
-  type.rank = shape.rank();
-  type.shape = shape.begin();
-  return type;
-}
-
 }  // namespace detail
 
 // The attributes of a node that is being built. It copies all but a tensor's elements.
@@ -80,8 +70,7 @@ class AttributeList {
     add(name, OPD_ATTRIBUTE_TENSOR, {});
     Entry& entry = entries_.back();
     entry.shape = shape;
-    entry.tensor = detail::value_type(OPD_TENSOR, dtype, entry.shape);
-    entry.tensor.data = const_cast<char*>(elements.data());
+    entry.tensor = describe_value(OPD_TENSOR, dtype, entry.shape, elements.data());
     entry.abi.tensor = &entry.tensor;
     entry.abi.count = 1;
     return *this;
@@ -195,7 +184,7 @@ class NetBuilder {
       shape.append((*type.shape)[axis].size);
       symbols.push_back((*type.shape)[axis].name);
     }
-    opd_value value = detail::value_type(type.kind, type.dtype, shape);
+    opd_value value = describe_value(type.kind, type.dtype, shape);
     if (!type.shape) value.rank = OPD_UNKNOWN_RANK;
     const bool is_told = type.shape || type.dtype != DType::none || type.kind != OPD_TENSOR;
     const std::string name_text = detail::terminated(name);
@@ -243,16 +232,16 @@ class ReadContext {
   // Aligned elements that lie in one of the model's files are not copied.
   void constant(std::string_view name, DType dtype, const Shape& shape,
                 std::string_view elements) const {
-    const opd_value type = detail::value_type(OPD_TENSOR, dtype, shape);
+    const opd_value type = describe_value(OPD_TENSOR, dtype, shape);
     check(context_->add_constant(context_->host, detail::terminated(name).c_str(), &type,
                                  elements.data(), elements.size()));
   }
   // These give a constant for the reader to fill whole.
   MutableTensor allocate(std::string_view name, DType dtype, const Shape& shape) const {
-    return allocate(name, detail::value_type(OPD_TENSOR, dtype, shape), 0);
+    return allocate(name, describe_value(OPD_TENSOR, dtype, shape), 0);
   }
   MutableTensor allocate_strings(std::string_view name, const Shape& shape, int64_t bytes) const {
-    return allocate(name, detail::value_type(OPD_STRINGS, DType::none, shape), bytes);
+    return allocate(name, describe_value(OPD_STRINGS, DType::none, shape), bytes);
   }
 
   void metadata(std::string_view key, std::string_view value) const {

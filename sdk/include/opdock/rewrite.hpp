@@ -45,6 +45,15 @@ class RewriteContext {
     return readers(blob).size() == 1 && !is_observed(blob);
   }
   const char* temporary() const { return context_->temporary(context_->host); }
+  // A new blob with a copy of the elements.
+  const char* constant(DType dtype, const Shape& shape, const void* elements) const {
+    require(context_->struct_size > offsetof(opd_rewrite_context, constant),
+            "this opdock is too old for a rewrite that adds constants");
+    const opd_value tensor = describe_value(OPD_TENSOR, dtype, shape, elements);
+    const char* blob = context_->constant(context_->host, &tensor);
+    if (blob == nullptr) check(OPD_FAILED);
+    return blob;
+  }
 
   // False if the host cannot do that, and has changed nothing.
   bool replace(std::span<const int64_t> positions, std::span<const opd_node> nodes) const {

@@ -13,6 +13,7 @@ class Tensor {
 
   const opd_value* abi() const { return value_; }
   bool is_present() const { return value_->kind != OPD_ABSENT; }
+  bool holds_strings() const { return value_->kind == OPD_STRINGS; }
   bool is_constant() const { return (value_->flags & OPD_VALUE_CONSTANT) != 0; }
   // During inference: whether data() may be read.
   bool has_contents() const { return value_->data != nullptr || value_->count == 0; }
@@ -52,6 +53,14 @@ class Tensor {
   Tensor indices() const { return Tensor(value_->indices); }
   Tensor offsets() const { return Tensor(value_->offsets); }
 
+  // One element of a string tensor.
+  std::string_view text(int64_t position) const {
+    require(holds_strings(), "expected strings, got ", dtype());
+    const int64_t* bounds = offsets().data<int64_t>() + position;
+    return {reinterpret_cast<const char*>(values().bytes()) + bounds[0],
+            static_cast<size_t>(bounds[1] - bounds[0])};
+  }
+
   template <class T>
   T& object(std::string_view type_name) const {
     require(value_->kind == OPD_OBJECT && type_name == value_->type_name, "expected a ", type_name);
@@ -76,6 +85,18 @@ class MutableTensor : public Tensor {
   MutableTensor indices() const { return MutableTensor(abi()->indices); }
   MutableTensor offsets() const { return MutableTensor(abi()->offsets); }
 };
+
+// A description for the host, which borrows the shape and any elements.
+inline opd_value describe_value(opd_kind kind, DType dtype, const Shape& shape,
+                                const void* elements = nullptr) {
+  auto value = sized<opd_value>();
+  value.kind = kind;
+  value.dtype = static_cast<opd_dtype>(dtype);
+  value.rank = shape.rank();
+  value.shape = shape.begin();
+  value.data = const_cast<void*>(elements);
+  return value;
+}
 
 // The list that an int32 or int64 tensor holds, such as a shape or slice bounds.
 inline Shape integers_in(const Tensor& tensor) {

@@ -23,6 +23,9 @@ typedef struct opd_kernel_setup {
                         opd_derive_fn derive, void* user, const void** memory);
   opd_log_fn log;
   opd_find_interface_fn find_interface;
+  /* As `derived`, for memory that is computed from several constant inputs. */
+  opd_status (*derived_from)(void* host, const int32_t* inputs, int32_t count, const char* key,
+                             uint64_t size, opd_derive_fn derive, void* user, const void** memory);
 } opd_kernel_setup;
 
 /* Handles [begin, end). No two calls that overlap in time share a `worker`, which is below

@@ -53,4 +53,9 @@ typedef struct opd_node {
   int32_t device_index;
 } opd_node;
 
+/* For a node that a gradient maker or an expansion emits. */
+enum {
+  OPD_EMIT_INHERIT = 1 /* take the original node's attributes and engine, unless given anew */
+};
+
 #endif

@@ -3,6 +3,7 @@
 #ifndef OPDOCK_ABI_OPERATOR_H
 #define OPDOCK_ABI_OPERATOR_H
 
+#include "opdock/abi/expand.h"
 #include "opdock/abi/node.h"
 #include "opdock/abi/value.h"
 
@@ -43,10 +44,6 @@ typedef struct opd_storage_context {
   opd_dispatch* dispatch;
 } opd_storage_context;
 
-enum {
-  OPD_EMIT_INHERIT = 1 /* take the forward node's attributes and engine, unless given anew */
-};
-
 /* A gradient maker emits the operators that compute the inputs' gradients from the outputs'. It may
  * read the node's inputs and outputs, even ones that the net overwrites later; it writes only names
  * that it got from input_gradient or temporary. Names stay valid until the maker returns. */
@@ -83,7 +80,10 @@ enum {
   /* For an operator that spans the devices of one kind. Such an input stays on whichever of them
    * holds it. Such an output is on the device of the input that has its name, or else its position.
    * The kernel's stream must wait for the work that it queues on others. */
-  OPD_SLOT_ANY_DEVICE = 128
+  OPD_SLOT_ANY_DEVICE = 128,
+  /* An optional input that a node may leave out and still give later ones. Its name is then empty,
+   * and its value OPD_ABSENT. */
+  OPD_SLOT_SKIPPABLE = 256
 };
 
 /* An operator whose outputs are all inferred or views needs no kernel on any device. */
@@ -185,6 +185,8 @@ typedef struct opd_operator {
   opd_status (*make_gradient)(void* user, const opd_gradient_context* context);
   const opd_exemption* const* exemptions;
   int64_t exemption_count;
+  /* May be NULL. An operator that always expands needs neither inference nor a kernel. */
+  opd_status (*expand)(void* user, const opd_expand_context* context);
 } opd_operator;
 
 #endif

@@ -7,7 +7,7 @@
 
 /* The net after inference, in running order, with every blob renamed so that it is written once.
  * It stays as it is during the call: replacements take effect afterwards. All that the context
- * returns is valid until then. */
+ * returns is valid until then. A standard operator's type names any version but the first. */
 typedef struct opd_rewrite_context {
   uint64_t struct_size;
   void* host;
@@ -32,6 +32,8 @@ typedef struct opd_rewrite_context {
   opd_find_interface_fn find_interface;
   /* The OPD_OPERATOR_ flags of a node's definition. */
   uint32_t (*operator_flags)(void* host, int64_t position);
+  /* A new blob with a copy of a dense tensor, of which only dtype, rank, shape and data count. */
+  const char* (*constant)(void* host, const opd_value* tensor);
 } opd_rewrite_context;
 
 enum {
@@ -54,6 +56,10 @@ typedef struct opd_rewrite {
    * turned off. */
   const char* device;
   uint64_t flags;
+  /* Types of operators that are not folded until this rewrite has run, so that it can match them
+   * where their inputs are constants. */
+  const char* const* unfolded;
+  int64_t unfolded_count;
 } opd_rewrite;
 
 #endif

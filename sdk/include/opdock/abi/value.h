@@ -23,7 +23,10 @@ enum {
   OPD_FLOAT16 = 0x1002,
   OPD_FLOAT32 = 0x2002,
   OPD_FLOAT64 = 0x4002,
-  OPD_BOOL = 0x0806 /* one byte, 0 or 1 */
+  OPD_BOOL = 0x0806, /* one byte, 0 or 1 */
+  OPD_UINT32 = 0x2001,
+  OPD_UINT64 = 0x4001,
+  OPD_BFLOAT16 = 0x1004
 };
 
 typedef int32_t opd_kind;
@@ -78,8 +81,9 @@ typedef struct opd_writer {
   opd_status (*write)(void* host, const void* bytes, uint64_t size);
 } opd_writer;
 
-/* A kind of object that a plugin keeps in blobs. Give both save and load, or neither: the
- * type is then transient, and checkpoints leave it to the init net. An object pins its plugin. */
+/* A kind of object that a plugin keeps in blobs. Inference may give one a dtype and a shape, to
+ * tell other inference what it holds. Give both save and load, or neither: the type is then
+ * transient, and checkpoints leave it to the init net. An object pins its plugin. */
 typedef struct opd_type {
   uint64_t struct_size;
   const char* name;

@@ -10,9 +10,9 @@ namespace opdock {
 // Floats become integers by truncation; out of range they saturate, and NaN is 0.
 template <class To, class From>
 constexpr To cast_element(From value) {
-  if constexpr (std::is_same_v<From, Half>) {
+  if constexpr (ShortFloat<From>) {
     return cast_element<To>(static_cast<float>(value));
-  } else if constexpr (std::is_same_v<To, Half>) {
+  } else if constexpr (ShortFloat<To>) {
     return convert<To>(value);
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                        !std::is_same_v<To, bool>) {

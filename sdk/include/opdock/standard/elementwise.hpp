@@ -17,7 +17,8 @@ constexpr T compute(Operation operation, T a, T b) {
   if (operation == Operation::add) return static_cast<T>(x + y);
   if (operation == Operation::subtract) return static_cast<T>(x - y);
   // Dividing the lowest integer by -1 would trap.
-  const bool multiplies = operation == Operation::multiply || (std::is_integral_v<T> && b == -1);
+  const bool multiplies =
+      operation == Operation::multiply || (std::signed_integral<T> && b == static_cast<T>(-1));
   return multiplies ? static_cast<T>(x * y) : a / b;
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numbers>
 #include <optional>
+#include <tuple>
 
 #include "opdock/definition.hpp"
 
@@ -28,7 +29,7 @@ enum class GradientInputs { y_dy, x_dy, dy_x };
 
 // All that there is to say about such an operator, but for its arithmetic.
 struct Formula {
-  const char* name;
+  const char* name;  // with any version
   // Null for a second form of an operator, which stands before its first in the list.
   const char* doc = nullptr;
   void (*declare)(Definition&) = [](Definition&) {};
@@ -41,13 +42,30 @@ struct Formula {
   // With this, the kernel before it can apply it to each result before storing that.
   PiecewiseLinear (*fusable)(const Node&) = nullptr;
 
+  std::string_view plain_name() const { return without_version(name); }
+  // "NameGradient", with the same version.
+  std::string gradient_name() const {
+    return concat(plain_name(), "Gradient", name + plain_name().size());
+  }
   bool is_of(const Node& node) const {
-    const std::string_view type = node.type();
-    const std::string_view own = name;
+    const std::string_view type = without_version(node.type());
+    const std::string_view own = plain_name();
     return type.starts_with(own) && (type == own || type.substr(own.size()) == "Gradient") &&
            is_chosen(node);
   }
+
+ private:
+  static std::string_view without_version(std::string_view type) {
+    return type.substr(0, type.find('@'));
+  }
 };
+
+// The functions of the C library that formulas may call.
+// clang-format off
+#define OPDOCK_C_FUNCTIONS(X) \
+  X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atanh) X(ceil) X(cos) X(cosh) X(erf) X(exp) \
+  X(expm1) X(floor) X(log) X(log1p) X(rint) X(sin) X(sinh) X(sqrt) X(tan) X(tanh)
+// clang-format on
 
 // The gradient of a linear function is that function.
 inline void apply_to_gradient(const GradientContext& g) {

@@ -54,6 +54,15 @@ struct Lines {
   }
 };
 
+// Of the result of ArgMax and its like.
+inline Shape searched_shape(const InferContext& c) {
+  const Shape shape = c.shape(0);
+  const int axis = canonical_axis(c.integer("axis"), shape.rank());
+  require(shape[axis] != 0 || agree(shape.without(axis).count(), 0), "axis ", axis, " of ", shape,
+          " is empty");
+  return c.flag("keepdims") ? shape.with(axis, 1) : shape.without(axis);
+}
+
 // The base of kernels that search along the attribute `axis`.
 class AlongAxis {
  public:

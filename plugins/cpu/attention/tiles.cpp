@@ -1,0 +1,235 @@
+// Attention in tiles of queries and blocks of keys, with a running softmax. The queries of all
+// heads that share their keys are the rows of one product.
+#include <cmath>
+
+#include "attention/settings.hpp"
+#include "compute/gemm.hpp"
+#include "compute/walk.hpp"
+#include "simd/attention.hpp"
+#include "simd/formulas.hpp"
+#include "simd/thin_product.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+constexpr int64_t kTileQueries = 48;
+constexpr int64_t kBlockKeys = 256;  // a multiple of every target's panel
+// So few rows read the keys and values where they lie, as packing would cost more.
+constexpr int64_t kMostUnpackedRows = 8;
+// Beside any other, a key with such a bias gets a weight of exactly 0.
+constexpr float kHidingBias = -1e30F;
+
+struct Query {
+  int64_t first;  // of the keys that it sees
+  int64_t end;
+  const float* bias;
+  float* result;
+  RunningSoftmax softmax;
+};
+
+class AttentionRun {
+ public:
+  AttentionRun(const RunContext& c, const AttentionSettings& settings)
+      : c_(c),
+        settings_(settings),
+        q_(settings.of(c, kQueries)),
+        k_(settings.of(c, kKeys)),
+        v_(settings.of(c, kValues)),
+        y_(settings.result(q_, v_)),
+        group_(q_.count / k_.count),
+        rows_(group_ * q_.length),
+        packs_(rows_ > kMostUnpackedRows),
+        block_(packs_ ? kBlockKeys : kBlockKeys * kTileQueries / kMostUnpackedRows) {
+    if (c.has_input(kMask)) mask_strides_ = broadcast_strides(c.input(kMask).shape(), 4);
+  }
+
+  void run() const {
+    const int64_t pairs = q_.batch * k_.count;
+    const int64_t tiles = ceil_div(rows_, kTileQueries);
+    const int64_t threads = c_.thread_count();
+    // Each part packs the keys again, so there are several only to even out the threads' work.
+    const int64_t parts =
+        pairs % threads == 0 || pairs > 8 * threads ? 1 : std::min(tiles, threads);
+    const int64_t packed = packs_ ? round_up(packed_size(k_.size, k_.length), 16) +
+                                        round_up(packed_size(k_.length, v_.size), 16)
+                                  : 0;
+    const int64_t room =
+        packed + kTileQueries * (kBlockKeys + round_up(q_.size, 16) + round_up(v_.size, 16));
+    auto* memory = c_.scratch<float>(dim_product(room, threads));
+    const int64_t work = (rows_ + 8) * k_.length * (k_.size + v_.size) / parts;
+    c_.parallel_for(pairs * parts, rows_per_piece(work / 8),
+                    [&](int64_t begin, int64_t end, int worker) {
+                      for (int64_t task = begin; task < end; ++task) {
+                        const Head head = open_head(task / parts, memory + worker * room);
+                        for (int64_t tile = task % parts; tile < tiles; tile += parts)
+                          run_tile(head, tile * kTileQueries, memory + worker * room + packed);
+                      }
+                    });
+  }
+
+ private:
+  struct Head {
+    int64_t sample;
+    int64_t number;
+    const float* keys;  // in panels, if they are packed
+    const float* values;
+  };
+
+  Head open_head(int64_t pair, float* memory) const {
+    Head head{pair / k_.count, pair % k_.count};
+    head.keys = c_.in<float>(kKeys) + k_.offset(head.sample, head.number, 0);
+    head.values = c_.in<float>(kValues) + v_.offset(head.sample, head.number, 0);
+    if (!packs_) return head;
+    float* values = memory + round_up(packed_size(k_.size, k_.length), 16);
+    pack(Matrix{head.keys, k_.length, k_.size, k_.stride()}.transposed(), memory);
+    pack(Matrix{head.values, v_.length, v_.size, v_.stride()}, values);
+    return {head.sample, head.number, memory, values};
+  }
+
+  // Sets the range of keys, and the bias.
+  void look(int64_t sample, int64_t head, int64_t index, Query& query,
+            const Query* previous) const {
+    constexpr int64_t kFar = int64_t{1} << 60;
+    const auto of_sample = [&](int input) {
+      return std::clamp(c_.input(input).integer(c_.input(input).count() == 1 ? 0 : sample), -kFar,
+                        kFar);
+    };
+    int64_t end = c_.has_input(kKeyCounts) ? of_sample(kKeyCounts) : k_.length;
+    int64_t position = index + (c_.has_input(kKeyCounts) ? end - q_.length : 0);
+    if (c_.has_input(kFirstPositions)) position = index + of_sample(kFirstPositions);
+    if (settings_.right >= 0) end = std::min(end, position + settings_.right + 1);
+    query.end =
+        std::clamp<int64_t>(end, 0, c_.has_input(kMask) ? c_.input(kMask).dim(-1) : k_.length);
+    query.first =
+        settings_.left < 0 ? 0 : std::clamp<int64_t>(position - settings_.left, 0, query.end);
+    query.bias = c_.in<float>(kMask);
+    if (query.bias == nullptr) return;
+    query.bias += sample * mask_strides_[0] + head * mask_strides_[1] + index * mask_strides_[2];
+    if (previous != nullptr && previous->bias == query.bias && settings_.left < 0 &&
+        settings_.right < 0) {
+      query.first = previous->first;
+      query.end = previous->end;
+      return;
+    }
+    end = query.end;
+    while (end > query.first && query.bias[end - 1] <= kHidingBias) --end;
+    if (end == query.first) return;  // all are hidden alike, and so share the weight
+    query.end = end;
+    while (query.bias[query.first] <= kHidingBias) ++query.first;
+  }
+
+  void run_tile(const Head& head, int64_t first_row, float* memory) const {
+    const int64_t rows = std::min(kTileQueries, rows_ - first_row);
+    float* scores = memory;
+    float* scaled = scores + kTileQueries * kBlockKeys;
+    float* sums = scaled + kTileQueries * round_up(q_.size, 16);
+    const float scale = settings_.scale.value_or(1 / std::sqrt(static_cast<float>(q_.size)));
+    std::array<Query, kTileQueries> queries;
+    int64_t first = k_.length;
+    int64_t end = 0;
+    for (int64_t r = 0; r < rows; ++r) {
+      const int64_t own = head.number * group_ + (first_row + r) % group_;
+      const int64_t index = (first_row + r) / group_;
+      Query& query = queries[r];
+      look(head.sample, own, index, query, r > 0 ? &queries[r - 1] : nullptr);
+      query.result = c_.out<float>(0) + y_.offset(head.sample, own, index);
+      query.softmax = {-std::numeric_limits<float>::infinity(), 0};
+      map(times_, {scale}, {c_.in<float>(kQueries) + q_.offset(head.sample, own, index)},
+          {scaled + r * q_.size}, q_.size);
+      if (query.first < query.end)
+        first = std::min(first, query.first), end = std::max(end, query.end);
+    }
+    std::fill_n(sums, rows * v_.size, 0.0F);
+    for (int64_t key = first - first % products_.panel_width; key < end; key += block_) {
+      const int64_t keys = std::min(block_, end - key);
+      score(head, scaled, rows, key, keys, scores);
+      for (int64_t r = 0; r < rows; ++r)
+        weigh(queries[r], key, keys, scores + r * block_, sums + r * v_.size);
+      mix(head, scores, rows, key, keys, sums);
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      const float sum = queries[r].softmax.sum;
+      const bool gives_zeros = sum == 0 && (!settings_.is_plain_softmax || k_.length == 0);
+      map(times_, {gives_zeros ? 0 : 1 / sum}, {sums + r * v_.size}, {queries[r].result}, v_.size);
+    }
+  }
+
+  void score(const Head& head, const float* queries, int64_t rows, int64_t key, int64_t keys,
+             float* scores) const {
+    if (packs_) {
+      return products_.multiply(
+          {.rows = rows,
+           .columns = std::min(round_up(keys, products_.panel_width), k_.length - key),
+           .depth = k_.size,
+           .a = queries,
+           .a_stride = q_.size,
+           .panels = head.keys + key * k_.size,
+           .packed_depth = k_.size,
+           .c = scores,
+           .c_stride = block_});
+    }
+    for (int64_t r = 0; r < rows; ++r) std::fill_n(scores + r * block_, keys, 0.0F);
+    thin_.by_columns({rows, keys, k_.size, queries, q_.size, 1, head.keys + key * k_.stride(),
+                      k_.stride(), scores, block_, 1});
+  }
+
+  void weigh(Query& query, int64_t key, int64_t keys, float* scores, float* sums) const {
+    const int64_t first = std::clamp<int64_t>(query.first - key, 0, keys);
+    const int64_t count = std::clamp<int64_t>(query.end - key, first, keys) - first;
+    std::fill(scores, scores + first, 0.0F);
+    std::fill(scores + first + count, scores + keys, 0.0F);
+    if (count == 0) return;
+    scores += first;
+    if (settings_.softcap > 0) {
+      map(times_, {1 / settings_.softcap}, {scores}, {scores}, count);
+      map(tanh_, {}, {scores}, {scores}, count);
+      map(times_, {settings_.softcap}, {scores}, {scores}, count);
+    }
+    const float factor = loops_.weigh(
+        scores, query.bias == nullptr ? nullptr : query.bias + key + first, count, query.softmax);
+    if (factor != 1) map(times_, {factor}, {sums}, {sums}, v_.size);
+  }
+
+  void mix(const Head& head, const float* weights, int64_t rows, int64_t key, int64_t keys,
+           float* sums) const {
+    if (!packs_)
+      return thin_.by_rows({rows, v_.size, keys, weights, block_, 1,
+                            head.values + key * v_.stride(), v_.stride(), sums, v_.size, 1});
+    products_.multiply({.rows = rows,
+                        .columns = v_.size,
+                        .depth = keys,
+                        .a = weights,
+                        .a_stride = block_,
+                        .panels = head.values,
+                        .packed_depth = v_.length,
+                        .first_packed_row = key,
+                        .c = sums,
+                        .c_stride = v_.size,
+                        .accumulate = true});
+  }
+
+  const RunContext& c_;
+  const AttentionSettings& settings_;
+  Heads q_;
+  Heads k_;
+  Heads v_;
+  Heads y_;
+  int64_t group_;
+  int64_t rows_;
+  bool packs_;
+  int64_t block_;
+  Shape mask_strides_;
+  const ProductLoops& products_ = product_loops();
+  const ThinProductLoops& thin_ = thin_product_loops();
+  const AttentionLoops& loops_ = attention_loops();
+  ScalarLoop times_ = arithmetic_loops().multiply.scalar_right;
+  ScalarLoop tanh_ = settings_.softcap > 0 ? formula_named("Tanh") : nullptr;
+};
+
+}  // namespace
+
+void attend(const RunContext& c, const AttentionSettings& settings) {
+  AttentionRun(c, settings).run();
+}
+
+}  // namespace opdock::cpu

@@ -1,0 +1,22 @@
+// What the operators that gather and scatter by coordinates share.
+#pragma once
+
+#include "opdock/definition.hpp"
+
+namespace opdock::cpu {
+
+// A negative index counts from the end.
+inline int64_t wrapped_index(int64_t index, int64_t size) {
+  require(index >= -size && index < size, "the index ", index, " is outside an axis of ", size);
+  return index < 0 ? index + size : index;
+}
+
+// Writes `count` updates into a tensor, or combines them with what it holds.
+using UpdateLoop = void (*)(const std::byte* updates, std::byte* target, int64_t count);
+
+UpdateLoop update_loop(const Node& scatter, DType dtype);
+
+// The slots, the attribute `reduction` and the expansion of a scatter.
+void declare_scatter(Definition& definition);
+
+}  // namespace opdock::cpu

@@ -1,0 +1,160 @@
+// The second version of MatMul, which is NumPy's, and products with chosen matrices.
+#include "compute/any_product.hpp"
+#include "compute/dtypes.hpp"
+#include "compute/indices.hpp"
+#include "compute/walk.hpp"
+#include "linear/matrices.hpp"
+#include "opdock/plugin.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+void infer_general_product(const InferContext& c) {
+  c.expect_dtype(1, c.dtype(0));
+  const BatchMatMulSettings settings(c);
+  c.output(0, c.dtype(0), product_shape(c, settings, c.shape(0), c.shape(1)));
+}
+
+// The float32 kernel is for a single right factor, and leaves the rest to BatchMatMul.
+void expand_general_product(const Expansion& e) {
+  const bool has_a_vector = e.input(0).rank() == 1;
+  const bool has_b_vector = e.input(1).rank() == 1;
+  e.infer();
+  if (has_a_vector || has_b_vector) {
+    const auto as_matrix = [&](int input, bool is_vector, int64_t axis) {
+      return is_vector ? e.compute("ExpandDims", {e.in(input)}, {{"dims", Shape{axis}}})
+                       : e.in(input);
+    };
+    const char* product =
+        e.compute("MatMul@2", {as_matrix(0, has_a_vector, 0), as_matrix(1, has_b_vector, 1)},
+                  {{"trans_a", !has_a_vector && e.flag("trans_a")},
+                   {"trans_b", !has_b_vector && e.flag("trans_b")}});
+    Shape added;
+    if (has_a_vector) added.append(-2);
+    if (has_b_vector) added.append(-1);
+    return e.output(0, e.compute("Squeeze", {product}, {{"dims", added}}));
+  }
+  if (e.input(0).dtype() != DType::float32) return widen_numbers(e);
+  if (e.has_kernel() && e.input(1).rank() == 2 && !e.flag("trans_a")) return;
+  e.outputs(e.emit("BatchMatMul", e.inputs(), 1, {{"broadcast", 1}}, true));
+}
+
+class RowsTimesMatrix : BatchMatMulSettings {
+ public:
+  explicit RowsTimesMatrix(const KernelSetup& setup) : BatchMatMulSettings(setup) {
+    if (setup.input(1).is_constant()) packed_ = pack_constant(setup, 1, right(setup.input(1)));
+  }
+
+  void run(const RunContext& c) const {
+    const Rows rows = Rows::from(-1, c.input(0).shape());
+    gemm(c, {.a = Matrix::row_major(c.in<float>(0), rows.count, rows.width),
+             .b = right(c.input(1)),
+             .c = c.out<float>(0),
+             .packed_b = packed_});
+  }
+
+ private:
+  Matrix right(const Tensor& tensor) const { return matrix_in(tensor, b(tensor.shape())); }
+
+  const float* packed_ = nullptr;
+};
+
+struct PlainProducts : BatchMatMulSettings {
+  using BatchMatMulSettings::BatchMatMulSettings;
+
+  void run(const RunContext& c) const {
+    const MatrixShape left = a(c.input(0).shape());
+    const MatrixShape right = b(c.input(1).shape());
+    const Broadcast batch = pairs(c.input(0).shape(), c.input(1).shape());
+    const int rank = batch.result.rank();
+    const Walk<2> walk(batch.result,
+                       {broadcast_strides(batch.a, rank), broadcast_strides(batch.b, rank)});
+    visit_among<double, int32_t, int64_t, uint64_t>(c.input(0).dtype(), [&]<class T>(T) {
+      const auto matrix = [&](int input, const MatrixShape& shape, int64_t index) {
+        return MatrixOf<T>{c.in<T>(input) + index * shape.count(), shape.rows, shape.columns,
+                           shape.stride(), shape.is_transposed};
+      };
+      walk.in_order([&](int64_t position, const auto& at, int64_t count) {
+        for (int64_t i = 0; i < count; ++i) {
+          multiply_any(c, matrix(0, left, at[0] + i * walk.step(0)),
+                       matrix(1, right, at[1] + i * walk.step(1)),
+                       c.out<T>(0) + (position + i) * left.rows * right.columns);
+        }
+      });
+    });
+  }
+};
+
+// The rows that choose one matrix are gathered, and multiplied by it together.
+class GroupedMatMul {
+ public:
+  explicit GroupedMatMul(const KernelSetup& setup) : is_transposed_(setup.flag("trans_b")) {}
+
+  static void infer(const InferContext& c) {
+    c.expect_rank(0, 2);
+    c.expect_rank(1, 3);
+    c.expect_dtype(1, c.dtype(0));
+    const int inner = c.flag("trans_b") ? 2 : 1;
+    c.expect_shape(1, c.shape(1).with(inner, c.shape(0)[1]));
+    c.expect_shape(2, {c.shape(0)[0], kUnknown});
+    c.output(0, c.dtype(0), c.shape(2).append(c.shape(1)[3 - inner]));
+  }
+
+  void run(const RunContext& c) const {
+    const Shape w = c.input(1).shape();
+    const IndexList groups = checked_indices(c.input(2), w[0], "group");
+    const int64_t depth = c.input(0).dim(1);
+    const int64_t width = c.output(0).dim(2);
+    auto* order = c.scratch<int64_t>(groups.count);
+    for (int64_t i = 0; i < groups.count; ++i) order[i] = i;
+    std::stable_sort(order, order + groups.count,
+                     [&](int64_t x, int64_t y) { return groups[x] < groups[y]; });
+    visit_reals(c.input(0).dtype(), [&]<class T>(T) {
+      T* rows = c.scratch<T>(dim_product(groups.count, depth));
+      T* results = c.scratch<T>(groups.count * width);
+      for (int64_t first = 0, last = 0; first < groups.count; first = last) {
+        const int64_t group = groups[order[first]];
+        for (; last < groups.count && groups[order[last]] == group; ++last)
+          std::copy_n(c.in<T>(0) + order[last] / c.input(2).dim(1) * depth, depth,
+                      rows + (last - first) * depth);
+        const auto matrix = MatrixOf<T>::row_major(c.in<T>(1) + group * depth * width, w[1], w[2]);
+        multiply_any(c, MatrixOf<T>::row_major(rows, last - first, depth),
+                     matrix.transposed(is_transposed_), results);
+        for (int64_t i = first; i < last; ++i)
+          std::copy_n(results + (i - first) * width, width, c.out<T>(0) + order[i] * width);
+      }
+    });
+  }
+
+ private:
+  bool is_transposed_;
+};
+
+}  // namespace
+
+void add_general_matmul(Registry& r) {
+  r.define("MatMul@2",
+           "The products of the matrices in the last two axes, whose other axes broadcast.")
+      .input("A", "A vector counts as one row.")
+      .input("B", "The dtype of A. A vector counts as one column.")
+      .output("Y", "A product for each pair of matrices, without the axis that a vector lacks.")
+      .attribute("trans_a", 0, "Transpose the matrices of A.")
+      .attribute("trans_b", 0, "Transpose those of B.")
+      .expand(expand_general_product)
+      .infer(infer_general_product);
+  r.kernel<RowsTimesMatrix>("MatMul@2", {kFloat32});
+  r.kernel<PlainProducts>("MatMul@2", {kFloat64 | kWideIntegers});
+
+  r.define("GroupedMatMul@2",
+           "Multiplies each row by the matrices that it chooses, as a mixture of experts does.")
+      .input("X", "M x K.")
+      .input("W", "G x K x N.")
+      .input("groups", "M x S indices into W.")
+      .output("Y", "M x S x N.")
+      .attribute("trans_b", 0, "W is G x N x K.")
+      .expand(widen_floats)
+      .infer(GroupedMatMul::infer);
+  r.kernel<GroupedMatMul>("GroupedMatMul@2", {kReals, kReals, kIndex});
+}
+
+}  // namespace opdock::cpu

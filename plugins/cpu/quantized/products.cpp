@@ -1,0 +1,139 @@
+// Products with quantized factors, as their definitions spell them. Rewrites replace those with
+// constant weights by kernels that compute in integers.
+#include "compute/dtypes.hpp"
+#include "compute/parallel.hpp"
+#include "conv/sliding.hpp"
+#include "opdock/plugin.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+void expand_integer_product(const Expansion& e) {
+  const auto centred = [&](int input) {
+    const char* values = converted(e, e.in(input), DType::int32);
+    if (!e.has_input(2 + input)) return values;
+    const char* zero_point = converted(e, e.in(2 + input), DType::int32);
+    if (input == 0 && e.input(2).rank() == 1 && e.input(0).rank() > 1)
+      zero_point = e.compute("ExpandDims", {zero_point}, {{"dims", Shape{1}}});
+    return e.compute("Sub", {values, zero_point});
+  };
+  e.output(0, e.compute("MatMul@2", {centred(0), centred(1)}));
+}
+
+void expand_integer_conv(const Expansion& e) {
+  const auto centred = [&](int input) {
+    const char* values = converted(e, e.in(input), DType::int32);
+    return e.has_input(2 + input)
+               ? e.compute("Sub", {values, converted(e, e.in(2 + input), DType::int32)},
+                           {{"broadcast", 1}, {"axis", 0}})
+               : values;
+  };
+  e.outputs(e.emit("Conv@2", {centred(0), centred(1)}, 1, {}, true));
+}
+
+enum BlockInput { kBlockA, kBlockB, kBlockScales, kBlockZeroPoints, kBlockBias };
+
+void expand_block_product(const Expansion& e) {
+  const int64_t n = e.integer("N");
+  const int64_t k = e.integer("K");
+  const int64_t bits = e.integer("bits");
+  const int64_t block = e.integer("block_size");
+  require(n > 0 && k > 0 && block > 0, "N, K and block_size should be positive");
+  const DType dtype = e.input(kBlockA).dtype();
+  const auto by_row = [&](int input) {
+    return e.compute("Reshape", {e.in(input), e.list({n, -1})});
+  };
+  const auto unpacked = [&](int input, int64_t count) {
+    return e.compute("Slice@2", {e.compute("UnpackBits@2", {by_row(input)}, {{"bits", bits}}),
+                                 e.list({0}), e.list({count}), e.list({1})});
+  };
+  const char* codes = unpacked(kBlockB, k);
+  const char* scales = converted(e, by_row(kBlockScales), DType::float32);
+  const char* zero_points = nullptr;
+  if (!e.has_input(kBlockZeroPoints)) {
+    zero_points = e.compute(
+        "Expand@2", {scalar(e, 1U << (bits - 1), DType::uint8), e.compute("Shape", {scales})});
+  } else if (e.input(kBlockZeroPoints).dtype() == DType::uint8) {
+    zero_points = unpacked(kBlockZeroPoints, ceil_div(k, block));
+  } else {
+    zero_points = converted(e, by_row(kBlockZeroPoints), DType::float32);
+  }
+  const char* weights =
+      e.compute("DequantizeLinear@2", {codes, scales, zero_points}, {{"block_size", block}});
+  const char* y = e.compute("MatMul@2", {converted(e, e.in(kBlockA), DType::float32), weights},
+                            {{"trans_b", 1}});
+  if (e.has_input(kBlockBias))
+    y = e.compute("Add", {y, converted(e, e.in(kBlockBias), DType::float32)});
+  e.output(0, converted(e, y, dtype));
+}
+
+struct UnpackBits {
+  explicit UnpackBits(const Node& node) : bits(node.integer("bits")) {
+    require(bits == 2 || bits == 4 || bits == 8, "bits should be 2, 4 or 8, but is ", bits);
+  }
+
+  void run(const RunContext& c) const {
+    const auto* x = c.in<uint8_t>(0);
+    auto* y = c.out<uint8_t>(0);
+    for_each_row(c, c.input(0).count(), 1, [&](int64_t at) {
+      for (int64_t i = 0; i < 8 / bits; ++i)
+        y[at * (8 / bits) + i] = static_cast<uint8_t>(x[at] >> (i * bits) & ((1 << bits) - 1));
+    });
+  }
+
+  int64_t bits;
+};
+
+}  // namespace
+
+void add_quantized_products(Registry& r) {
+  r.define("MatMulInteger@2", "The exact products of A and B, each less its zero point, in int32.")
+      .input("A", "int8 or uint8, as for MatMul.")
+      .input("B", "Likewise.")
+      .input("a_zero_point", "One for all, or one for each row; 0 by default.", kSkippable)
+      .input("b_zero_point", "One for all, or one for each column.", kSkippable)
+      .output("Y", "int32.")
+      .expand(expand_integer_product);
+
+  r.define("ConvInteger@2", "The exact convolution of X and W, each less its zero point, in int32.")
+      .input("X", "int8 or uint8, as for Conv.")
+      .input("W", "Likewise.")
+      .input("x_zero_point", "One number; 0 by default.", kSkippable)
+      .input("w_zero_point", "One for all, or one for each filter.", kSkippable)
+      .output("Y", "int32.")
+      .with(SlidingSettings::declare)
+      .attribute("group", 1, "Channels and filters are split into this many groups.")
+      .expand(expand_integer_conv);
+
+  r.define(
+       "MatMulNBits@2",
+       "A times the transpose of a matrix that is quantized in blocks along its rows, plus a bias.")
+      .input("A", "Its last axis has K elements.")
+      .input("B", "N rows of whole blocks, packed into uint8 from the low bits up.")
+      .input("scales", "One for each block.")
+      .input("zero_points",
+             "One for each block, packed row by row or as floats; half the range by default.",
+             kSkippable)
+      .input("bias", "N values.", kSkippable)
+      .output("Y", "The shape of A, with N on the last axis.")
+      .required("K", AttributeType::integer, "The length of a row of B.")
+      .required("N", AttributeType::integer, "The number of its rows.")
+      .required("block_size", AttributeType::integer, "So many neighbours share a scale.")
+      .attribute("bits", 4, "Of each weight: 2, 4 or 8.")
+      .attribute("accuracy_level", 0, "4 allows A to be quantized to int8, block by block.")
+      .expand(expand_block_product);
+
+  r.define("UnpackBits@2",
+           "Gives each field of a few bits a byte of its own, from the low bits up.")
+      .input("X", "uint8, with at least one axis.")
+      .output("Y", "uint8, with a longer last axis.")
+      .required("bits", AttributeType::integer, "Of a field: 2, 4 or 8.")
+      .infer([](const InferContext& c) {
+        const int64_t length = dim_product(c.input(0).dim(-1), 8 / UnpackBits(c).bits);
+        c.output(0, DType::uint8, c.shape(0).with(c.input(0).rank() - 1, length));
+      })
+      .no_gradient();
+  r.kernel<UnpackBits>("UnpackBits@2", {DType::uint8});
+}
+
+}  // namespace opdock::cpu

@@ -1,0 +1,150 @@
+#include "compute/copies.hpp"
+#include "compute/dtypes.hpp"
+#include "compute/parallel.hpp"
+#include "compute/words.hpp"
+#include "opdock/plugin.hpp"
+#include "opdock/standard/lists.hpp"
+
+namespace opdock::cpu {
+namespace {
+
+enum PadInput { kPadded, kPads, kFiller, kPaddedAxes };
+enum class PadMode { constant, reflect, edge, wrap };
+
+PadMode pad_mode(const Node& node) {
+  return static_cast<PadMode>(node.choice("mode", {"constant", "reflect", "edge", "wrap"}));
+}
+
+// Negative pads crop first.
+struct PadAxis {
+  int64_t cropped = 0;  // from the start
+  int64_t kept = 0;
+  int64_t before = 0;
+  int64_t size = 0;
+
+  PadAxis() = default;
+  PadAxis(int64_t old, int64_t head, int64_t tail)
+      : cropped(-std::clamp<int64_t>(head, -old, 0)), before(std::max<int64_t>(head, 0)) {
+    constexpr int64_t kLargest = int64_t{1} << 60;
+    require(std::min(head, tail) > -kLargest && std::max(head, tail) < kLargest &&
+                old + head + tail >= 0,
+            "the pads ", head, " and ", tail, " do not fit an axis of ", old);
+    size = old + head + tail;
+    kept = std::max<int64_t>(old - cropped + std::min<int64_t>(tail, 0), 0);
+  }
+
+  int64_t source(int64_t position, PadMode mode) const {
+    const int64_t at = position - before;
+    if (mode == PadMode::edge || kept == 1) return cropped + std::clamp<int64_t>(at, 0, kept - 1);
+    const int64_t period = mode == PadMode::wrap ? kept : 2 * kept - 2;
+    const int64_t phase = (at % period + period) % period;
+    return cropped + (phase < kept ? phase : period - phase);
+  }
+};
+
+using PadAxes = std::array<PadAxis, kMaxRank>;
+
+template <class Context>
+Shape padded_axes(const Context& c) {
+  const int rank = c.input(kPadded).rank();
+  return c.has_input(kPaddedAxes) ? canonical_axes(integers_in(c.input(kPaddedAxes)), rank)
+                                  : axis_range(0, rank);
+}
+
+PadAxis pad_axis(int64_t size, const Tensor& pads, const Shape& axes, int axis) {
+  const int64_t i = std::ranges::find(axes, axis) - axes.begin();
+  return i == axes.rank() ? PadAxis(size, 0, 0)
+                          : PadAxis(size, pads.integer(i), pads.integer(axes.rank() + i));
+}
+
+void infer_pad(const InferContext& c) {
+  Shape shape = c.shape(kPadded);
+  c.expect_integers(kPads);
+  if (c.has_input(kFiller)) {
+    c.expect_dtype(kFiller, c.dtype(kPadded));
+    c.expect_count(kFiller, 1, "a single value");
+  }
+  if (c.has_input(kPaddedAxes) && !known_integers(c, kPaddedAxes))
+    return c.output(0, c.dtype(0), Shape::filled(shape.rank(), kUnknown));
+  const Shape axes = padded_axes(c);
+  c.expect_count(kPads, int64_t{2} * axes.rank(), "two for each axis");
+  for (const int64_t position : axes) {
+    const auto axis = static_cast<int>(position);
+    if (!c.input(kPads).has_contents()) shape[axis] = kUnknown;
+    if (shape[axis] == kUnknown) continue;
+    const PadAxis padded = pad_axis(shape[axis], c.input(kPads), axes, axis);
+    require(padded.kept > 0 || padded.size == 0 || pad_mode(c) == PadMode::constant, "axis ", axis,
+            " has nothing to repeat");
+    shape[axis] = padded.size;
+  }
+  c.output(0, c.dtype(0), shape);
+}
+
+class Pad {
+ public:
+  explicit Pad(const KernelSetup& setup) : mode_(pad_mode(setup)) {}
+
+  void run(const RunContext& c) const {
+    const Shape shape = c.input(kPadded).shape();
+    const Shape named = padded_axes(c);
+    PadAxes axes;
+    for (int axis = 0; axis < shape.rank(); ++axis)
+      axes[axis] = pad_axis(shape[axis], c.input(kPads), named, axis);
+    with_word_of(size_of(c.input(kPadded).dtype()), [&]<class T>(T) {
+      mode_ == PadMode::constant || shape.rank() == 0 ? surround<T>(c, axes) : repeat<T>(c, axes);
+    });
+  }
+
+ private:
+  template <class T>
+  static void surround(const RunContext& c, const PadAxes& axes) {
+    const MutableTensor y = c.output(0);
+    parallel_fill(c, words<T>(y), y.count(),
+                  c.has_input(kFiller) ? *words<T>(c.input(kFiller)) : T{0});
+    Strided<const std::byte> source{c.input(kPadded).bytes(), strides_of(c.input(kPadded).shape())};
+    Strided<std::byte> target{y.bytes(), strides_of(y.shape())};
+    Shape kept;
+    for (int axis = 0; axis < y.rank(); ++axis) {
+      if (axes[axis].kept == 0) return;
+      kept.append(axes[axis].kept);
+      source.data += axes[axis].cropped * source.strides[axis] * sizeof(T);
+      target.data += axes[axis].before * target.strides[axis] * sizeof(T);
+    }
+    copy_strided(c, kept, sizeof(T), source, target);
+  }
+
+  template <class T>
+  void repeat(const RunContext& c, const PadAxes& axes) const {
+    const Shape strides = strides_of(c.input(kPadded).shape());
+    const PadAxis& last = axes[strides.rank() - 1];
+    for_each_row(c, c.output(0).count() / last.size, last.size, [&](int64_t row) {
+      const T* x = words<T>(c.input(kPadded));
+      T* y = words<T>(c.output(0)) + row * last.size;
+      for (int axis = strides.rank() - 2; axis >= 0; row /= axes[axis--].size)
+        x += axes[axis].source(row % axes[axis].size, mode_) * strides[axis];
+      for (int64_t i = 0; i < last.before; ++i) y[i] = x[last.source(i, mode_)];
+      std::copy_n(x + last.cropped, last.kept, y + last.before);
+      for (int64_t i = last.before + last.kept; i < last.size; ++i) y[i] = x[last.source(i, mode_)];
+    });
+  }
+
+  PadMode mode_;
+};
+
+}  // namespace
+
+void add_pad(Registry& r) {
+  r.define("Pad@2", "Adds elements at both ends of some axes.")
+      .input("X", "Any shape and dtype.")
+      .input("pads", "How many go before each axis, and then after each. A negative number crops.",
+             kReadByInference)
+      .input("value", "For the mode constant; 0 by default.", kSkippable)
+      .input("axes", "All by default.", kSkippable | kReadByInference)
+      .output("Y", "The padded tensor.")
+      .attribute("mode", "constant", "constant, reflect, edge or wrap.")
+      .expand(move_strings)
+      .infer(infer_pad);
+  r.kernel<Pad>("Pad@2", {kElements});
+}
+
+}  // namespace opdock::cpu

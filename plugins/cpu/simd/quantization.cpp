@@ -1,0 +1,89 @@
+// Like those in typed.cpp, these loops are left to the compiler's vectoriser.
+#include "simd/quantization.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/quantization.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace opdock::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class Q>
+HWY_INLINE Q quantized(float x, float scale, float zero_point, float least, float most) {
+  const float steps = x / scale;
+  if constexpr (std::is_same_v<Q, float>) {
+    return steps + zero_point;
+  } else {
+    constexpr float kRounder = 0x1.8p23F;  // adding it rounds to a whole number, ties to even
+    const float raised = steps > least - zero_point ? steps : least - zero_point;
+    const float bounded = raised < most - zero_point ? raised : most - zero_point;
+    return static_cast<Q>(static_cast<int32_t>(((bounded + kRounder) - kRounder) + zero_point));
+  }
+}
+
+template <class Q, bool Quantizes>
+void convert_run(const void* source, const QuantizedRun& given, void* target, int64_t count) {
+  const auto* __restrict from = static_cast<const std::conditional_t<Quantizes, float, Q>*>(source);
+  auto* __restrict to = static_cast<std::conditional_t<Quantizes, Q, float>*>(target);
+  const QuantizedRun run = given;
+  const auto element = [&](int64_t i, float scale, float zero_point) HWY_ATTR {
+    if constexpr (Quantizes) {
+      to[i] = quantized<Q>(from[i], scale, zero_point, run.least, run.most);
+    } else {
+      to[i] = (static_cast<float>(from[i]) - zero_point) * scale;
+    }
+  };
+  if (run.repeats) {
+    const float scale = *run.scales;
+    const float zero_point = *run.zero_points;
+    for (int64_t i = 0; i < count; ++i) element(i, scale, zero_point);
+  } else {
+    for (int64_t i = 0; i < count; ++i) element(i, run.scales[i], run.zero_points[i]);
+  }
+}
+
+QuantizationLoop find_loop(DType dtype, bool quantizes) {
+  if (dtype == DType::int32 && !quantizes) return convert_run<int32_t, false>;
+  QuantizationLoop loop = nullptr;
+  visit_among<int8_t, uint8_t, int16_t, uint16_t, float>(
+      dtype, [&]<class Q>(Q) { loop = quantizes ? convert_run<Q, true> : convert_run<Q, false>; });
+  return loop;
+}
+
+FloatRange find_range(const float* x, int64_t count) {
+  V least[2] = {zeros(), zeros()};
+  V most[2] = {zeros(), zeros()};
+  const auto take = [&](int i, V value) HWY_ATTR {
+    least[i] = hn::IfThenElse(value < least[i], value, least[i]);
+    most[i] = hn::IfThenElse(value > most[i], value, most[i]);
+  };
+  int64_t at = 0;
+  for (; at + 2 * kLanes <= count; at += 2 * kLanes)
+    take(0, load(x + at)), take(1, load(x + at + kLanes));
+  for (; at < count; at += kLanes) take(0, load_first(x + at, HWY_MIN(kLanes, count - at)));
+  return {hn::GetLane(hn::MinOfLanes(kTag, hn::Min(least[0], least[1]))),
+          hn::GetLane(hn::MaxOfLanes(kTag, hn::Max(most[0], most[1])))};
+}
+
+}  // namespace
+}  // namespace opdock::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opdock::cpu {
+HWY_EXPORT(find_loop);
+HWY_EXPORT(find_range);
+QuantizationLoop quantize_loop(DType quantized) {
+  return HWY_DYNAMIC_DISPATCH(find_loop)(quantized, true);
+}
+QuantizationLoop dequantize_loop(DType quantized) {
+  return HWY_DYNAMIC_DISPATCH(find_loop)(quantized, false);
+}
+FloatRange range_with_zero(const float* x, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(find_range)(x, count);
+}
+}  // namespace opdock::cpu
+#endif

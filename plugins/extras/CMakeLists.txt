@@ -1,0 +1,17 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(extras_libraries IMPORTED_TARGET re2 libutf8proc)
+if(NOT extras_libraries_FOUND)
+  message(STATUS "The extras plugin is left out, as it needs RE2 and utf8proc")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+opdock_maybe_join_folders(sources)
+opdock_add_plugin(extras ${sources})
+opdock_product_target(extras)
+add_dependencies(bundled_plugins extras)
+set_target_properties(extras PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/opdock/plugins)
+target_link_libraries(extras PRIVATE PkgConfig::extras_libraries)
+target_compile_definitions(extras PRIVATE OPDOCK_VERSION="${PROJECT_VERSION}")
+
+install(TARGETS extras LIBRARY DESTINATION lib/opdock/plugins)

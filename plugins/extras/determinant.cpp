@@ -1,0 +1,53 @@
+#include <cmath>
+
+#include "opdock/plugin.hpp"
+#include "opdock/standard/widen.hpp"
+
+namespace opdock::extras {
+namespace {
+
+// By Gaussian elimination with partial pivoting, which destroys the matrix.
+double determinant(double* matrix, int64_t size) {
+  double product = 1;
+  for (int64_t k = 0; k < size && product != 0; ++k) {
+    double* own = matrix + k * size;
+    double* pivot = own;
+    for (double* row = own; row < matrix + size * size; row += size) {
+      if (std::abs(row[k]) > std::abs(pivot[k])) pivot = row;
+    }
+    if (pivot != own) std::swap_ranges(own, own + size, pivot);
+    product *= pivot != own ? -own[k] : own[k];
+    for (double* row = own + size; row < matrix + size * size && product != 0; row += size) {
+      const double factor = row[k] / own[k];
+      for (int64_t i = k; i < size; ++i) row[i] -= factor * own[i];
+    }
+  }
+  return product;
+}
+
+void determinants(const RunContext& c) {
+  const int64_t size = c.input(0).dim(-1);
+  auto* copy = c.scratch<double>(size * size);
+  for (int64_t i = 0; i < c.output(0).count(); ++i) {
+    std::copy_n(c.in<double>(0) + i * size * size, size * size, copy);
+    c.out<double>(0)[i] = determinant(copy, size);
+  }
+}
+
+}  // namespace
+
+void add_determinant(Registry& r) {
+  r.define("Det@2", "The determinants of the square matrices in the last two axes.")
+      .input("X", "Of rank 2 or more.")
+      .output("Y", "The shape of X, without those axes.")
+      .expand(widen_to_float64)
+      .infer([](const InferContext& c) {
+        c.expect_least_rank(0, 2);
+        require(agree(c.input(0).dim(-1), c.input(0).dim(-2)), "the matrices of ", c.shape(0),
+                " are not square");
+        c.output(0, c.dtype(0), c.shape(0).slice(0, c.input(0).rank() - 2));
+      });
+  r.kernel<determinants>("Det@2", {kFloat64});
+}
+
+}  // namespace opdock::extras

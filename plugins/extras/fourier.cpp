@@ -1,0 +1,154 @@
+// The discrete Fourier transform, in float64.
+#include <complex>
+#include <numbers>
+
+#include "opdock/plugin.hpp"
+#include "opdock/standard/lists.hpp"
+#include "opdock/standard/widen.hpp"
+
+namespace opdock::extras {
+namespace {
+
+using Complex = std::complex<double>;
+
+// Cooley and Tukey's, for any factors. A large prime factor takes quadratic time.
+class Transform {
+ public:
+  Transform(const RunContext& c, int64_t size, bool is_inverse)
+      : size_(size), roots_(c.scratch<Complex>(size)) {
+    for (int64_t k = 0; k < size; ++k)
+      roots_[k] = std::polar(1.0, (is_inverse ? 2 : -2) * std::numbers::pi *
+                                      static_cast<double>(k) / static_cast<double>(size));
+  }
+
+  // Of every `stride`th element. `spare` has room for them all.
+  void run(const Complex* x, Complex* y, Complex* spare, int64_t stride = 1) const {
+    const int64_t count = size_ / stride;
+    if (count == 1) return void(*y = *x);
+    int64_t parts = 2;
+    while (count % parts != 0) parts = parts * parts > count ? count : parts + 1;
+    const int64_t each = count / parts;
+    for (int64_t p = 0; p < parts; ++p)
+      run(x + p * stride, spare + p * each, y + p * each, stride * parts);
+    for (int64_t k = 0; k < count; ++k) {
+      const Complex* terms = spare + k % each;
+      Complex sum = *terms;
+      for (int64_t p = 1, root = 0; p < parts; ++p) {
+        root += k * stride - (root + k * stride >= size_ ? size_ : 0);
+        const Complex a = terms[p * each];
+        const Complex b = roots_[root];
+        sum += Complex(a.real() * b.real() - a.imag() * b.imag(),
+                       a.real() * b.imag() + a.imag() * b.real());
+      }
+      y[k] = sum;
+    }
+  }
+
+ private:
+  int64_t size_;
+  Complex* roots_;
+};
+
+class Fourier {
+ public:
+  explicit Fourier(const Node& node)
+      : is_inverse_(node.flag("inverse")), is_one_sided_(node.flag("onesided")) {}
+
+  static void infer(const InferContext& c) {
+    const Fourier self(c);
+    c.expect_least_rank(0, 2);
+    c.expect_count(2, 1, "a single axis");
+    if (c.has_input(1)) known_size(c, 1);
+    Shape shape = c.shape(0);
+    const int last = shape.rank() - 1;
+    const bool takes_real = !self.is_one_sided_ || !self.is_inverse_;
+    const bool takes_complex = !self.is_one_sided_ || self.is_inverse_;
+    require((takes_real && agree(shape[last], 1)) || (takes_complex && agree(shape[last], 2)),
+            "the last axis of ", shape, " does not hold the numbers that it takes");
+    if (known_integers(c, 2)) {
+      const int axis = axis_of(c);
+      const int64_t length = self.length_of(c, axis);
+      shape[axis] = length != kUnknown && !takes_complex ? length / 2 + 1 : length;
+    } else {
+      shape = Shape::filled(shape.rank(), kUnknown);
+    }
+    c.output(0, c.dtype(0), shape.with(last, takes_real ? 2 : 1));
+  }
+
+  void run(const RunContext& c) const {
+    const Shape from = c.input(0).shape();
+    const Shape to = c.output(0).shape();
+    const int axis = axis_of(c);
+    const int64_t length = length_of(c, axis);
+    const int64_t inner = from.count(axis + 1, from.rank() - 1);
+    const int64_t parts_in = from[from.rank() - 1];
+    const int64_t parts_out = to[to.rank() - 1];
+    const Transform transform(c, length, is_inverse_);
+    auto* room = c.scratch<Complex>(dim_product(length, int64_t{3} * c.thread_count()));
+    c.parallel_for(from.count(0, axis) * inner, ceil_div(2048, length),
+                   [&](int64_t begin, int64_t end, int worker) {
+                     Complex* x = room + 3 * length * worker;
+                     for (int64_t line = begin; line < end; ++line) {
+                       const auto place = [&](const Shape& shape, int64_t k) {
+                         return (line / inner * shape[axis] + k) * inner + line % inner;
+                       };
+                       std::fill_n(x, length, 0);
+                       for (int64_t k = 0;
+                            k < std::min(from[axis], parts_out == 1 ? length / 2 + 1 : length);
+                            ++k) {
+                         const double* number = c.in<double>(0) + place(from, k) * parts_in;
+                         x[k] = {number[0], parts_in == 2 ? number[1] : 0};
+                         if (parts_out == 1 && k > 0) x[length - k] = std::conj(x[k]);
+                       }
+                       transform.run(x, x + length, x + 2 * length);
+                       for (int64_t k = 0; k < to[axis]; ++k) {
+                         const Complex result =
+                             x[length + k] / (is_inverse_ ? static_cast<double>(length) : 1);
+                         double* number = c.out<double>(0) + place(to, k) * parts_out;
+                         number[0] = result.real();
+                         if (parts_out == 2) number[1] = result.imag();
+                       }
+                     }
+                   });
+  }
+
+ private:
+  template <class Context>
+  static int axis_of(const Context& c) {
+    const int axis = canonical_axis(c.input(2).integer(0), c.input(0).rank());
+    require(axis + 1 < c.input(0).rank(), "the last axis holds the parts of a complex number");
+    return axis;
+  }
+
+  template <class Context>
+  int64_t length_of(const Context& c, int axis) const {
+    const int64_t size = c.input(0).dim(axis);
+    if (c.has_input(1) ? !c.input(1).has_contents() : size == kUnknown) return kUnknown;
+    const int64_t usual = is_one_sided_ && is_inverse_ ? 2 * (size - 1) : size;
+    const int64_t length = c.has_input(1) ? c.input(1).integer(0) : usual;
+    require(length > 0, "the signal's length should be positive, but is ", length);
+    return length;
+  }
+
+  bool is_inverse_;
+  bool is_one_sided_;
+};
+
+}  // namespace
+
+void add_fourier(Registry& r) {
+  r.define("DFT@2", "The discrete Fourier transform along one axis.")
+      .input("X", "Its last axis holds a real number, or a real and an imaginary part.")
+      .input("length", "The signal is cut to this, or filled up with zeros.",
+             kSkippable | kReadByInference)
+      .input("axis", "One integer.", kReadByInference)
+      .output("Y", "Complex numbers, or real ones from a one-sided spectrum.")
+      .attribute("inverse", 0, "Transform back, and divide by the length.")
+      .attribute("onesided", 0,
+                 "The signal is real, and the spectrum has only its first length / 2 + 1 values.")
+      .expand(widen_to_float64)
+      .infer(Fourier::infer);
+  r.kernel<Fourier>("DFT@2", {kFloat64, kIndex});
+}
+
+}  // namespace opdock::extras

@@ -1,0 +1,27 @@
+// Operators that few models need: signals, text, determinants and packed digits.
+#include "opdock/plugin.hpp"
+
+namespace opdock::extras {
+
+void add_determinant(Registry& registry);
+void add_digits(Registry& registry);
+void add_fourier(Registry& registry);
+void add_mel(Registry& registry);
+void add_ngrams(Registry& registry);
+void add_numerals(Registry& registry);
+void add_strings(Registry& registry);
+
+static void add_all(Registry& registry) {
+  registry.serve_any_size();
+  add_determinant(registry);
+  add_digits(registry);
+  add_fourier(registry);
+  add_mel(registry);
+  add_ngrams(registry);
+  add_numerals(registry);
+  add_strings(registry);
+}
+
+}  // namespace opdock::extras
+
+OPDOCK_PLUGIN("extras", OPDOCK_VERSION, opdock::extras::add_all)

@@ -1,0 +1,11 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+opdock_maybe_join_folders(sources)
+opdock_add_plugin(onnx ${sources})
+opdock_product_target(onnx)
+set_target_properties(onnx PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/opdock/plugins)
+target_include_directories(onnx PRIVATE .)
+target_link_libraries(onnx PRIVATE opdock_protozero)
+target_compile_options(onnx PRIVATE ${OPDOCK_COLD_OPTIONS})
+target_compile_definitions(onnx PRIVATE OPDOCK_VERSION="${PROJECT_VERSION}")
+
+install(TARGETS onnx LIBRARY DESTINATION lib/opdock/plugins)

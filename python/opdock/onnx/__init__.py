@@ -1,0 +1,1 @@
+"""ONNX's standard interface to opdock, in `opdock.onnx.backend`. It needs the package onnx."""
