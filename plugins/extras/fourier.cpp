@@ -1,4 +1,4 @@
-// The discrete Fourier transform, in float64.
+// The discrete Fourier transform.
 #include <complex>
 #include <numbers>
 
@@ -9,42 +9,60 @@
 namespace opdock::extras {
 namespace {
 
-using Complex = std::complex<double>;
-
-// Cooley and Tukey's, for any factors. A large prime factor takes quadratic time.
+// Cooley and Tukey's, by decimation in frequency. A large prime factor takes quadratic time.
+template <class T>
 class Transform {
  public:
+  using Complex = std::complex<T>;
+
   Transform(const RunContext& c, int64_t size, bool is_inverse)
       : size_(size), roots_(c.scratch<Complex>(size)) {
+    const double turn = (is_inverse ? 2 : -2) * std::numbers::pi / static_cast<double>(size);
     for (int64_t k = 0; k < size; ++k)
-      roots_[k] = std::polar(1.0, (is_inverse ? 2 : -2) * std::numbers::pi *
-                                      static_cast<double>(k) / static_cast<double>(size));
+      roots_[k] = Complex(std::polar(1.0, turn * static_cast<double>(k)));
   }
 
-  // Of every `stride`th element. `spare` has room for them all.
-  void run(const Complex* x, Complex* y, Complex* spare, int64_t stride = 1) const {
+  // Gives every `stride`th element of y. It overwrites x, and as much of `spare`.
+  void run(Complex* x, Complex* y, Complex* spare, int64_t stride = 1) const {
     const int64_t count = size_ / stride;
     if (count == 1) return void(*y = *x);
     int64_t parts = 2;
     while (count % parts != 0) parts = parts * parts > count ? count : parts + 1;
     const int64_t each = count / parts;
-    for (int64_t p = 0; p < parts; ++p)
-      run(x + p * stride, spare + p * each, y + p * each, stride * parts);
-    for (int64_t k = 0; k < count; ++k) {
-      const Complex* terms = spare + k % each;
-      Complex sum = *terms;
-      for (int64_t p = 1, root = 0; p < parts; ++p) {
-        root += k * stride - (root + k * stride >= size_ ? size_ : 0);
-        const Complex a = terms[p * each];
-        const Complex b = roots_[root];
-        sum += Complex(a.real() * b.real() - a.imag() * b.imag(),
-                       a.real() * b.imag() + a.imag() * b.real());
+    for (int64_t j = 0; j < each; ++j) {
+      butterfly(x + j, spare + j, parts, each);
+      for (int64_t q = 1; q < parts; ++q) {
+        const Complex a = spare[q * each + j];
+        const Complex b = roots_[j * q * stride];
+        spare[q * each + j] = {a.real() * b.real() - a.imag() * b.imag(),
+                               a.real() * b.imag() + a.imag() * b.real()};
       }
-      y[k] = sum;
     }
+    for (int64_t q = 0; q < parts; ++q)
+      run(spare + q * each, y + q * stride, x + q * each, stride * parts);
   }
 
  private:
+  // The transform of a prime number of elements, `step` apart. Opposite ones share their products.
+  void butterfly(const Complex* x, Complex* y, int64_t parts, int64_t step) const {
+    if (parts == 2) {
+      y[0] = x[0] + x[step];
+      y[step] = x[0] - x[step];
+      return;
+    }
+    for (int64_t q = 0; 2 * q < parts; ++q) {
+      Complex even = *x;
+      Complex odd = 0;
+      for (int64_t p = 1; 2 * p < parts; ++p) {
+        const Complex root = roots_[p * q % parts * (size_ / parts)];
+        even += root.real() * (x[p * step] + x[(parts - p) * step]);
+        odd += root.imag() * (x[p * step] - x[(parts - p) * step]);
+      }
+      y[q * step] = even + Complex(-odd.imag(), odd.real());
+      if (q > 0) y[(parts - q) * step] = even - Complex(-odd.imag(), odd.real());
+    }
+  }
+
   int64_t size_;
   Complex* roots_;
 };
@@ -76,6 +94,16 @@ class Fourier {
   }
 
   void run(const RunContext& c) const {
+    if (c.input(0).dtype() == DType::float64) return run_in<double, double>(c);
+    // The spectrum of a real signal has exact zeros, which float32 would blur.
+    const bool is_complex = c.input(0).dim(c.input(0).rank() - 1) == 2 && !is_one_sided_;
+    is_complex ? run_in<float, float>(c) : run_in<double, float>(c);
+  }
+
+ private:
+  template <class T, class Stored>
+  void run_in(const RunContext& c) const {
+    using Complex = std::complex<T>;
     const Shape from = c.input(0).shape();
     const Shape to = c.output(0).shape();
     const int axis = axis_of(c);
@@ -83,36 +111,34 @@ class Fourier {
     const int64_t inner = from.count(axis + 1, from.rank() - 1);
     const int64_t parts_in = from[from.rank() - 1];
     const int64_t parts_out = to[to.rank() - 1];
-    const Transform transform(c, length, is_inverse_);
+    const Transform<T> transform(c, length, is_inverse_);
     auto* room = c.scratch<Complex>(dim_product(length, int64_t{3} * c.thread_count()));
-    c.parallel_for(from.count(0, axis) * inner, ceil_div(2048, length),
-                   [&](int64_t begin, int64_t end, int worker) {
-                     Complex* x = room + 3 * length * worker;
-                     for (int64_t line = begin; line < end; ++line) {
-                       const auto place = [&](const Shape& shape, int64_t k) {
-                         return (line / inner * shape[axis] + k) * inner + line % inner;
-                       };
-                       std::fill_n(x, length, 0);
-                       for (int64_t k = 0;
-                            k < std::min(from[axis], parts_out == 1 ? length / 2 + 1 : length);
-                            ++k) {
-                         const double* number = c.in<double>(0) + place(from, k) * parts_in;
-                         x[k] = {number[0], parts_in == 2 ? number[1] : 0};
-                         if (parts_out == 1 && k > 0) x[length - k] = std::conj(x[k]);
-                       }
-                       transform.run(x, x + length, x + 2 * length);
-                       for (int64_t k = 0; k < to[axis]; ++k) {
-                         const Complex result =
-                             x[length + k] / (is_inverse_ ? static_cast<double>(length) : 1);
-                         double* number = c.out<double>(0) + place(to, k) * parts_out;
-                         number[0] = result.real();
-                         if (parts_out == 2) number[1] = result.imag();
-                       }
-                     }
-                   });
+    c.parallel_for(
+        from.count(0, axis) * inner, ceil_div(2048, length),
+        [&](int64_t begin, int64_t end, int worker) {
+          Complex* x = room + 3 * length * worker;
+          for (int64_t line = begin; line < end; ++line) {
+            const auto place = [&](const Shape& shape, int64_t k) {
+              return (line / inner * shape[axis] + k) * inner + line % inner;
+            };
+            std::fill_n(x, length, 0);
+            for (int64_t k = 0; k < std::min(from[axis], parts_out == 1 ? length / 2 + 1 : length);
+                 ++k) {
+              const Stored* number = c.in<Stored>(0) + place(from, k) * parts_in;
+              x[k] = {number[0], parts_in == 2 ? number[1] : 0};
+              if (parts_out == 1 && k > 0) x[length - k] = std::conj(x[k]);
+            }
+            transform.run(x, x + length, x + 2 * length);
+            for (int64_t k = 0; k < to[axis]; ++k) {
+              const Complex result = x[length + k] / (is_inverse_ ? static_cast<T>(length) : 1);
+              Stored* number = c.out<Stored>(0) + place(to, k) * parts_out;
+              number[0] = static_cast<Stored>(result.real());
+              if (parts_out == 2) number[1] = static_cast<Stored>(result.imag());
+            }
+          }
+        });
   }
 
- private:
   template <class Context>
   static int axis_of(const Context& c) {
     const int axis = canonical_axis(c.input(2).integer(0), c.input(0).rank());
@@ -146,9 +172,9 @@ void add_fourier(Registry& r) {
       .attribute("inverse", 0, "Transform back, and divide by the length.")
       .attribute("onesided", 0,
                  "The signal is real, and the spectrum has only its first length / 2 + 1 values.")
-      .expand(widen_to_float64)
+      .expand(widen_floats)
       .infer(Fourier::infer);
-  r.kernel<Fourier>("DFT@2", {kFloat64, kIndex});
+  r.kernel<Fourier>("DFT@2", {kFloat32 | kFloat64, kIndex});
 }
 
 }  // namespace opdock::extras

@@ -63,9 +63,13 @@ Argument Lowering::argument(const AttributeProto& attribute) const {
     case AttributeProto::kInts: return {name, attribute.ints};
     case AttributeProto::kStrings:
       return {name, Blobs(attribute.strings.begin(), attribute.strings.end())};
-    case AttributeProto::kTensor:
-      return {name,
-              std::make_shared<const Elements>(emitter_.context(), parse_tensor(attribute.nested))};
+    case AttributeProto::kTensor: {
+      const TensorProto tensor = parse_tensor(attribute.nested);
+      if (element_type(tensor.type).held != DType::none)
+        return {name, std::make_shared<const Elements>(emitter_.context(), tensor)};
+      const std::vector<Text> strings = listed_strings(tensor);
+      return {name, Blobs(strings.begin(), strings.end())};
+    }
     default: fail("its attribute '", name, "' is of a type that an operator cannot be given");
   }
 }

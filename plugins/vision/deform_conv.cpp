@@ -24,7 +24,8 @@ class Deformation {
     const char* grid = joined({coordinates(offsets, 1), coordinates(offsets, 0)}, -1);
     const char* images = shaped(x, {batch, e_.list({-1}), sizes(x, {2, 3})});
     const char* samples = e_.compute(
-        "GridSample@2", {images, shaped(grid, {batch, e_.list({-1}), sizes(grid, {4, 5})})});
+        "GridSample@2", {images, shaped(grid, {batch, e_.list({-1}), sizes(grid, {4, 5})})},
+        {{"in_pixels", 1}});
     if (e_.has_input(kModulation))
       samples = op("Mul", samples,
                    shaped(in(kModulation), {batch, e_.list({1}), sizes(samples, {2, 3})}));
@@ -56,7 +57,7 @@ class Deformation {
     return axis < std::ssize(list) ? list[axis] : fallback;
   }
 
-  // batch x kernel x extent x 1, from -1 to 1 across the image.
+  // batch x kernel x extent x 1, in pixels.
   const char* coordinates(const char* offsets, int axis) const {
     const char* shifts =
         e_.compute("Gather", {offsets, scalar(e_, axis, DType::int64)}, {{"axis", 3}});
@@ -70,11 +71,7 @@ class Deformation {
                           steps(3 + axis, setting("strides", axis, 1)));
     const char* pixels = op(
         "Add", shifts, converted(e_, op("Sub", taps, e_.list({setting("pads", axis, 0)})), dtype_));
-    const char* one = scalar(e_, 1, dtype_);
-    const char* size = converted(e_, sizes(e_.in(kImages), {2 + axis}), dtype_);
-    return e_.compute("ExpandDims",
-                      {op("Sub", op("Div", op("Add", op("Add", pixels, pixels), one), size), one)},
-                      {{"dims", Shape{5}}});
+    return e_.compute("ExpandDims", {pixels}, {{"dims", Shape{5}}});
   }
 
   const Expansion& e_;

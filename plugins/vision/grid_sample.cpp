@@ -24,7 +24,8 @@ class GridSample {
       : mode_(static_cast<Mode>(node.choice("mode", {"linear", "nearest", "cubic"}))),
         padding_(
             static_cast<Padding>(node.choice("padding_mode", {"zeros", "border", "reflection"}))),
-        aligns_corners_(node.flag("align_corners")) {}
+        aligns_corners_(node.flag("align_corners")),
+        is_in_pixels_(node.flag("in_pixels")) {}
 
   static void infer(const InferContext& c) {
     const Shape x = c.shape(0);
@@ -89,6 +90,7 @@ class GridSample {
     const auto last = static_cast<T>(size - 1);
     double x =
         aligns_corners_ ? (coordinate + 1) / 2 * last : ((coordinate + 1) * (last + 1) - 1) / 2;
+    if (is_in_pixels_) x = coordinate;
     if (mode_ != Mode::cubic) x = padded(x, last);
     GridTaps taps;
     const auto add = [&](double position, double weight) {
@@ -111,6 +113,7 @@ class GridSample {
   Mode mode_;
   Padding padding_;
   bool aligns_corners_;
+  bool is_in_pixels_;
 };
 
 void expand_grid_sample(const Expansion& e) {
@@ -171,6 +174,7 @@ void add_grid_sample(Registry& r) {
       .output("Y", "N x C x the output's extent.")
       .attribute("mode", "linear", "linear, nearest or cubic.")
       .attribute("padding_mode", "zeros", "What lies outside: zeros, border or reflection.")
+      .attribute("in_pixels", 0, "The coordinates count pixels, from the first one's centre.")
       .with(declare_corners)
       .expand(expand_grid_sample)
       .infer(GridSample::infer);

@@ -43,7 +43,8 @@ template <bool IsLog>
 void expand_softmax(const Expansion& e) {
   const Arithmetic op(e);
   const int64_t axis = e.integer("axis");
-  if (!IsLog && op.is_float32()) {
+  const bool is_half = e.input(0).dtype() == DType::float16;
+  if (!IsLog && op.is_float32() && !is_half) {
     const char* rows = e.compute("MoveAxis@2", {op.in(0)}, {{"from", axis}, {"to", -1}});
     return op.output(0, e.compute("MoveAxis@2", {e.compute("Softmax", {rows}, {{"axis", -1}})},
                                   {{"from", -1}, {"to", axis}}));
@@ -51,8 +52,21 @@ void expand_softmax(const Expansion& e) {
   const char* x = op.in(0);
   const char* shifted = op("Sub", x, op.reduce("ReduceMax@2", x, {axis}));
   const char* weights = op("Exp", shifted);
-  const char* total = op.reduce("ReduceSum@2", weights, {axis});
-  op.output(0, IsLog ? op("Sub", shifted, op("Log", total)) : op("Div", weights, total));
+  const auto sum = [&](const char* terms) { return op.reduce("ReduceSum@2", terms, {axis}); };
+  if (IsLog) {
+    // The largest weight is 1, beside which small ones would be lost.
+    const char* ones = op("Floor@2", weights);
+    const char* rest = op("Add", sum(op("Sub", weights, ones)), op("Sub", sum(ones), op.number(1)));
+    return op.output(0, op("Sub", shifted, op("Log1p@2", rest)));
+  }
+  if (!is_half) return op.output(0, op("Div", weights, sum(weights)));
+  // ONNX defines the weights and their sum as float16. The sum is scaled so as not to overflow.
+  const auto rounded = [&](const char* blob) {
+    return converted(e, converted(e, blob, DType::float16), DType::float32);
+  };
+  weights = rounded(weights);
+  const char* scale = op.number(4096);
+  op.output(0, op("Div", weights, op("Mul", rounded(op("Div", sum(weights), scale)), scale)));
 }
 
 void expand_layer_norm(const Expansion& e) {

@@ -105,8 +105,12 @@ class GeneralAveragePool {
     const Sliding window = settings_.over(c.input(0).shape().slice(2));
     const int64_t steps = c.output(0).shape().count(2);
     Sliding counted = window;
-    for (WindowAxis& axis : std::span(counted.axes).first(counts_padding_ ? counted.rank : 0))
+    for (WindowAxis& axis : std::span(counted.axes).first(counts_padding_ ? counted.rank : 0)) {
       axis.size += std::exchange(axis.head, 0) + axis.tail;
+      // What ceil_mode adds counts in ONNX's tests of dilations, and not in PyTorch, which has
+      // none.
+      if (axis.dilation > 1) axis.size += axis.stride;
+    }
     auto* terms = c.scratch<int64_t>(steps);
     std::fill_n(terms, steps, 0);
     counted.for_each_run([&](const TapRun& run) {

@@ -176,7 +176,8 @@ class Resize {
       case Mapping::symmetric:
         return from / 2 * (1 - static_cast<double>(axis.to) / exact) + centred;
       case Mapping::pytorch: return axis.to > 1 ? centred : 0;
-      case Mapping::corners: return axis.to > 1 ? x * (from - 1) / (exact - 1) : 0;
+      case Mapping::corners:
+        return x * (from - 1) / std::max(static_cast<double>(axis.to) - 1, 1.0);
       case Mapping::asymmetric: return x / axis.scale;
       case Mapping::half_pixel_up: return centred + 0.5;
       case Mapping::crop:

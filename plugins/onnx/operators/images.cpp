@@ -48,16 +48,13 @@ void lower_max_unpool(Lowering& l) {
     extra.push_back(kernel[i] - given_strides[i] - pads[i] - pads[kernel.size() + i]);
   }
   const Blob shape =
-      l.op("Add", {l.op("Mul", {l.op("Shape", {l.in(0)}), l.list(strides)}), l.list(extra)});
-  const Blob zeros = l.op("Expand@2", {l.like(0, l.in(0)), l.op("ReduceProd@2", {shape})});
-  const Blob y = l.reshape_to(
-      l.op("ScatterElements@2", {zeros, l.reshape(l.in(1), {-1}), l.reshape(l.in(0), {-1})}),
-      {shape});
-  l.out(
       l.has_input(2)
-          ? l.op("Pad@2",
-                 {y, l.join({l.list(Integers(strides.size())), l.op("Sub", {l.in(2), shape})}, 0)})
-          : y);
+          ? l.in(2)
+          : l.op("Add", {l.op("Mul", {l.op("Shape", {l.in(0)}), l.list(strides)}), l.list(extra)});
+  const Blob zeros = l.op("Expand@2", {l.like(0, l.in(0)), l.op("ReduceProd@2", {shape})});
+  l.out(l.reshape_to(
+      l.op("ScatterElements@2", {zeros, l.reshape(l.in(1), {-1}), l.reshape(l.in(0), {-1})}),
+      {shape}));
 }
 
 // Before opset 11, there is one way to map coordinates.
