@@ -73,7 +73,8 @@ Case read_case(host::Allocator& allocator, const JsonPath& json, Completeness co
          .inputs = read_tensors(allocator, json["inputs"])};
   // The want of an input would pass for the refusal that a case expects.
   for (const std::string& input : c.op.inputs) {
-    if (!json["inputs"].has(input)) json["inputs"].refuse(concat("lacks '", input, "'"));
+    if (!input.empty() && !json["inputs"].has(input))
+      json["inputs"].refuse(concat("lacks '", input, "'"));
   }
   if (json.has("error")) {
     c.refusal = json["error"].text().empty() ? "it is invalid" : json["error"].text();

@@ -108,7 +108,7 @@ host::Value random_tensor(host::Allocator& memory, const host::ValueType& type, 
                           double low, double high) {
   host::Value value(memory, type.dtype, type.shape);
   const RandomStream stream(seed);
-  visit_among<float, double, Half>(type.dtype, [&]<class T>(T) {
+  visit_among<float, double, Half, BFloat16>(type.dtype, [&]<class T>(T) {
     T* elements = value.data<T>();
     for (int64_t i = 0; i < value.tensor().count(); ++i)
       elements[i] = convert<T>(std::lerp(low, high, stream.uniform(i)));

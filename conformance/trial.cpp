@@ -140,8 +140,10 @@ std::string disagreement(const Lab& lab, const Subject& subject, const Results& 
     if (expected[i].type().kind != OPD_TENSOR) continue;
     const host::Value dense = densified(lab.memory, expected[i]);
     // A sum's error follows its terms, which may be larger than the sum.
-    const double relative =
-        std::max(subject.tolerance.relative, dense.type().dtype == DType::float16 ? 2e-3 : 1e-5);
+    const DType dtype = dense.type().dtype;
+    const double rounding =
+        dtype == DType::float16 ? 2e-3 : (dtype == DType::bfloat16 ? 1.6e-2 : 1e-5);
+    const double relative = std::max(subject.tolerance.relative, rounding);
     const std::string report =
         difference(densified(lab.memory, actual[i]), dense,
                    {relative, subject.tolerance.absolute + relative * largest_magnitude(dense)});

@@ -40,6 +40,9 @@ add_test(NAME unit COMMAND opdock-tests --test-suite-exclude=kernels,executors)
 add_test(NAME executors COMMAND opdock-tests --test-suite=executors)
 add_test(NAME steady_state COMMAND opdock-steady-state)
 add_test(NAME all_checks_on_vision COMMAND opdock conform --plugin $<TARGET_FILE:vision>)
+if(TARGET extras)
+  add_test(NAME all_checks_on_extras COMMAND opdock conform --plugin $<TARGET_FILE:extras>)
+endif()
 add_test(NAME suite_as_dag COMMAND opdock conform --net-type dag --threads 2)
 
 # Every vector target; those that the machine lacks are reported as skipped.

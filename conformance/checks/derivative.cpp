@@ -109,7 +109,7 @@ class Slopes {
 std::string check_finite_differences(const Exam& exam) {
   const Subject& subject = exam.subject;
   const auto is_half = [](const NamedValue& feed) {
-    return feed.value.type().dtype == DType::float16;
+    return feed.value.type().dtype == DType::float16 || feed.value.type().dtype == DType::bfloat16;
   };
   if (subject.differentiated.empty() || std::ranges::any_of(subject.feeds, is_half)) return "";
   Slopes slopes(exam);
@@ -129,7 +129,7 @@ std::string check_finite_differences(const Exam& exam) {
       const double given = gradient[element];
       const double slack = range->high - range->low + range->noise +
                            std::max(5e-3, subject.tolerance.relative) * std::abs(range->high) +
-                           1e-3 * largest_of(gradient);
+                           1e-3 * largest_of(gradient) + std::numeric_limits<float>::min();
       if (given >= range->low - slack && given <= range->high + slack) continue;
       return concat("element ", element, " of the gradient of '", subject.feeds[input].name,
                     "' is ", static_cast<float>(given),

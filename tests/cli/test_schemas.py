@@ -21,6 +21,8 @@ def test_cases_fit_their_schema():
     cases = validator("case")
     lines = (ROOT / "conformance/cases/mxnet/dot.jsonl").read_text().splitlines()
     lines += (ROOT / "conformance/cases/loss/Softmax.jsonl").read_text().splitlines()
+    for name in ("Cast", "Loop"):  # with bfloat16, nets and skipped inputs
+        lines += (ROOT / f"conformance/cases/onnx/{name}.jsonl").read_text().splitlines()
     assert all(cases.is_valid(json.loads(line)) for line in lines)
 
 

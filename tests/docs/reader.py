@@ -51,6 +51,7 @@ def is_met(need, environment):
         "mpi": lambda: (BUILD / "lib/opdock/engines/mpi.so").exists() and shutil.which("mpirun"),
         "pserver": lambda: any(BUILD.glob("lib/libopdock_pserver.so*")),
         "fashion-mnist": Path("/usr/share/datasets/fashion-mnist").exists,
+        "downloads": lambda: environment.get("OPDOCK_DOWNLOADS"),
         "python": lambda: succeeds(environment["OPDOCK_PYTHON"], "-c", f"import {name}"),
         "program": lambda: shutil.which(name),
     }[kind]()
