@@ -50,21 +50,31 @@ void fill_plausibly(const MutableTensor& tensor) {
 
 }  // namespace
 
-void make_up_inputs(host::Host& host, const host::Model& model,
-                    const std::vector<std::string>& dims, host::Workspace& workspace) {
+std::string make_up_inputs(host::Host& host, const host::Model& model,
+                           const std::vector<std::string>& dims, host::Workspace& workspace) {
   const Sizes sizes = symbol_sizes(model, dims, workspace);
+  std::set<std::string> unsized;
   for (const host::Port& port : model.inputs()) {
     if (!model.has_signature() || workspace.find(port.name) != nullptr || !port.type) continue;
     if (port.type->has_open_rank || port.type->dtype == DType::none) continue;
     Shape shape = port.type->shape;
     for (int axis = 0; axis < shape.rank(); ++axis) {
       const auto given = port.dim_names.empty() ? sizes.end() : sizes.find(port.dim_names[axis]);
-      if (shape[axis] == kUnknown) shape[axis] = given == sizes.end() ? 1 : given->second;
+      if (shape[axis] != kUnknown) continue;
+      shape[axis] = given == sizes.end() ? 1 : given->second;
+      if (given == sizes.end())
+        unsized.insert(port.dim_names.empty() || port.dim_names[axis].empty()
+                           ? concat("axis ", axis, " of ", port.name)
+                           : port.dim_names[axis]);
     }
     host::Value value(host.allocator(), port.type->dtype, given_shape(shape));
     fill_plausibly(value.tensor());
     workspace.set(port.name, std::move(value));
   }
+  if (unsized.empty()) return "";
+  return concat("\nThe inputs were made up, with a size of 1 for ",
+                host::joined(std::vector(unsized.begin(), unsized.end())),
+                ". Give other sizes with --dim, or files with --input.");
 }
 
 }  // namespace opdock::cli

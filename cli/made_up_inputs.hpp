@@ -6,8 +6,8 @@
 namespace opdock::cli {
 
 // Fills the inputs that the workspace lacks. `dims` has SYMBOL=SIZE. Other symbols have the size
-// that a fed input gives them, or else 1.
-void make_up_inputs(host::Host& host, const host::Model& model,
-                    const std::vector<std::string>& dims, host::Workspace& workspace);
+// that a fed input gives them, or else 1. Returns a note on those, for a failure to plan.
+std::string make_up_inputs(host::Host& host, const host::Model& model,
+                           const std::vector<std::string>& dims, host::Workspace& workspace);
 
 }  // namespace opdock::cli

@@ -107,9 +107,11 @@ LoadedModel::LoadedModel(const Arguments& arguments, Use use) : host(make_host(a
     workspace.set(blob, host::read_tensor_file(host->allocator(), binding.substr(blob.size() + 1)));
     fed.push_back(blob);
   }
-  if (use == Use::plan || use == Use::time)
-    make_up_inputs(*host, *model, arguments.dims, workspace);
+  const bool makes_up = use == Use::plan || use == Use::time;
+  const std::string note = makes_up ? make_up_inputs(*host, *model, arguments.dims, workspace) : "";
   refuse_unread_feeds(*this);
+  if (const std::string fault = note.empty() ? "" : planning_fault(ready->session); !fault.empty())
+    fail(fault.substr(1), note);
 }
 
 }  // namespace opdock::cli

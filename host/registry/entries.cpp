@@ -164,7 +164,11 @@ const std::vector<DType>& KernelEntry::dtypes_of(size_t input) const {
 
 bool KernelEntry::accepts(size_t input, DType dtype) const {
   const std::vector<DType>& list = dtypes_of(input);
-  return list.empty() || std::ranges::find(list, dtype) != list.end();
+  if (!list.empty()) return std::ranges::find(list, dtype) != list.end();
+  // To a kernel of the first release, "any" meant the dtypes that there were.
+  const bool is_later =
+      dtype == DType::bfloat16 || dtype == DType::uint32 || dtype == DType::uint64;
+  return !is_later || abi.struct_size > offsetof(opd_kernel, bind);
 }
 
 bool KernelEntry::ties_with(const KernelEntry& other) const {

@@ -7,6 +7,8 @@
   X(accuracy) \
   X(arithmetic) \
   X(attention) \
+  X(attention_recognition) \
+  X(block_product) \
   X(cache_update) \
   X(cast) \
   X(cast_storage) \
@@ -20,24 +22,31 @@
   X(counters) \
   X(cross_entropy) \
   X(cumulative) \
+  X(dequantized_products) \
   X(distances) \
   X(dot) \
   X(dropout) \
   X(einsum) \
   X(elements) \
+  X(elementwise_fusion) \
   X(fc) \
   X(fills) \
+  X(float_product) \
   X(formulas) \
   X(fused) \
+  X(fused_elementwise) \
   X(fusion) \
+  X(gate_recognition) \
   X(gather) \
   X(general_conv) \
   X(general_matmul) \
   X(general_norms) \
   X(general_pooling) \
   X(general_reductions) \
+  X(head_layouts) \
   X(if) \
   X(instance_norm) \
+  X(integer_product) \
   X(layer_norm) \
   X(learning_rate) \
   X(linear_attention) \
@@ -49,6 +58,7 @@
   X(matmul) \
   X(minidb_reader) \
   X(multi_gpu) \
+  X(normalization_recognition) \
   X(optimizers) \
   X(ordering) \
   X(pad) \
@@ -56,6 +66,7 @@
   X(pooling) \
   X(pow) \
   X(prelu) \
+  X(product_fusion) \
   X(quantized_products) \
   X(range) \
   X(recurrent_layers) \
@@ -68,11 +79,13 @@
   X(resize_nearest) \
   X(rms_norm) \
   X(rotary) \
+  X(rotary_recognition) \
   X(scatter) \
   X(selection) \
   X(sequence_ends) \
   X(sequences) \
   X(short_formats) \
+  X(signals) \
   X(slice) \
   X(softmax) \
   X(softmax_with_loss) \

@@ -50,11 +50,12 @@ class BilinearBins {
         e.compute("ExpandDims", {converted(e, e.in(2), DType::float32)}, {{"dims", Shape{1}}});
     const char* regions =
         e.emit("Concat", {images, converted(e, e.in(1), DType::float32)}, 2, {{"axis", 1}}).front();
-    const char* y =
-        e.emit("RoIAlign", {converted(e, e.in(0), DType::float32), regions}, 1,
-               {{"pooled_h", e.integer("output_height")}, {"pooled_w", e.integer("output_width")}},
-               true)
-            .front();
+    const char* y = e.emit("RoIAlign", {converted(e, e.in(0), DType::float32), regions}, 1,
+                           {{"pooled_h", e.integer("output_height")},
+                            {"pooled_w", e.integer("output_width")},
+                            {"aligned", e.integer("aligned")}},
+                           true)
+                        .front();
     e.output(0, converted(e, y, e.input(0).dtype()));
   }
 

@@ -79,7 +79,9 @@ Attribute attribute_from(std::string name, nb::handle given) {
 }  // namespace
 
 std::string full_operator_name(const host::Registry& registry, const std::string& name) {
-  if (registry.find(host::OperatorKey::parse(name)) != nullptr) return name;
+  // A plugin's operator keeps its short name when a standard one, of version 2, takes it too.
+  const host::OperatorEntry* plain = registry.find(host::OperatorKey::parse(name));
+  if (plain != nullptr && plain->key.version == 1) return name;
   Names matches = registry.operator_names();
   std::erase_if(matches, [&](const std::string& full) { return !full.ends_with("::" + name); });
   require(matches.size() <= 1, "'", name, "' could be any of ", host::joined(matches));

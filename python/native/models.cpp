@@ -6,18 +6,19 @@
 namespace opdock::python {
 namespace {
 
+nb::object numpy_dtype(const host::Port& port) {
+  if (!port.type || (port.type->dtype == DType::none && port.type->kind != OPD_STRINGS))
+    return nb::none();
+  if (port.type->dtype == DType::bfloat16) return from_package("_values", "bfloat16")();
+  const std::string name(port.type->kind == OPD_STRINGS ? "object" : name_of(port.type->dtype));
+  return nb::module_::import_("numpy").attr("dtype")(name);
+}
+
 nb::list describe_ports(const std::vector<host::Port>& ports) {
   const nb::object record = from_package("_records", "Port");
   nb::list described;
   for (const host::Port& port : ports) {
-    nb::object dtype = nb::none();
     nb::object shape = nb::none();
-    if (port.type && port.type->dtype == DType::bfloat16) {
-      dtype = from_package("_values", "bfloat16")();
-    } else if (port.type && (port.type->dtype != DType::none || port.type->kind == OPD_STRINGS)) {
-      const std::string name(port.type->kind == OPD_STRINGS ? "object" : name_of(port.type->dtype));
-      dtype = nb::module_::import_("numpy").attr("dtype")(name);
-    }
     if (port.type && !port.type->has_open_rank) {
       nb::list dims;
       for (const int64_t dim : port.type->shape) dims.append(dim < 0 ? nb::none() : nb::cast(dim));
@@ -26,7 +27,7 @@ nb::list describe_ports(const std::vector<host::Port>& ports) {
     nb::list symbols;
     for (const std::string& name : port.dim_names)
       symbols.append(name.empty() ? nb::none() : nb::cast(name));
-    described.append(record(port.name, dtype, shape, nb::tuple(symbols)));
+    described.append(record(port.name, numpy_dtype(port), shape, nb::tuple(symbols)));
   }
   return described;
 }
@@ -55,8 +56,7 @@ class LoadedModel {
   const host::Model& model() const { return *model_; }
 
   nb::dict predict(nb::handle inputs) {
-    const std::vector<Feed> feeds =
-        inputs.is_none() || is_mapping(inputs) ? feeds_in(inputs, *runtime_) : only_feed(inputs);
+    const std::vector<Feed> feeds = feeds_for(inputs);
     Names fed;
     fed.reserve(feeds.size());
     for (const Feed& feed : feeds) fed.push_back(feed.name);
@@ -96,12 +96,29 @@ class LoadedModel {
     return names;
   }
 
-  std::vector<Feed> only_feed(nb::handle value) const {
+  std::vector<Feed> feeds_for(nb::handle inputs) const {
     const std::vector<host::Port>& ports = model_->inputs();
-    require(ports.size() == 1, "the model has ", ports.size(),
-            " inputs, so they must be given by name: ", host::joined(port_names(ports)));
     std::vector<Feed> feeds;
-    feeds.push_back({ports.front().name, Argument(value, *runtime_, ports.front().name)});
+    const auto add = [&](std::string name, nb::object value) {
+      // Python's lists and numbers have no dtype of their own, and take the declared one.
+      const bool is_plain = PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()) ||
+                            PyLong_CheckExact(value.ptr()) || PyFloat_CheckExact(value.ptr());
+      const auto port = is_plain && model_->has_signature()
+                            ? std::ranges::find(ports, name, &host::Port::name)
+                            : ports.end();
+      if (port != ports.end() && port->type && port->type->dtype != DType::none)
+        value = from_package("_values", "as_declared")(value, numpy_dtype(*port), name);
+      Argument argument(value, *runtime_, name);
+      feeds.push_back({std::move(name), std::move(argument)});
+    };
+    if (is_mapping(inputs)) {
+      feeds.reserve(nb::len(inputs));
+      for (const nb::handle key : inputs) add(text_of(key, "the name of an input"), inputs[key]);
+    } else if (!inputs.is_none()) {
+      require(ports.size() == 1, "the model has ", ports.size(),
+              " inputs, so they must be given by name: ", host::joined(port_names(ports)));
+      add(ports.front().name, nb::borrow(inputs));
+    }
     return feeds;
   }
 

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from opdock import _native
 
 Array = NDArray[Any]
-DTYPE_NAMES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()
+DTYPE_NAMES = (
+    "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()
+)
 DTYPES = frozenset(map(np.dtype, DTYPE_NAMES))
 DLPACK_CPU_DEVICES = (1, 3)  # plain and pinned memory
 
@@ -145,6 +147,18 @@ def _from_python(value: Any, what: str) -> Array:
     if array.dtype.kind == "i" and (narrow != array).any():
         raise OverflowError(f"{what} does not fit int32: pass an array of int64")
     return narrow
+
+
+def as_declared(value: Any, dtype: np.dtype[Any], what: str) -> Array:
+    """Python's numbers in a model's own dtype, unless that would change an integer or a bool."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{what} should hold numbers of {dtype}")
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(dtype)
+    if dtype.kind in "biu" and (converted != array).any():
+        raise ValueError(f"{what} holds numbers that {dtype} cannot")
+    return converted
 
 
 def _numbers(array: Array, what: str) -> Array:

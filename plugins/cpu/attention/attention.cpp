@@ -34,7 +34,11 @@ void infer_attention(const InferContext& c) {
   if (c.has_input(kKeyCounts)) c.expect_count(kKeyCounts, q.batch, "one for each of the batch");
   if (c.has_input(kFirstPositions) && c.input(kFirstPositions).count() != 1)
     c.expect_count(kFirstPositions, q.batch, "one for each of the batch, or one for all");
-  c.output(0, c.dtype(kQueries), settings.result(q, v).shape());
+  if (c.has_input(kFactor)) c.expect_count(kFactor, 1, "one number");
+  const Heads y = settings.result(c);
+  c.output(0, c.dtype(kQueries),
+           y.are_joined && !settings.has_flat_result(c) ? Shape{y.batch, y.length, y.count, y.size}
+                                                        : y.shape());
   c.output(1, c.dtype(kQueries), scores);
 }
 
@@ -50,7 +54,9 @@ class SpeltOutAttention : AttentionSettings {
       : AttentionSettings(e), e_(e), dtype_(e.input(kQueries).dtype()) {}
 
   void emit() const {
-    const char* q = split_heads(e_, e_.in(kQueries), heads);
+    const char* q = split_heads(e_, swapped(e_.in(kQueries), kQueries), heads);
+    if (e_.has_input(kFactor))
+      q = op("Mul", q, op("Reshape", converted(e_, e_.in(kFactor), dtype_), e_.list({})));
     const char* k = for_each_query_head(kKeys, q);
     const char* root = op(
         "Sqrt", scale ? scalar(e_, std::abs(*scale), DType::float32)
@@ -70,9 +76,11 @@ class SpeltOutAttention : AttentionSettings {
           op("EQ@2", op("ReduceMax@2", stages[2], e_.list({3})), scalar(e_, kHidden, dtype_));
       stages[3] = e_.compute("Where@2", {is_blind, scalar(e_, 0, dtype_), stages[3]});
     }
+    if (turns_nan_to_zero)
+      stages[3] = e_.compute("Where@2",
+                             {op("EQ@2", stages[3], stages[3]), stages[3], scalar(e_, 0, dtype_)});
     const char* y = op("MatMul@2", stages[3], for_each_query_head(kValues, q));
-    if (joins_heads || e_.input(kQueries).rank() == 3) y = join_heads(e_, y);
-    e_.output(0, y);
+    e_.output(0, has_flat_result(e_) ? join_heads(e_, y) : swapped(y, kResultBit));
     require(e_.integer("scores") >= 0 && e_.integer("scores") < 4,
             "'scores' should be from 0 to 3");
     e_.output(1, stages[e_.integer("scores")]);
@@ -86,12 +94,18 @@ class SpeltOutAttention : AttentionSettings {
   const char* size(const char* blob, int64_t axis) const {
     return e_.compute("Shape", {blob}, {{"axes", Shape{axis}}});
   }
+  const char* swapped(const char* blob, int bit) const {
+    return is_by_position(bit) && e_.value(blob).rank() == 4
+               ? e_.compute("Transpose", {blob}, {{"axes", Shape{0, 2, 1, 3}}})
+               : blob;
+  }
   const char* count_to(const char* end) const {
     return e_.compute("Range@2", {e_.list({0}), end, e_.list({1})});
   }
 
   const char* for_each_query_head(int input, const char* q) const {
-    const char* own = split_heads(e_, converted(e_, e_.in(input), dtype_), key_heads);
+    const char* own =
+        split_heads(e_, swapped(converted(e_, e_.in(input), dtype_), input), key_heads);
     const char* group = op("Div", size(q, 1), size(own, 1));
     return e_.compute("Gather", {own, op("Div", count_to(size(q, 1)), group)}, {{"axis", 1}});
   }
@@ -161,6 +175,7 @@ void add_attention(Registry& r) {
              "Where the queries start among the keys. By default they end with the keys that "
              "count, or else start at 0.",
              kSkippable)
+      .input("factor", "One number that multiplies the scale.", kSkippable)
       .output("Y", "In the form of Q, with the size of V.")
       .output("scores", "batch x heads x queries x keys. Asking for them is slow.", kOptional)
       .attribute("heads", 0, "How many a Q of rank 3 has.")
@@ -178,9 +193,14 @@ void add_attention(Registry& r) {
       .attribute(
           "plain_softmax", 0,
           "As with Softmax, a query that sees no key gives NaN, and the mask must span all keys.")
+      .attribute("nan_to_zero", 0, "Weights that are NaN count as 0.")
+      .attribute("by_position", 0,
+                 "Bits for Q, K, V and Y, from the lowest: with rank 4, it has its positions "
+                 "before its heads.")
       .expand(expand_attention)
       .infer(infer_attention);
-  r.kernel<TiledAttention>("Attention@2", {kFloat32, kFloat32, kFloat32, kFloat32, kIndex});
+  r.kernel<TiledAttention>("Attention@2",
+                           {kFloat32, kFloat32, kFloat32, kFloat32, kIndex, kIndex, kFloat32});
 
   r.define("SplitHeads@2", "Gives each attention head an axis of its own.")
       .input("X", "batch x length x (heads x size). A tensor of rank 4 stays as it is.")

@@ -6,7 +6,9 @@
 
 namespace opdock::cpu {
 
-enum AttentionInput { kQueries, kKeys, kValues, kMask, kKeyCounts, kFirstPositions };
+enum AttentionInput { kQueries, kKeys, kValues, kMask, kKeyCounts, kFirstPositions, kFactor };
+// In `by_position`, after those of the three inputs.
+inline constexpr int kResultBit = 3;
 
 struct AttentionSettings {
   int64_t heads;
@@ -18,6 +20,8 @@ struct AttentionSettings {
   int64_t right;
   bool joins_heads;
   bool is_plain_softmax;
+  bool turns_nan_to_zero;
+  int64_t by_position;
 
   explicit AttentionSettings(const Node& node)
       : heads(node.integer("heads")),
@@ -27,14 +31,28 @@ struct AttentionSettings {
         left(std::min<int64_t>(node.integer("left_window"), INT32_MAX)),
         right(node.flag("causal") ? 0 : std::min<int64_t>(node.integer("right_window"), INT32_MAX)),
         joins_heads(node.flag("join_heads")),
-        is_plain_softmax(node.flag("plain_softmax")) {}
+        is_plain_softmax(node.flag("plain_softmax")),
+        turns_nan_to_zero(node.flag("nan_to_zero")),
+        by_position(node.integer("by_position")) {}
+
+  bool is_by_position(int bit) const { return (by_position >> bit & 1) != 0; }
 
   template <class Context>
   Heads of(const Context& c, int input) const {
-    return Heads::of(c.input(input).shape(), input == kQueries ? heads : key_heads);
+    const Shape shape = c.input(input).shape();
+    if (is_by_position(input) && shape.rank() == 4)
+      return {shape[0], shape[2], shape[1], shape[3], true};
+    return Heads::of(shape, input == kQueries ? heads : key_heads);
   }
-  Heads result(const Heads& q, const Heads& v) const {
-    return {q.batch, q.count, q.length, v.size, q.are_joined || joins_heads};
+  template <class Context>
+  bool has_flat_result(const Context& c) const {
+    return joins_heads || c.input(kQueries).rank() == 3;
+  }
+  template <class Context>
+  Heads result(const Context& c) const {
+    const Heads q = of(c, kQueries);
+    return {q.batch, q.count, q.length, of(c, kValues).size,
+            has_flat_result(c) || is_by_position(kResultBit)};
   }
 };
 

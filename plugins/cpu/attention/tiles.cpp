@@ -35,7 +35,7 @@ class AttentionRun {
         q_(settings.of(c, kQueries)),
         k_(settings.of(c, kKeys)),
         v_(settings.of(c, kValues)),
-        y_(settings.result(q_, v_)),
+        y_(settings.result(c)),
         group_(q_.count / k_.count),
         rows_(group_ * q_.length),
         packs_(rows_ > kMostUnpackedRows),
@@ -123,7 +123,8 @@ class AttentionRun {
     float* scores = memory;
     float* scaled = scores + kTileQueries * kBlockKeys;
     float* sums = scaled + kTileQueries * round_up(q_.size, 16);
-    const float scale = settings_.scale.value_or(1 / std::sqrt(static_cast<float>(q_.size)));
+    const float scale = settings_.scale.value_or(1 / std::sqrt(static_cast<float>(q_.size))) *
+                        (c_.has_input(kFactor) ? *c_.in<float>(kFactor) : 1);
     std::array<Query, kTileQueries> queries;
     int64_t first = k_.length;
     int64_t end = 0;
@@ -149,8 +150,11 @@ class AttentionRun {
     }
     for (int64_t r = 0; r < rows; ++r) {
       const float sum = queries[r].softmax.sum;
-      const bool gives_zeros = sum == 0 && (!settings_.is_plain_softmax || k_.length == 0);
-      map(times_, {gives_zeros ? 0 : 1 / sum}, {sums + r * v_.size}, {queries[r].result}, v_.size);
+      const bool gives_zeros = settings_.turns_nan_to_zero
+                                   ? !(sum > 0)
+                                   : sum == 0 && (!settings_.is_plain_softmax || k_.length == 0);
+      gives_zeros ? void(std::fill_n(queries[r].result, v_.size, 0.0F))
+                  : map(times_, {1 / sum}, {sums + r * v_.size}, {queries[r].result}, v_.size);
     }
   }
 

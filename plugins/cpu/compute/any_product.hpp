@@ -9,9 +9,10 @@ namespace opdock::cpu {
 
 // The result is row-major. Integers wrap around.
 template <class T>
-void multiply_any(const RunContext& c, const MatrixOf<T>& a, const MatrixOf<T>& b, T* result) {
+void multiply_any(const RunContext& c, GemmRoom& room, const MatrixOf<T>& a, const MatrixOf<T>& b,
+                  T* result) {
   if constexpr (std::is_same_v<T, float>) {
-    gemm(c, {a, b, result});
+    gemm(c, {a, b, result}, &room);
   } else {
     const int64_t step = b.is_transposed ? b.stride : 1;
     for_each_row(c, a.rows, a.columns * b.columns, [&](int64_t row) {

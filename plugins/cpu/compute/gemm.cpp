@@ -145,14 +145,16 @@ void multiply_in_blocks(const Product& whole) {
   }
 }
 
-void gemm(const RunContext& c, const GemmBatch& batch) {
+void gemm(const RunContext& c, const GemmBatch& batch, GemmRoom* shared) {
   if (batch.count == 0) return;
+  GemmRoom own;
+  GemmRoom& room = shared != nullptr ? *shared : own;
   const Gemm first = batch.locate(batch.user, 0);
-  if (first.a.rows == 0 || first.b.columns == 0 || multiply_thin(c, batch)) return;
+  if (first.a.rows == 0 || first.b.columns == 0 || multiply_thin(c, batch, room)) return;
   const Partition cut(first, ceil_div(c.thread_count(), batch.count));
   const int64_t parts = cut.row_parts * cut.column_parts;
-  const int64_t scratch_size = kMostDepth * kMostColumns + kTurnedRows * (kMostDepth + 16);
-  auto* scratch = c.scratch<float>(scratch_size * c.thread_count());
+  static_assert(kMostDepth * kMostColumns + kTurnedRows * (kMostDepth + 16) <= GemmRoom::kFloats);
+  float* scratch = room.take(c);
   const int64_t task_work =
       std::min(cut.rows, first.a.rows) * cut.columns * std::max<int64_t>(first.a.columns, 1);
   c.parallel_for(batch.count * parts, ceil_div(kLeastProductWork / 2, task_work),
@@ -163,14 +165,16 @@ void gemm(const RunContext& c, const GemmBatch& batch) {
                      const int64_t column = task % cut.column_parts * cut.columns;
                      run_task(g, row, std::min(cut.rows, g.a.rows - row), column,
                               std::min(cut.columns, g.b.columns - column),
-                              scratch + worker * scratch_size);
+                              scratch + worker * GemmRoom::kFloats);
                    }
                  });
 }
 
-void gemm(const RunContext& c, const Gemm& product) {
-  gemm(c, GemmBatch{1, [](const void* user, int64_t) { return *static_cast<const Gemm*>(user); },
-                    &product});
+void gemm(const RunContext& c, const Gemm& product, GemmRoom* shared) {
+  gemm(c,
+       GemmBatch{1, [](const void* user, int64_t) { return *static_cast<const Gemm*>(user); },
+                 &product},
+       shared);
 }
 
 }  // namespace opdock::cpu

@@ -47,7 +47,20 @@ struct Gemm {
   bool has_bias_by_row = false;
 };
 
-void gemm(const RunContext& c, const Gemm& product);
+// Scratch memory lasts until the kernel returns, so the products of a loop share this.
+class GemmRoom {
+ public:
+  static constexpr int64_t kFloats = 116224;  // for each thread
+
+  float* take(const RunContext& c) {
+    return memory_ != nullptr ? memory_ : memory_ = c.scratch<float>(kFloats * c.thread_count());
+  }
+
+ private:
+  float* memory_ = nullptr;
+};
+
+void gemm(const RunContext& c, const Gemm& product, GemmRoom* shared = nullptr);
 
 // `count` products of one shape. `locate` gives the operands of each.
 struct GemmBatch {
@@ -56,6 +69,6 @@ struct GemmBatch {
   const void* user;
 };
 
-void gemm(const RunContext& c, const GemmBatch& batch);
+void gemm(const RunContext& c, const GemmBatch& batch, GemmRoom* shared = nullptr);
 
 }  // namespace opdock::cpu

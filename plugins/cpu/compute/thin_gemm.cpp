@@ -44,7 +44,7 @@ struct Oriented {
 
 // Scratch memory of one worker.
 constexpr int64_t kTurnedThin = kMostThinRows * kThinDepthBlock;
-constexpr int64_t kThinScratch = kTurnedThin + kLeastSweptColumns * kThinDepthBlock;
+static_assert(kTurnedThin + kLeastSweptColumns * kThinDepthBlock <= GemmRoom::kFloats);
 
 // A block with its rows contiguous, which is copied to `memory` if they are not.
 Matrix with_contiguous_rows(const Matrix& block, float* memory) {
@@ -96,7 +96,7 @@ void run_thin_task(const Gemm& g, const Oriented& o, int64_t column, int64_t col
 
 }  // namespace
 
-bool multiply_thin(const RunContext& c, const GemmBatch& batch) {
+bool multiply_thin(const RunContext& c, const GemmBatch& batch, GemmRoom& room) {
   const Gemm first = batch.locate(batch.user, 0);
   const Oriented o(first, first.b.columns < std::min(first.a.rows, kMostThinRows + 1));
   if (!o.pays() || first.packed_b != nullptr) return false;
@@ -110,7 +110,7 @@ bool multiply_thin(const RunContext& c, const GemmBatch& batch) {
   const int64_t most = height == 1 ? 4 * kMostSweptColumns : kMostSweptColumns;
   const int64_t width = round_up(ceil_div(total, round_up(ceil_div(total, most), wanted)), 16);
   const int64_t parts = ceil_div(total, width);
-  auto* scratch = c.scratch<float>(kThinScratch * c.thread_count());
+  float* scratch = room.take(c);
   const auto run_tasks = [&](int64_t begin, int64_t end, int worker) {
     for (int64_t task = begin; task < end; ++task) {
       Gemm g = batch.locate(batch.user, task / parts / bands);
@@ -121,7 +121,7 @@ bool multiply_thin(const RunContext& c, const GemmBatch& batch) {
       }
       const int64_t column = task % parts * width;
       run_thin_task(g, Oriented(g, o.is_flipped), column, std::min(width, total - column),
-                    scratch + worker * kThinScratch);
+                    scratch + worker * GemmRoom::kFloats);
     }
   };
   c.parallel_for(batch.count * bands * parts, rows_per_piece(std::min(width, total) * work / 8),

@@ -6,6 +6,6 @@
 namespace opdock::cpu {
 
 // Computes the products without packing and returns true, if that is quicker for their shape.
-bool multiply_thin(const RunContext& c, const GemmBatch& batch);
+bool multiply_thin(const RunContext& c, const GemmBatch& batch, GemmRoom& room);
 
 }  // namespace opdock::cpu

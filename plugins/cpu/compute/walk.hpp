@@ -48,8 +48,7 @@ class Walk {
   void in_parallel(const RunContext& c, const Body& body) const {
     c.parallel_for(count_, kGrain, [&](int64_t begin, int64_t end) { walk(begin, end, body); });
   }
-
- private:
+  // The same for the positions before `end`.
   template <class Body>
   void walk(int64_t position, int64_t end, const Body& body) const {
     std::array<int64_t, kMaxRank + 1> at{};
@@ -72,6 +71,7 @@ class Walk {
     }
   }
 
+ private:
   int64_t count_;
   int rank_ = 0;
   // From the innermost axis outwards.

@@ -1,5 +1,6 @@
 // Operators that move channels: to the other end of the shape, or among themselves.
 #include "compute/copies.hpp"
+#include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/channels.hpp"
 
@@ -18,7 +19,11 @@ void switch_order(const RunContext& c, Order from) {
   const int64_t pixels = image.extent.count();
   const Shape sizes = from == Order::nchw ? Shape{image.batch, image.channels, pixels, 1}
                                           : Shape{image.batch, pixels, image.channels, 1};
-  swap_middle_axes(c, c.in<float>(0), sizes, c.out<float>(0));
+  if (c.input(0).dtype() == DType::float32)
+    return swap_middle_axes(c, c.in<float>(0), sizes, c.out<float>(0));
+  const Shape turned{sizes[0], sizes[2], sizes[1]};
+  copy_strided(c, turned, 1, {c.input(0).bytes(), {sizes.count(1), 1, sizes[2]}},
+               {c.output(0).bytes(), strides_of(turned)});
 }
 
 void to_channels_last(const RunContext& c) { switch_order(c, Order::nchw); }
@@ -76,7 +81,7 @@ void add_channel_order(Registry& r) {
       .gradient([](const GradientContext& g) {
         g.emit_plain("NHWC2NCHW", {g.output_gradient(0)}, g.input_gradients());
       });
-  r.kernel<to_channels_last>("NCHW2NHWC", {kFloat32});
+  r.kernel<to_channels_last>("NCHW2NHWC", {kFloat32 | kBytes});
 
   r.define("NHWC2NCHW", "Moves the channels from the last axis to axis 1.")
       .input("X", "N x extent x C.")
@@ -85,7 +90,7 @@ void add_channel_order(Registry& r) {
       .gradient([](const GradientContext& g) {
         g.emit_plain("NCHW2NHWC", {g.output_gradient(0)}, g.input_gradients());
       });
-  r.kernel<to_channels_first>("NHWC2NCHW", {kFloat32});
+  r.kernel<to_channels_first>("NHWC2NCHW", {kFloat32 | kBytes});
 
   add_shuffle(r, "ChannelShuffle", "Takes one channel from each group in turn.")
       .gradient([](const GradientContext& g) {

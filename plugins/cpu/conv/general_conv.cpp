@@ -122,6 +122,7 @@ class GeneralConv {
     const int64_t pixels = c.output(0).shape().count(2);
     visit_among<float, double, int32_t>(c.input(0).dtype(), [&]<class T>(T) {
       using View = MatrixOf<T>;
+      GemmRoom room;
       T* columns = c.scratch<T>(dim_product(depth, sizes.steps));
       T* y = c.out<T>(0);
       for (int64_t part = 0; part < x[0] * groups_; ++part) {
@@ -130,12 +131,13 @@ class GeneralConv {
         const int64_t in_image = part * w[1] * sizes.image;
         const int64_t in_steps = part * filters * sizes.steps;
         if (IsTransposed) {
-          multiply_any(c, weights.transposed(),
+          multiply_any(c, room, weights.transposed(),
                        View::row_major(c.in<T>(0) + in_steps, filters, sizes.steps), columns);
           sizes.fold(c, columns, w[1], y + in_image);
         } else {
           sizes.unfold(c, c.in<T>(0) + in_image, w[1], columns);
-          multiply_any(c, weights, View::row_major(columns, depth, sizes.steps), y + in_steps);
+          multiply_any(c, room, weights, View::row_major(columns, depth, sizes.steps),
+                       y + in_steps);
         }
       }
       if (!c.has_input(2)) return;

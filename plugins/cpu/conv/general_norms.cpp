@@ -2,6 +2,7 @@
 // those serve, and otherwise to arithmetic.
 #include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/broadcast.hpp"
 #include "opdock/standard/lists.hpp"
 
 namespace opdock::cpu {
@@ -167,6 +168,9 @@ void expand_prelu(const Expansion& e) {
   const Arithmetic op(e);
   const Tensor x = e.input(0);
   const Tensor slope = e.input(1);
+  require(slope.rank() <= x.rank() &&
+              agree(BroadcastRule::as_numpy(x.shape(), slope.shape()).result, x.shape()),
+          "the slope ", slope.shape(), " does not broadcast to ", x.shape());
   const int channel_axis = slope.rank() - x.rank() + 1;
   const bool is_by_channel =
       slope.is_constant() && x.rank() >= 2 && channel_axis <= 1 &&

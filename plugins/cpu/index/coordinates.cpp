@@ -15,7 +15,7 @@ Shape selected_shape(const InferContext& c, int64_t batch_axes) {
   const Shape indices = c.shape(1);
   c.expect_least_rank(1, 1);
   const int64_t length = indices[indices.rank() - 1];
-  require(length != kUnknown, "the last dimension of the indices must be known at planning");
+  if (length == kUnknown) decline("the last dimension of the indices must be known at planning");
   require(batch_axes >= 0 && batch_axes < indices.rank() && length <= data.rank() - batch_axes,
           "tuples of ", length, " after ", batch_axes, " batch axes do not fit the data ", data);
   const auto batch = static_cast<int>(batch_axes);

@@ -17,15 +17,29 @@ bool is_float_constant(const Tensor& value) {
   return is_float(value) && value.is_constant() && value.has_contents();
 }
 
+// The first input, unless that is a constant beside the image.
+int image_input(const RewriteContext& c, const Node& node) {
+  const bool is_binary =
+      node.type() == "Add" || node.type() == "Sub" || node.type() == "Mul" || node.type() == "Div";
+  return is_binary && !node.flag("broadcast") && c.value(node.input_name(0)).is_constant() ? 1 : 0;
+}
+
 }  // namespace
 
+bool is_image(const Tensor& value) {
+  const bool is_byte = value.dtype() == DType::int8 || value.dtype() == DType::uint8;
+  return value.rank() == 4 && value.storage() == Storage::dense && (is_byte || is_float(value));
+}
+
+bool is_image_node(const RewriteContext& c, const Node& node) {
+  return node.device() == "cpu" && *node.abi()->engine == '\0' && node.input_count() > 0 &&
+         node.output_count() > 0 && is_image(c.value(node.output_name(0))) &&
+         is_image(c.value(node.input_name(image_input(c, node))));
+}
+
 bool is_plain_image_node(const RewriteContext& c, const Node& node) {
-  if (node.device() != "cpu" || *node.abi()->engine != '\0' || node.input_count() == 0 ||
-      node.output_count() == 0)
-    return false;
-  const Tensor x = c.value(node.input_name(0));
-  const Tensor y = c.value(node.output_name(0));
-  return x.rank() == 4 && y.rank() == 4 && is_float(x) && is_float(y);
+  return is_image_node(c, node) && is_float(c.value(node.output_name(0))) &&
+         is_float(c.value(node.input_name(image_input(c, node))));
 }
 
 bool has_one_used_output(const RewriteContext& c, const Node& node) {
@@ -37,7 +51,7 @@ bool has_one_used_output(const RewriteContext& c, const Node& node) {
 
 Chain::Chain(const RewriteContext& c, int64_t first, const std::vector<bool>& is_taken) : c_(c) {
   const Node head = c.node(first);
-  input = output = head.input_name(0);
+  input = output = head.input_name(image_input(c, head));
   if (head.type() == "Conv") order = order_of(head);
   channels = ImageShape::of(c.value(head.output_name(0)).shape(), order).channels;
   for (int64_t position = first;
@@ -82,8 +96,10 @@ bool Chain::add_step(ChannelStep step, const Node& node, int first_input) {
 }
 
 bool Chain::take_step(const Node& node) {
-  if (node.input_name(0) != std::string_view(output)) return false;
+  const int side = image_input(c_, node);
   const std::string_view type = node.type();
+  if (node.input_name(side) != std::string_view(output) || (side == 1 && type == "Sub"))
+    return false;
   if (type == "SpatialBN") {
     const bool is_second =
         std::ranges::count(steps, static_cast<int64_t>(ChannelStep::batch_norm)) > 0;
@@ -92,12 +108,13 @@ bool Chain::take_step(const Node& node) {
   }
   if (type != "Add" && type != "Sub" && type != "Mul") return false;
   const Shape image = c_.value(output).shape();
-  const Shape operand = BroadcastRule(node).apply(image, c_.value(node.input_name(1)).shape()).b;
+  const Shape operand =
+      BroadcastRule(node).apply(image, c_.value(node.input_name(1 - side)).shape()).b;
   const int axis = order == Order::nchw ? 1 : 3;
   if (operand.without(axis) != Shape{1, 1, 1} || image[axis] != channels) return false;
   return add_step(type == "Add" ? ChannelStep::add
                                 : (type == "Sub" ? ChannelStep::subtract : ChannelStep::multiply),
-                  node, 1);
+                  node, 1 - side);
 }
 
 bool Chain::take_residual(const Node& node) {

@@ -8,7 +8,11 @@
 
 namespace opdock::cpu {
 
-// Whether a node is the CPU's default kernel, on float32 images of rank 4.
+// Dense, of rank 4, and float32 or quantized to bytes.
+bool is_image(const Tensor& value);
+// Whether a node is the CPU's default kernel, from an image to an image.
+bool is_image_node(const RewriteContext& c, const Node& node);
+// The same, for float32.
 bool is_plain_image_node(const RewriteContext& c, const Node& node);
 // Whether nobody sees any output but the first.
 bool has_one_used_output(const RewriteContext& c, const Node& node);

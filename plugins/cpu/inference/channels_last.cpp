@@ -29,7 +29,14 @@ class ChannelsLast {
  private:
   void visit(int64_t position) {
     const Node node = c_.node(position);
-    if (!is_plain_image_node(c_, node)) return;
+    if (!is_image_node(c_, node)) return;
+    if (node.type() == "NHWC2NCHW")
+      return void(twins_.emplace(node.output_name(0), node.input_name(0)));
+    if (node.type() == "NCHW2NHWC" && twins_.contains(node.input_name(0))) {
+      nodes_.add("Copy", {twins_.at(node.input_name(0))}, {node.output_name(0)});
+      return void(nodes_.replace({&position, 1}));
+    }
+    if (!is_plain_image_node(c_, node)) return carry(position, node);
     Chain chain(c_, position, is_taken_);
     if (!chain.has_convolution && (chain.steps.empty() || !twins_.contains(chain.input)))
       return carry(position, node);
@@ -76,6 +83,10 @@ class ChannelsLast {
     commit(chain.positions, chain.output, result);
   }
 
+  bool is_number(const char* blob) const {
+    return c_.value(blob).is_constant() && c_.value(blob).count() == 1;
+  }
+
   // How many of a node's first inputs change layout with it; 0 if it cannot change.
   int images_of(int64_t position, const Node& node, std::vector<Setting>& settings) const {
     // Its filters have an order too, and constant ones are converted once.
@@ -90,13 +101,13 @@ class ChannelsLast {
       if (c_.value(node.input_name(0)).rank() != 4 || node.flag("add_axis")) return 0;
       constexpr int kMoved[] = {0, 3, 1, 2};
       settings.emplace_back("axis", kMoved[joining_axis(node, 4)]);
-    } else if (!c_.has_trait(position, OPD_OPERATOR_ELEMENTWISE)) {
+    } else if (node.type() == "QuantizeLinear@2" || node.type() == "DequantizeLinear@2") {
+      return is_number(node.input_name(1)) ? 1 : 0;
+    } else if (node.type() != "Copy" && !c_.has_trait(position, OPD_OPERATOR_ELEMENTWISE)) {
       return 0;
     }
     for (int i = 0; i < node.input_count(); ++i) {
-      const Tensor input = c_.value(node.input_name(i));
-      if (input.rank() != 4 || input.dtype() != DType::float32 || input.storage() != Storage::dense)
-        return 0;
+      if (!is_image(c_.value(node.input_name(i))) && !is_number(node.input_name(i))) return 0;
     }
     return node.input_count();
   }
@@ -115,7 +126,9 @@ class ChannelsLast {
     std::vector<Setting> settings;
     const int images = images_of(position, node, settings);
     if (std::none_of(inputs.begin(), inputs.begin() + images, has_twin)) return;
-    for (int i = 0; i < images; ++i) inputs[i] = twin_of(inputs[i]);
+    for (int i = 0; i < images; ++i) {
+      if (!is_number(inputs[i])) inputs[i] = twin_of(inputs[i]);
+    }
     const char* output = std::exchange(outputs[0], c_.temporary());
     nodes_.add(node.abi()->type, inputs, outputs, settings, node);
     commit({&position, 1}, output, outputs[0]);

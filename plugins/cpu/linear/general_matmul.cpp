@@ -74,9 +74,10 @@ struct PlainProducts : BatchMatMulSettings {
         return MatrixOf<T>{c.in<T>(input) + index * shape.count(), shape.rows, shape.columns,
                            shape.stride(), shape.is_transposed};
       };
+      GemmRoom room;
       walk.in_order([&](int64_t position, const auto& at, int64_t count) {
         for (int64_t i = 0; i < count; ++i) {
-          multiply_any(c, matrix(0, left, at[0] + i * walk.step(0)),
+          multiply_any(c, room, matrix(0, left, at[0] + i * walk.step(0)),
                        matrix(1, right, at[1] + i * walk.step(1)),
                        c.out<T>(0) + (position + i) * left.rows * right.columns);
         }
@@ -111,6 +112,7 @@ class GroupedMatMul {
                      [&](int64_t x, int64_t y) { return groups[x] < groups[y]; });
     visit_reals(c.input(0).dtype(), [&]<class T>(T) {
       T* rows = c.scratch<T>(dim_product(groups.count, depth));
+      GemmRoom room;
       T* results = c.scratch<T>(groups.count * width);
       for (int64_t first = 0, last = 0; first < groups.count; first = last) {
         const int64_t group = groups[order[first]];
@@ -118,7 +120,7 @@ class GroupedMatMul {
           std::copy_n(c.in<T>(0) + order[last] / c.input(2).dim(1) * depth, depth,
                       rows + (last - first) * depth);
         const auto matrix = MatrixOf<T>::row_major(c.in<T>(1) + group * depth * width, w[1], w[2]);
-        multiply_any(c, MatrixOf<T>::row_major(rows, last - first, depth),
+        multiply_any(c, room, MatrixOf<T>::row_major(rows, last - first, depth),
                      matrix.transposed(is_transposed_), results);
         for (int64_t i = first; i < last; ++i)
           std::copy_n(results + (i - first) * width, width, c.out<T>(0) + order[i] * width);

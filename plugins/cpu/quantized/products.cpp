@@ -1,14 +1,39 @@
-// Products with quantized factors, as their definitions spell them. Rewrites replace those with
-// constant weights by kernels that compute in integers.
+// Products with quantized factors. On the CPU, constant weights go to kernels that keep them small.
+// The rest is computed as the definitions spell it.
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "conv/sliding.hpp"
+#include "fused/names.hpp"
 #include "opdock/plugin.hpp"
+#include "simd/integer_product.hpp"
 
 namespace opdock::cpu {
 namespace {
 
+bool are_constant(const Expansion& e, std::initializer_list<int> inputs) {
+  return std::ranges::all_of(inputs,
+                             [&](int i) { return !e.has_input(i) || e.input(i).is_constant(); });
+}
+
+void require_bytes(const Expansion& e) {
+  for (int i = 0; i < e.input_count(); ++i) {
+    const DType dtype = e.has_input(i) ? e.input(i).dtype() : DType::int8;
+    require(dtype == DType::int8 || dtype == DType::uint8, "'", e.in(i),
+            "' should be int8 or uint8, but is ", dtype);
+    require(i < 2 || !e.has_input(i) || dtype == e.input(i - 2).dtype(), "'", e.in(i),
+            "' should have the dtype of its factor");
+  }
+}
+
 void expand_integer_product(const Expansion& e) {
+  if (e.has_kernel()) return;
+  require_bytes(e);
+  if (e.device() == "cpu" && are_constant(e, {1, 3}) && e.input(1).rank() == 2 &&
+      e.input(1).count() > 0 &&
+      (!e.has_input(2) || (e.input(2).count() == 1 && e.input(2).rank() <= 1)) &&
+      (!e.has_input(3) || e.input(3).rank() <= 1)) {
+    return e.output(0, e.compute(kIntegerProduct, {e.in(0), e.in(1), "", e.in(2), e.in(3)}));
+  }
   const auto centred = [&](int input) {
     const char* values = converted(e, e.in(input), DType::int32);
     if (!e.has_input(2 + input)) return values;
@@ -21,6 +46,8 @@ void expand_integer_product(const Expansion& e) {
 }
 
 void expand_integer_conv(const Expansion& e) {
+  if (e.has_kernel()) return;
+  require_bytes(e);
   const auto centred = [&](int input) {
     const char* values = converted(e, e.in(input), DType::int32);
     return e.has_input(2 + input)
@@ -40,6 +67,24 @@ void expand_block_product(const Expansion& e) {
   const int64_t block = e.integer("block_size");
   require(n > 0 && k > 0 && block > 0, "N, K and block_size should be positive");
   const DType dtype = e.input(kBlockA).dtype();
+  if (e.has_kernel()) return;
+  if (e.device() == "cpu" && bits == 4 && block % kBlockDepth == 0 &&
+      are_constant(e, {kBlockB, kBlockScales, kBlockZeroPoints}) &&
+      (!e.has_input(kBlockZeroPoints) || e.input(kBlockZeroPoints).dtype() == DType::uint8)) {
+    const auto floats = [&](int input) {
+      return e.has_input(input) ? converted(e, e.in(input), DType::float32) : "";
+    };
+    if (const char* scales = floats(kBlockScales); e.value(scales).is_constant()) {
+      const char* y = e.compute(
+          kBlockProduct,
+          {floats(kBlockA), e.in(kBlockB), scales, "", e.in(kBlockZeroPoints), floats(kBlockBias)},
+          {{"K", k},
+           {"N", n},
+           {"block_size", block},
+           {"accuracy_level", e.integer("accuracy_level")}});
+      return e.output(0, converted(e, y, dtype));
+    }
+  }
   const auto by_row = [&](int input) {
     return e.compute("Reshape", {e.in(input), e.list({n, -1})});
   };

@@ -95,7 +95,7 @@ class RecurrentLayer {
         clip_(setup.real("clip")),
         is_variant_(C != Cell::plain &&
                     setup.flag(C == Cell::gru ? "linear_before_reset" : "input_forget")) {
-    const int64_t directions = setup.input(kR).dim(0);
+    const int64_t directions = direction_of(setup) == 2 ? 2 : 1;
     const auto names = setup.texts("activations");
     std::span<const float> alphas = setup.reals("activation_alpha");
     std::span<const float> betas = setup.reals("activation_beta");
@@ -166,8 +166,9 @@ class RecurrentLayer {
 
   // Multiplies by `count` of the gates of W or R, and adds their biases.
   template <class T>
-  void project(const RunContext& c, int input, int64_t direction, int64_t first_gate, int64_t count,
-               const T* rows, int64_t row_count, T* result) const {
+  void project(const RunContext& c, GemmRoom& room, int input, int64_t direction,
+               int64_t first_gate, int64_t count, const T* rows, int64_t row_count,
+               T* result) const {
     const int64_t hidden = c.input(kR).dim(2);
     const MatrixOf<T> all = right_factor<T>(c.input(input), direction);
     const MatrixOf<T> b = all.block(0, all.rows, first_gate * hidden, count * hidden);
@@ -177,9 +178,9 @@ class RecurrentLayer {
             ? c.in<T>(kBiases) + (2 * direction + input - kW) * all.columns + first_gate * hidden
             : nullptr;
     if constexpr (std::is_same_v<T, float>) {
-      gemm(c, {a, b, result, bias, packed_[input - kW][direction]});
+      gemm(c, {a, b, result, bias, packed_[input - kW][direction]}, &room);
     } else {
-      multiply_any(c, a, b, result);
+      multiply_any(c, room, a, b, result);
       for (int64_t i = 0; bias != nullptr && i < row_count * b.columns; ++i)
         result[i] += bias[i % b.columns];
     }
@@ -201,9 +202,10 @@ class RecurrentLayer {
     };
     T* h = state(kFirstHidden, 1);
     T* cells = state(kFirstCell, 2);
+    GemmRoom room;
     T* inputs = c.scratch<T>(dim_product(steps * batch, width));
     T* recurrent = c.scratch<T>(batch * width);
-    project(c, kW, direction, 0, gate_count(C), c.in<T>(kX), steps * batch, inputs);
+    project(c, room, kW, direction, 0, gate_count(C), c.in<T>(kX), steps * batch, inputs);
     const GateActivation* f = &activations_[direction * kFunctions];
     const bool resets_first = C == Cell::gru && !is_variant_;
     const int64_t early = resets_first ? 2 : gate_count(C);
@@ -218,7 +220,7 @@ class RecurrentLayer {
                  c.out<T>(0) + ((time * c.input(kR).dim(0) + direction) * batch + n) * hidden);
         }
       };
-      project(c, kR, direction, 0, early, h, batch, recurrent);
+      project(c, room, kR, direction, 0, early, h, batch, recurrent);
       for_each_running([&](int64_t n, T* gates, T*) {
         const T* own = recurrent + n * early * hidden;
         for (int64_t i = 0; i < (C == Cell::gru ? 2 * hidden : width); ++i) gates[i] += own[i];
@@ -229,7 +231,7 @@ class RecurrentLayer {
           cells[n * hidden + i] =
               gates[hidden + i] * (resets_first ? h[n * hidden + i] : own[2 * hidden + i]);
       });
-      if (resets_first) project(c, kR, direction, 2, 1, cells, batch, recurrent);
+      if (resets_first) project(c, room, kR, direction, 2, 1, cells, batch, recurrent);
       for_each_running([&](int64_t n, T* gates, T* y) {
         const T* peepholes =
             c.has_input(kPeepholes) ? c.in<T>(kPeepholes) + 3 * direction * hidden : nullptr;

@@ -98,7 +98,7 @@ template <Fold F>
 void expand_fold(const Expansion& e) {
   if (compute_wider(e, wider_number) || F == Fold::product || e.input(0).dtype() != DType::float32)
     return;
-  if (e.has_input(1) && !e.input(1).has_contents()) return;
+  if (e.has_input(1) && !e.input(1).is_constant()) return;
   e.infer();
   const Shape axes = e.has_input(1) ? integers_in(e.input(1)) : Shape();
   if (axes.rank() == 0 && e.flag("noop_with_empty_axes")) return e.output(0, e.in(0));

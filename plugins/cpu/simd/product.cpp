@@ -12,8 +12,6 @@ namespace {
 
 // A tile's sums, a row of B and one element of A must all fit the registers.
 constexpr int64_t kTileRows = 6;
-constexpr int64_t kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 
 template <int64_t Rows, bool IsTail>
 HWY_INLINE void finish_column(const Product& p, V (&sums)[Rows], float* const* c, int64_t rows,

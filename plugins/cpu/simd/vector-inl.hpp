@@ -27,6 +27,9 @@ using V = hn::Vec<Tag>;
 // Only targets with a fixed width are compiled, so vectors can be members and array elements.
 inline constexpr Tag kTag;
 inline constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(kTag));
+// Of the packed right factor of a product.
+inline constexpr int64_t kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 inline constexpr int64_t kFloatsPerLine = 16;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 

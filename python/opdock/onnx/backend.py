@@ -38,10 +38,14 @@ def _to_opdock(value: Any, declared: onnx.TypeProto) -> Any:
         inner = declared.optional_type.elem_type
         if value is not None:
             given = _to_opdock(value, inner)
-            return ops.SequenceConstruct(given, optional=1) if inner.HasField("tensor_type") else given
+            return (
+                ops.SequenceConstruct(given, optional=1) if inner.HasField("tensor_type") else given
+            )
         is_tensor = inner.HasField("tensor_type")
         tensor = (inner if is_tensor else inner.sequence_type.elem_type).tensor_type
-        return ops.SequenceConstruct(dtype=_held_dtype(tensor.elem_type), none=1, optional=is_tensor)
+        return ops.SequenceConstruct(
+            dtype=_held_dtype(tensor.elem_type), none=1, optional=is_tensor
+        )
     if declared.HasField("sequence_type"):
         inner = declared.sequence_type.elem_type
         items = [_to_opdock(item, inner) for item in value]
@@ -95,7 +99,9 @@ class PreparedModel(BackendRep):
             names = [port.name for port in self.model.inputs]
             names = names if len(given) == len(names) else list(self._types)
             if len(given) != len(names):
-                raise opdock.Error(f"the model takes {len(self.model.inputs)} inputs, not {len(given)}")
+                raise opdock.Error(
+                    f"the model takes {len(self.model.inputs)} inputs, not {len(given)}"
+                )
             inputs = dict(zip(names, given, strict=True))
         feeds = {n: _to_opdock(x, self._types.get(n, onnx.TypeProto())) for n, x in inputs.items()}
         results = self.model.predict(feeds)

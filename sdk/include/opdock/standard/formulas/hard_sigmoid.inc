@@ -22,7 +22,7 @@ struct HardSwish {
                                     .doc = "x times x / 6 + 1 / 2 kept within [0, 1].",
                                     .gradient_inputs = GradientInputs::x_dy};
 
-  OPDOCK_FORMULA Real value(Real x) { return x * HardSigmoid::value(x, 1.0F / 6, 0.5F); }
+  OPDOCK_FORMULA Real value(Real x) { return x * HardSigmoid::value(x, Real(1) / 6, 0.5F); }
   OPDOCK_FORMULA Real gradient(Real x, Real dy) {
     return select(x > -3, select(x < 3, dy * (x / 3 + 0.5F), dy), 0);
   }

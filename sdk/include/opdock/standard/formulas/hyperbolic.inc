@@ -20,7 +20,9 @@ struct Asinh {
                                     .gradient_inputs = GradientInputs::x_dy};
 
   OPDOCK_FORMULA Real value(Real x) { return asinh(x); }
-  OPDOCK_FORMULA Real gradient(Real x, Real dy) { return dy / sqrt(x * x + 1); }
+  OPDOCK_FORMULA Real gradient(Real x, Real dy) {
+    return dy / select(abs(x) > 1e10F, abs(x), sqrt(x * x + 1));
+  }
 };
 
 struct Acosh {
@@ -29,7 +31,7 @@ struct Acosh {
                                     .gradient_inputs = GradientInputs::x_dy};
 
   OPDOCK_FORMULA Real value(Real x) { return acosh(x); }
-  OPDOCK_FORMULA Real gradient(Real x, Real dy) { return dy / sqrt((x - 1) * (x + 1)); }
+  OPDOCK_FORMULA Real gradient(Real x, Real dy) { return dy / (sqrt(x - 1) * sqrt(x + 1)); }
 };
 
 struct Atanh {

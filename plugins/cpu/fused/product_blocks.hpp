@@ -1,0 +1,59 @@
+// What the products with constant weights share: their inputs, their blocks and their threads. A
+// format of weights brings its packing, its treatment of the left factor and its tile.
+#pragma once
+
+#include "fused/names.hpp"
+#include "fused/program.hpp"
+#include "opdock/plugin.hpp"
+
+namespace opdock::cpu {
+
+Definition& define_weighted_product(Registry& r, const char* name, const char* doc);
+// That of X times the matrix W, which `trans_b` transposes.
+Shape shape_by_matrix(const InferContext& c);
+// For a product of this shape, with the scale and the bias on its last axis.
+void infer_weighted_product(const InferContext& c, const Shape& shape,
+                            DType dtype = DType::float32);
+
+struct ProductBlock {
+  int64_t row;
+  int64_t rows;
+  int64_t column;  // where a panel starts
+  int64_t columns;
+  float* c;
+  int64_t stride;
+  int worker;
+};
+
+// The cut changes the order of no sum.
+class ProductBlocks {
+ public:
+  // `cost` is that of one result, in float32 multiply-adds.
+  ProductBlocks(const RunContext& c, int64_t cost);
+
+  int64_t most_rows() const { return block_rows_; }
+
+  // Has multiply(block) fill each block, and then runs the program on it.
+  template <class Multiply>
+  void run(const Program& program, const Multiply& multiply) const {
+    run(
+        program,
+        [](const void* user, const ProductBlock& block) {
+          (*static_cast<const Multiply*>(user))(block);
+        },
+        &multiply);
+  }
+
+ private:
+  void run(const Program& program, void (*multiply)(const void*, const ProductBlock&),
+           const void* user) const;
+
+  const RunContext& c_;
+  int64_t columns_;
+  int64_t rows_;
+  int64_t block_rows_;
+  int64_t block_columns_;
+  int64_t pieces_;  // for the threads
+};
+
+}  // namespace opdock::cpu

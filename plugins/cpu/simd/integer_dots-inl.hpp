@@ -1,0 +1,118 @@
+// The one step in which integer products differ from processor to processor. Highway includes this
+// once for each target.
+#if defined(OPDOCK_CPU_INTEGER_DOTS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPDOCK_CPU_INTEGER_DOTS_INL
+#undef OPDOCK_CPU_INTEGER_DOTS_INL
+#else
+#define OPDOCK_CPU_INTEGER_DOTS_INL
+#endif
+
+#include "simd/vector-inl.hpp"
+
+#undef OPDOCK_X86_VECTORS
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#define OPDOCK_X86_VECTORS
+#include <cpuid.h>
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace opdock::cpu::HWY_NAMESPACE {
+
+inline constexpr hn::RebindToSigned<Tag> kWordTag;
+using Words = hn::Vec<decltype(kWordTag)>;
+
+HWY_INLINE Words load_words(const void* source) {
+  return hn::LoadU(kWordTag, static_cast<const int32_t*>(source));
+}
+HWY_INLINE Words splat_word(const void* source) {
+  int32_t word = 0;
+  std::memcpy(&word, source, sizeof word);
+  return hn::Set(kWordTag, word);
+}
+
+// `add` multiplies the four unsigned bytes of each word by the four signed ones, and adds the
+// products to a sum. `finish` turns such a sum into int32.
+struct PortableDot {
+  static constexpr bool kWidens = false;
+
+  template <int Byte = 0>
+  static HWY_INLINE Words add(Words sum, Words unsigned_bytes, Words signed_bytes) {
+    sum = sum + (hn::ShiftRight<8 * Byte>(unsigned_bytes) & hn::Set(kWordTag, 255)) *
+                    hn::ShiftRight<24>(hn::ShiftLeft<24 - 8 * Byte>(signed_bytes));
+    if constexpr (Byte < 3) sum = add<Byte + 1>(sum, unsigned_bytes, signed_bytes);
+    return sum;
+  }
+  static HWY_INLINE Words finish(Words sum) { return sum; }
+};
+
+#ifdef OPDOCK_X86_VECTORS
+#undef OPDOCK_INTRINSIC
+#if HWY_TARGET <= HWY_AVX3
+#define OPDOCK_INTRINSIC(name) _mm512_##name
+#elif HWY_TARGET == HWY_AVX2
+#define OPDOCK_INTRINSIC(name) _mm256_##name
+#else
+#define OPDOCK_INTRINSIC(name) _mm_##name
+#endif
+
+// Or GCC reorders a tile's sums, and runs out of registers.
+HWY_INLINE Words in_order(Words sum) {
+  asm("" : "+v"(sum.raw));
+  return sum;
+}
+
+// For whole bytes, whose products pmaddubsw would saturate: they are widened to 16 bits.
+struct WideningDot {
+  static constexpr bool kWidens = true;
+
+  // The even or the odd bytes.
+  static HWY_INLINE Words widen(Words bytes, int half) {
+    return {OPDOCK_INTRINSIC(srai_epi16)(
+        half == 0 ? OPDOCK_INTRINSIC(slli_epi16)(bytes.raw, 8) : bytes.raw, 8)};
+  }
+  static HWY_INLINE Words add(Words sum, Words left, Words right) {
+    return in_order(sum + Words{OPDOCK_INTRINSIC(madd_epi16)(left.raw, right.raw)});
+  }
+};
+
+// For one block of 4-bit weights, whose sums fit 16 bits.
+struct NibbleDot {
+  static HWY_INLINE Words add(Words sum, Words unsigned_bytes, Words signed_bytes) {
+    return in_order({OPDOCK_INTRINSIC(add_epi16)(
+        sum.raw, OPDOCK_INTRINSIC(maddubs_epi16)(unsigned_bytes.raw, signed_bytes.raw))});
+  }
+  static HWY_INLINE Words finish(Words sum) {
+    return {OPDOCK_INTRINSIC(madd_epi16)(sum.raw, OPDOCK_INTRINSIC(set1_epi16)(1))};
+  }
+};
+
+#if HWY_TARGET <= HWY_AVX2
+// VNNI. In assembly, as it is no part of these targets and a tile is compiled for its target.
+struct NativeDot : PortableDot {
+  static bool is_available() {
+    unsigned eax = 0;
+    unsigned ebx = 0;
+    unsigned ecx = 0;
+    unsigned edx = 0;
+    constexpr bool kIsWide = HWY_TARGET <= HWY_AVX3;
+    __get_cpuid_count(7, kIsWide ? 0 : 1, &eax, &ebx, &ecx, &edx);
+    return (kIsWide ? ecx >> 11 & 1U : eax >> 4 & 1U) != 0;
+  }
+  static HWY_INLINE Words add(Words sum, Words unsigned_bytes, Words signed_bytes) {
+#if HWY_TARGET <= HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+#else
+    asm("%{vex%} vpdpbusd %2, %1, %0"
+        : "+x"(sum.raw)
+        : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));
+#endif
+    return sum;
+  }
+};
+#endif
+#endif
+
+}  // namespace opdock::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

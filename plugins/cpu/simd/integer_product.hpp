@@ -1,0 +1,69 @@
+// The tiles of products with quantized weights. Their panels are as wide as Product's, and always
+// whole. A word of a panel has four weights that follow each other in one column: a quad.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace opdock::cpu {
+
+// C = (A - a_zero_point) (B - zero_points), exactly. A row of A is made of segments, which lie at
+// row_offsets[r] + segment_offsets[s] bytes. The lists for the columns fill whole panels.
+struct ByteProduct {
+  int64_t rows;
+  int64_t columns;
+  const std::byte* a;
+  const int64_t* row_offsets;
+  const int64_t* segment_offsets;
+  int64_t segments;
+  int64_t quads;  // in a segment
+  int32_t a_zero_point;
+  const int32_t* panels;
+  const int32_t* column_sums;
+  const int32_t* zero_points;  // null for zeros
+  const float* scales;         // C is multiplied by them. Without them, it holds int32
+  const float* bias;           // may be null
+  float* c;
+  int64_t c_stride;
+  int32_t* scratch;  // two panels, and a word for each row
+};
+
+inline constexpr int64_t kBlockDepth = 32;
+
+struct LeftBlock {
+  std::array<int8_t, kBlockDepth> values;
+  float scale;
+  int32_t offset;  // -8 times the sum of the values
+};
+
+// For each block, a panel of 4-bit weights has a row of scales, maybe one of zero points as floats,
+// and four rows of words. A word has one quad in the low halves of its bytes, and the next above.
+constexpr int64_t words_per_block(bool has_zero_points) { return has_zero_points ? 6 : 5; }
+
+struct NibbleProduct {
+  int64_t rows;
+  int64_t columns;
+  int64_t blocks;
+  const LeftBlock* a;
+  const uint32_t* panels;
+  bool has_zero_points;  // or else they are 8
+  const float* bias;     // may be null
+  float* c;
+  int64_t c_stride;
+};
+
+struct IntegerProductLoops {
+  int64_t left_size;          // A is uint8 or int16
+  std::array<int, 4> places;  // of a quad's weights, among the bytes of its word
+  void (*multiply_bytes)(const ByteProduct& product);
+  void (*round_left)(const float* x, int64_t count, LeftBlock* blocks);
+  void (*multiply_blocks)(const NibbleProduct& product);
+  // To a panel of Product that is `vectors` wide.
+  void (*unpack_blocks)(const uint32_t* panel, int64_t blocks, bool has_zero_points,
+                        int64_t vectors, float* target);
+};
+
+const IntegerProductLoops& integer_product_loops();
+
+}  // namespace opdock::cpu
