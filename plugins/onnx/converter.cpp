@@ -219,7 +219,8 @@ class Converter {
     const auto function = functions_.find({node.domain, node.type, node.overload});
     const auto opset = scope.opsets->find(node.domain);
     const int64_t version = opset != scope.opsets->end() ? opset->second : 0;
-    require(version > 0 || !node.domain.empty(), "the model does not say which opset it uses");
+    require(version > 0 || !node.domain.empty(),
+            "the model does not say which opset it uses, so it may be cut short");
     require(version >= 7 || !node.domain.empty() || !is_among(kChangedByOpset7, node.type),
             "it is of opset ", version,
             ", and the oldest supported is 7: convert the model with onnx.version_converter");

@@ -22,11 +22,10 @@ void cast_to(Lowering& l, const ElementType& to) {
     // The higher bits are dropped. A negative float becomes an unsigned 0.
     const int64_t half = to.held == DType::int8 ? 1 << (to.bits - 1) : 0;
     const Blob whole = l.cast(l.in(0), DType::int64);
-    const Blob is_float =
-        l.op("NE@2", {l.cast_like(l.scalar(0.5, DType::float32), l.in(0)), l.like(0, l.in(0))});
+    const Blob is_integer = l.op("EQ@2", {l.like(0.5, l.in(0)), l.like(0, l.in(0))});
     const Blob raised =
         half > 0 ? l.op("Add", {whole, l.whole(half)})
-                 : l.op("Where@2", {is_float, l.op("Maximum@2", {whole, l.whole(0)}), whole});
+                 : l.op("Where@2", {is_integer, whole, l.op("Maximum@2", {whole, l.whole(0)})});
     y = l.cast(l.op("Sub", {l.op("And@2", {raised, l.whole((1 << to.bits) - 1)}), l.whole(half)}),
                to.held);
   } else {

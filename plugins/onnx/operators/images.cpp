@@ -73,10 +73,21 @@ void lower_resize(Lowering& l) {
         {reinterpret_cast<const char*>(given.data()), std::span(given).size_bytes()});
   }
   const bool is_nearest = l.choice("mode", {"nearest", "linear", "bilinear"}) == 0;
-  l.out(l.op("Resize@2", {l.in(0), "", scales},
-             {{"mode", is_nearest ? "nearest" : "linear"},
-              {"coordinate_transformation_mode", "asymmetric"},
-              {"nearest_mode", "floor"}}));
+  const auto resized = [&](const Blob& x, const Blob& factors, Text rounding) {
+    return l.op("Resize@2", {x, "", factors},
+                {{"mode", is_nearest ? "nearest" : "linear"},
+                 {"coordinate_transformation_mode", "asymmetric"},
+                 {"nearest_mode", rounding}});
+  };
+  const auto grow = [&] { return Blobs{resized(l.in(0), scales, "floor")}; };
+  if (!is_nearest || l.type() == "Upsample") return l.out(grow());
+  // Along an axis that shrinks, positions are rounded up.
+  const Blob one = l.like(1, l.in(1));
+  const auto shrink_and_grow = [&] {
+    const Blob shrunk = resized(l.in(0), l.op("Minimum@2", {scales, one}), "ceil");
+    return Blobs{resized(shrunk, l.op("Maximum@2", {scales, one}), "floor")};
+  };
+  l.out(l.branch(l.op("LT@2", {l.op("ReduceMin@2", {scales}), one}), shrink_and_grow, grow));
 }
 
 void lower_grid_sample(Lowering& l) {

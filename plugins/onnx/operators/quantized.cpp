@@ -177,11 +177,8 @@ void add_quantized(Operators& table) {
   table.add("com.microsoft::GatherBlockQuantized", 4, lower_block_gather);
   table.add("com.microsoft::DynamicQuantizeMatMul", 5, lower_dynamic_product);
   table.add("com.microsoft::MatMulIntegerToFloat", 7, [](Lowering& l) {
-    give_with_bias(
-        l,
-        scaled_product(l, l.op("MatMulInteger@2", {l.in(0), l.in(1), l.optional(4), l.optional(5)}),
-                       l.in(2), l.in(3)),
-        6);
+    const Blob sums = l.op("MatMulInteger@2", {l.in(0), l.in(1), l.optional(4), l.optional(5)});
+    give_with_bias(l, l.cast_like(scaled_product(l, sums, l.in(2), l.in(3)), l.in(2)), 6);
   });
   table.add("com.microsoft::DynamicQuantizeLSTM", 12, lower_quantized_lstm);
   table.add("com.microsoft::QGemm", 9, lower_quantized_gemm);

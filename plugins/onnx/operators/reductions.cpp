@@ -62,7 +62,10 @@ void lower_softmax(Lowering& l) {
 
 void lower_hardmax(Lowering& l) {
   along_rows(l, [&](const Blob& x, int64_t axis) {
-    const Blob best = l.op("ArgMax@2", {l.move_axis(x, axis, -1)}, {{"axis", -1}});
+    // One more element, which never wins, gives an empty row a largest one too.
+    const Blob rows = l.op(
+        "Pad@2", {l.move_axis(x, axis, -1), l.list({0, 1}), l.like(-HUGE_VAL, x), l.list({-1})});
+    const Blob best = l.op("ArgMax@2", {rows}, {{"axis", -1}});
     return l.cast_like(l.move_axis(l.op("EQ@2", {best, l.count_to(l.sizes(x, {axis}))}), -1, axis),
                        x);
   });
