@@ -192,11 +192,50 @@ void lower_grouped_queries(Lowering& l) {
              std::move(arguments)));
 }
 
-void lower_fused_matmul(Lowering& l) {
+Blob times(Lowering& l, const Blob& x, float factor) {
+  return factor == 1 ? x : l.op("Mul", {x, l.like(factor, x)});
+}
+
+Blob scaled_matmul(Lowering& l) {
   refuse_attributes(l, {"transBatchA", "transBatchB"});
   const Blob y = l.op("MatMul@2", {l.in(0), l.in(1)},
                       {{"trans_a", l.flag("transA")}, {"trans_b", l.flag("transB")}});
-  l.out(l.real("alpha", 1) == 1 ? y : l.op("Mul", {y, l.like(l.real("alpha", 1), y)}));
+  return times(l, y, l.real("alpha", 1));
+}
+
+// `settings` are the activation's attributes, in the order of the specification.
+void give_activated(Lowering& l, const Blob& x, const std::vector<float>& settings) {
+  const Text name = l.text("activation", "");
+  if (name == "Clip") {
+    require(settings.size() == 2, "its activation Clip needs two bounds");
+    return l.out(l.op("Clip@2", {x, l.like(settings[0], x), l.like(settings[1], x)}));
+  }
+  const int kind = l.choice("activation", {"", "Relu", "Sigmoid", "Tanh", "Elu", "LeakyRelu",
+                                           "HardSigmoid", "Softplus", "Softsign"});
+  if (kind == 0) return l.out(x);
+  Arguments arguments;
+  if (name == "Elu" || name == "LeakyRelu" || name == "HardSigmoid") {
+    require(settings.size() >= (name == "HardSigmoid" ? 2U : 1U), "its activation lacks settings");
+    arguments.emplace_back("alpha", settings[0]);
+    if (name == "HardSigmoid") arguments.emplace_back("beta", settings[1]);
+  }
+  const bool is_in_caffe2 = !name.starts_with("Hard") && !name.starts_with("Soft");
+  l.out(l.op(concat(name, is_in_caffe2 ? "" : "@2"), {x}, std::move(arguments)));
+}
+
+void lower_fused_conv(Lowering& l) {
+  const Blob y = l.op("Conv@2", {l.in(0), l.in(1), l.optional(2)},
+                      l.pass("auto_pad dilations group kernel_shape pads strides"));
+  give_activated(l, plus_optional(l, y, 3),
+                 l.has("activation_params")
+                     ? l.attribute("activation_params", AttributeProto::kFloats).floats
+                     : std::vector<float>());
+}
+
+void lower_fused_gemm(Lowering& l) {
+  Blob y = scaled_matmul(l);
+  if (l.has_input(2)) y = l.op("Add", {y, times(l, l.in(2), l.real("beta", 1))});
+  give_activated(l, y, {l.real("activation_alpha", 0), l.real("activation_beta", 0)});
 }
 
 }  // namespace
@@ -211,7 +250,9 @@ void add_microsoft(Operators& table) {
   table.add("com.microsoft::QuickGelu", 1, [](Lowering& l) {
     l.out(l.op("Swish@2", {l.in(0)}, {{"alpha", l.real("alpha", 1.702F)}}));
   });
-  table.add("com.microsoft::FusedMatMul", 2, lower_fused_matmul);
+  table.add("com.microsoft::FusedMatMul", 2, [](Lowering& l) { l.out(scaled_matmul(l)); });
+  table.add("com.microsoft::FusedGemm", 3, lower_fused_gemm);
+  table.add("com.microsoft::FusedConv", 4, lower_fused_conv);
 
   // ONNX Runtime keeps this one in the default domain.
   table.same("SimplifiedLayerNormalization", "RMSNorm@2", "axis epsilon");
