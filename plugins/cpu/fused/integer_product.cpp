@@ -1,11 +1,8 @@
 // Exact products and convolutions of bytes. A matrix is an image whose pixels are its rows.
-#include <numeric>
-
-#include "compute/conversion.hpp"
+#include "simd/integer_product.hpp"
 #include "compute/dtypes.hpp"
 #include "fused/product_blocks.hpp"
 #include "opdock/standard/convolution.hpp"
-#include "simd/integer_product.hpp"
 #include "simd/product.hpp"
 
 namespace opdock::cpu {
@@ -43,12 +40,9 @@ class LeftImage {
     if (is_bare && size_ == 1 && !is_moved) return;
     auto* copy = c.scratch<std::byte>(dim_product(lines, line_));
     data = copy;
-    const CastLoop widen = cast_loop(x.dtype(), size_ == 1 ? x.dtype() : DType::int16);
-    const auto convert = [&](int64_t from, std::byte* target, int64_t count) {
-      if (size_ > 1) return widen(x.bytes() + from, target, count);
-      const auto flip = static_cast<std::byte>(is_moved ? 0x80 : 0);
-      std::transform(x.bytes() + from, x.bytes() + from + count, target,
-                     [flip](std::byte b) { return b ^ flip; });
+    const auto convert = [&, loop = integer_product_loops().convert_left](
+                             int64_t from, std::byte* target, int64_t count) {
+      loop(x.bytes() + from, x.dtype() == DType::int8, target, count);
     };
     if (is_bare) {
       c.parallel_for(x.count(), 4 * kGrain, [&](int64_t begin, int64_t end) {
@@ -139,7 +133,7 @@ class ByteWeights {
     const float* scales = for_each_column(c, kScale);
     const float* bias = for_each_column(c, kProductBias);
     const ProductBlocks blocks(c, 2 * quads_);
-    const int64_t room = round_up(2 * quads_ * width_ + blocks.most_rows(), 16);
+    const int64_t room = round_up(2 * quads_ * width_ + 2 * blocks.most_rows(), 16);
     auto* memory = c.scratch<int32_t>(room * c.thread_count());
     auto* all_offsets = c.scratch<int64_t>(blocks.most_rows() * c.thread_count());
     blocks.run(program_, [&](const ProductBlock& b) {

@@ -6,7 +6,7 @@ namespace opdock::cpu {
 namespace {
 
 constexpr int64_t kMostBlockRows = 264;
-constexpr int64_t kRowsOfTile = 6;
+constexpr int64_t kRowsOfTile = 12;  // of tiles of 4 and of 6
 constexpr int64_t kUsualBlockColumns = 256;
 // Multiply-adds that pay for a thread. Reading a weight from memory counts as a few rows.
 constexpr int64_t kLeastPieceWork = int64_t{1} << 17;
@@ -58,7 +58,7 @@ ProductBlocks::ProductBlocks(const RunContext& c, int64_t cost)
   const int64_t work = (rows_ + kRowsForReading) * columns_ * std::max<int64_t>(cost, 1);
   pieces_ = std::clamp<int64_t>(work / kLeastPieceWork, 1, threads);
   if (threads > 1) pieces_ *= std::clamp<int64_t>(work / threads / kLargePieceWork, 1, 4);
-  const int64_t widest = rows_ <= kRowsOfTile ? 8 * kUsualBlockColumns : kUsualBlockColumns;
+  const int64_t widest = rows_ == 1 ? 16 * kUsualBlockColumns : kUsualBlockColumns;
   int64_t row_parts = ceil_div(rows_, kMostBlockRows);
   int64_t column_parts = ceil_div(columns_, widest);
   // Threads share the smaller factor, and each reads its own part of the larger.

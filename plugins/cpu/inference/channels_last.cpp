@@ -38,7 +38,11 @@ class ChannelsLast {
     }
     if (!is_plain_image_node(c_, node)) return carry(position, node);
     Chain chain(c_, position, is_taken_);
-    if (!chain.has_convolution && (chain.steps.empty() || !twins_.contains(chain.input)))
+    // Steps that treat all channels alike are better left to join their elementwise neighbours.
+    const bool is_even =
+        std::ranges::all_of(chain.operands, [&](const char* blob) { return is_number(blob); }) &&
+        node.type() != "PRelu";
+    if (!chain.has_convolution && (is_even || !twins_.contains(chain.input)))
       return carry(position, node);
     for (const int64_t member : chain.positions) is_taken_[member] = true;
     chains_.emplace(chain.positions.back(), std::move(chain));

@@ -3,17 +3,16 @@
 namespace opdock::cpu {
 namespace {
 
-// 256 kB: two such blocks and the left factor share the level 2 cache.
-constexpr int64_t kBlockFloats = 65536;
 constexpr int64_t kMostDepth = 1024;
 
 }  // namespace
 
 int64_t cached_columns(int64_t depth) {
   const int64_t panel = product_loops().panel_width;
-  return depth > kMostDepth
-             ? panel
-             : std::max(kBlockFloats / std::max<int64_t>(depth, 1) / panel * panel, panel);
+  // Two such blocks and the left factor share the level 2 cache, which is larger where vectors are.
+  const int64_t floats = product_loops().lanes > 8 ? 65536 : 32768;
+  return depth > kMostDepth ? panel
+                            : std::max(floats / std::max<int64_t>(depth, 1) / panel * panel, panel);
 }
 
 void multiply_streaming(const Product& whole, const float* end) {
@@ -21,7 +20,9 @@ void multiply_streaming(const Product& whole, const float* end) {
   const int64_t depth_block = whole.depth <= kMostDepth
                                   ? kMostDepth
                                   : ceil_div(whole.depth, ceil_div(whole.depth, kMostDepth));
-  const int64_t column_block = cached_columns(whole.depth);
+  // A single row uses nothing twice.
+  const bool is_single = whole.rows == 1 && whole.depth_offsets == nullptr;
+  const int64_t column_block = is_single ? whole.columns : cached_columns(whole.depth);
   for (int64_t column = 0; column < whole.columns; column += column_block) {
     for (int64_t k = 0; k < whole.depth || k == 0; k += depth_block) {
       Product p = whole;
@@ -39,7 +40,7 @@ void multiply_streaming(const Product& whole, const float* end) {
       p.activation = k + p.depth < whole.depth ? Activation() : whole.activation.from(column);
       const int64_t width = round_up(p.columns, loops.lanes);
       p.upcoming = p.panels + (k + p.depth) * width;
-      p.upcoming_size = std::min(p.depth * width, end - p.upcoming);
+      p.upcoming_size = is_single ? 0 : std::min(p.depth * width, end - p.upcoming);
       loops.multiply(p);
     }
   }

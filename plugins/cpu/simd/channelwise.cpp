@@ -63,18 +63,18 @@ template <int64_t Pixels, class Rule, class L>
 HWY_INLINE void slide_vector(const WindowRun& run, const Rule& rule, int64_t pixel, int64_t channel,
                              L lanes) {
   V results[Pixels];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
   for (V& result : results) result = rule.start(channel, lanes);
   for (int64_t row = 0; row < run.rows; ++row) {
     const float* x = run.x + pixel * run.step + row * run.row_stride + channel;
     for (int64_t column = 0; column < run.columns; ++column, x += run.column_stride) {
       const V weight = rule.weight(row, column, channel, lanes);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int64_t p = 0; p < Pixels; ++p)
         results[p] = Rule::add(results[p], lanes.read(x + p * run.step), weight);
     }
   }
-#pragma GCC unroll 4
+#pragma GCC unroll 8
   for (int64_t p = 0; p < Pixels; ++p) {
     const int64_t at = (pixel + p) * run.channels + channel;
     lanes.write(rule.finish(results[p], at, channel, lanes), run.y + at);
@@ -82,20 +82,16 @@ HWY_INLINE void slide_vector(const WindowRun& run, const Rule& rule, int64_t pix
 }
 
 // The arguments are copies, which the stores cannot alias.
-template <class Rule>
+template <int64_t Pixels = 8, class Rule>
 HWY_INLINE void slide(const WindowRun run,
-                      const Rule rule) {  // NOLINT(performance-unnecessary-value-param)
-  int64_t pixel = 0;
-  for (; pixel + 4 <= run.pixels; pixel += 4) {
+                      const Rule rule,  // NOLINT(performance-unnecessary-value-param)
+                      int64_t pixel = 0) {
+  for (; pixel + Pixels <= run.pixels; pixel += Pixels) {
     for_each_vector(run.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-      slide_vector<4>(run, rule, pixel, channel, lanes);
+      slide_vector<Pixels>(run, rule, pixel, channel, lanes);
     });
   }
-  for (; pixel < run.pixels; ++pixel) {
-    for_each_vector(run.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-      slide_vector<1>(run, rule, pixel, channel, lanes);
-    });
-  }
+  if constexpr (Pixels > 1) slide<Pixels == 8 ? 3 : 1>(run, rule, pixel);
 }
 
 void depthwise(const WindowRun& run, const DepthwiseTerms& terms) {

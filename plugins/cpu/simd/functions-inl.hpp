@@ -58,7 +58,7 @@ HWY_INLINE V log1p_of_fraction(V x) { return keep_nan(x, hn::Log1p(kTag, bounded
 HWY_INLINE V tanh(V x) { return keep_nan(x, hn::Tanh(kTag, bounded(x, -20, 20))); }
 
 HWY_INLINE V sigmoid(V x) {
-  const V small = exp(hn::Neg(hn::Abs(x)));
+  const V small = exp_of_nonpositive(hn::Neg(hn::Abs(x)));
   return hn::IfThenElse(x < zeros(), small, splat(1)) / (splat(1) + small);
 }
 

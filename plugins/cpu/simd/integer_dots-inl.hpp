@@ -31,7 +31,7 @@ HWY_INLINE Words splat_word(const void* source) {
 }
 
 // `add` multiplies the four unsigned bytes of each word by the four signed ones, and adds the
-// products to a sum. `finish` turns such a sum into int32.
+// products to a sum. `start` begins one, and `finish` turns such a sum into int32.
 struct PortableDot {
   static constexpr bool kWidens = false;
 
@@ -41,6 +41,9 @@ struct PortableDot {
                     hn::ShiftRight<24>(hn::ShiftLeft<24 - 8 * Byte>(signed_bytes));
     if constexpr (Byte < 3) sum = add<Byte + 1>(sum, unsigned_bytes, signed_bytes);
     return sum;
+  }
+  static HWY_INLINE Words start(Words unsigned_bytes, Words signed_bytes) {
+    return add(hn::Zero(kWordTag), unsigned_bytes, signed_bytes);
   }
   static HWY_INLINE Words finish(Words sum) { return sum; }
 };
@@ -57,7 +60,7 @@ struct PortableDot {
 
 // Or GCC reorders a tile's sums, and runs out of registers.
 HWY_INLINE Words in_order(Words sum) {
-  asm("" : "+v"(sum.raw));
+  asm volatile("" : "+v"(sum.raw));
   return sum;
 }
 
@@ -65,18 +68,38 @@ HWY_INLINE Words in_order(Words sum) {
 struct WideningDot {
   static constexpr bool kWidens = true;
 
+  static HWY_INLINE Words swap_neighbours(Words words) { return hn::Shuffle2301(words); }
   // The even or the odd bytes.
-  static HWY_INLINE Words widen(Words bytes, int half) {
+  static HWY_INLINE Words widen(Words bytes, int64_t half) {
     return {OPDOCK_INTRINSIC(srai_epi16)(
         half == 0 ? OPDOCK_INTRINSIC(slli_epi16)(bytes.raw, 8) : bytes.raw, 8)};
   }
   static HWY_INLINE Words add(Words sum, Words left, Words right) {
     return in_order(sum + Words{OPDOCK_INTRINSIC(madd_epi16)(left.raw, right.raw)});
   }
+  // Winograd's inner product, which trades multiplications for additions: (a + y) (b + x) is
+  // a x + b y, plus a b and x y, which each belong to one factor alone.
+  static HWY_INLINE Words add_crossed(Words sum, Words a, Words b, Words x, Words y) {
+#if HWY_TARGET == HWY_AVX2
+    // A tile takes every register, which GCC does not manage by itself.
+    Words first;
+    Words second;
+    asm volatile("vpaddw %6, %3, %1\n vpaddw %5, %4, %2\n vpmaddwd %2, %1, %1\n vpaddd %1, %0, %0"
+                 : "+x"(sum.raw), "=&x"(first.raw), "=&x"(second.raw)
+                 : "x"(a.raw), "x"(b.raw), "x"(x.raw), "x"(y.raw));
+    return sum;
+#else
+    return add(sum, {OPDOCK_INTRINSIC(add_epi16)(a.raw, y.raw)},
+               {OPDOCK_INTRINSIC(add_epi16)(b.raw, x.raw)});
+#endif
+  }
 };
 
 // For one block of 4-bit weights, whose sums fit 16 bits.
 struct NibbleDot {
+  static HWY_INLINE Words start(Words unsigned_bytes, Words signed_bytes) {
+    return in_order({OPDOCK_INTRINSIC(maddubs_epi16)(unsigned_bytes.raw, signed_bytes.raw)});
+  }
   static HWY_INLINE Words add(Words sum, Words unsigned_bytes, Words signed_bytes) {
     return in_order({OPDOCK_INTRINSIC(add_epi16)(
         sum.raw, OPDOCK_INTRINSIC(maddubs_epi16)(unsigned_bytes.raw, signed_bytes.raw))});
@@ -107,6 +130,9 @@ struct NativeDot : PortableDot {
         : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));
 #endif
     return sum;
+  }
+  static HWY_INLINE Words start(Words unsigned_bytes, Words signed_bytes) {
+    return add(hn::Zero(kWordTag), unsigned_bytes, signed_bytes);
   }
 };
 #endif

@@ -11,7 +11,7 @@ namespace opdock::cpu::HWY_NAMESPACE {
 namespace {
 
 // Bytes by which fetching leads reading, where each weight is used once.
-constexpr int64_t kStreamingLead = 4096;
+constexpr int64_t kStreamingLead = 1024;
 
 // What a tile fetches: `step` more bytes in each turn of its loop.
 struct Upcoming {
@@ -36,44 +36,58 @@ HWY_INLINE void store_columns(V value, float* row, int64_t column, int64_t colum
   if (column < columns) store_first(value, row + column, columns - column);
 }
 
+// What the tiles on one panel share.
+struct BytePanel {
+  int64_t column;
+  const int32_t* weights;
+  const int32_t* row_sums;   // less the zero points
+  const int32_t* row_terms;  // what add_crossed adds too much
+  Words starts[kTileVectors];
+};
+
 // A tile with fewer rows than Rows computes its last row several times, and stores it once.
-template <class Dot, int64_t Rows, bool IsWidened>
-HWY_NOINLINE void multiply_byte_tile(const ByteProduct& p, int64_t row, int64_t rows,
-                                     int64_t column, const int32_t* b, const int32_t* row_sums,
-                                     Upcoming upcoming) {
-  constexpr int kHalves = Dot::kWidens ? 2 : 1;
+template <class Dot, int64_t Rows, bool IsCrossed>
+HWY_NOINLINE void multiply_byte_tile(const ByteProduct& p, const BytePanel& panel, int64_t row,
+                                     int64_t rows, Upcoming upcoming) {
+  constexpr int64_t kHalves = Dot::kWidens ? 2 : 1;
   Words sums[kTileVectors][Rows];
-#pragma GCC unroll 4
-  for (int64_t v = 0; v < kTileVectors; ++v) {
-    const Words start =
-        load_words(p.column_sums + column + v * kLanes) * hn::Set(kWordTag, -p.a_zero_point);
-#pragma GCC unroll 8
-    for (Words& sum : sums[v]) sum = start;
-  }
   const std::byte* a[Rows];
 #pragma GCC unroll 8
-  for (int64_t r = 0; r < Rows; ++r) a[r] = p.a + p.row_offsets[row + HWY_MIN(r, rows - 1)];
+  for (int64_t r = 0; r < Rows; ++r) {
+    const int64_t index = row + HWY_MIN(r, rows - 1);
+    a[r] = p.a + p.row_offsets[index];
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kTileVectors; ++v)
+      sums[v][r] =
+          IsCrossed ? panel.starts[v] - splat_word(panel.row_terms + index) : panel.starts[v];
+  }
+  const int32_t* b = panel.weights;
   for (int64_t segment = 0; segment < p.segments; ++segment) {
     int64_t at = p.segment_offsets[segment];
     for (const int64_t end = at + p.quads * 4 * kHalves; at < end; at += 4 * kHalves) {
       upcoming.fetch<Rows <= 2 ? 4 * kPanelWidth : 64>();
-#pragma GCC unroll 2
-      for (int half = 0; half < kHalves; ++half) {
-        Words right[kTileVectors];
+      Words right[kTileVectors][kHalves];
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kTileVectors * kHalves; ++i) {
+        Words& words = right[i / kHalves][i % kHalves] =
+            load_words(b + (IsCrossed ? i : i / kHalves) * kLanes);
+        if constexpr (Dot::kWidens && !IsCrossed) words = Dot::widen(words, i % 2);
+      }
+#pragma GCC unroll 8
+      for (int64_t r = 0; r < Rows; ++r) {
+        const Words first = splat_word(a[r] + at);
+        const Words last = splat_word(a[r] + at + 4 * (kHalves - 1));
 #pragma GCC unroll 4
         for (int64_t v = 0; v < kTileVectors; ++v) {
-          right[v] = load_words(b + (IsWidened ? half * kPanelWidth : 0) + v * kLanes);
-          if constexpr (Dot::kWidens && !IsWidened) right[v] = Dot::widen(right[v], half);
-        }
-#pragma GCC unroll 8
-        for (int64_t r = 0; r < Rows; ++r) {
-          const Words left = splat_word(a[r] + at + 4 * half);
-#pragma GCC unroll 4
-          for (int64_t v = 0; v < kTileVectors; ++v)
-            sums[v][r] = Dot::add(sums[v][r], left, right[v]);
+          if constexpr (IsCrossed) {
+            sums[v][r] = Dot::add_crossed(sums[v][r], first, last, right[v][0], right[v][1]);
+          } else {
+            sums[v][r] = Dot::add(sums[v][r], first, right[v][0]);
+            if constexpr (Dot::kWidens) sums[v][r] = Dot::add(sums[v][r], last, right[v][1]);
+          }
         }
       }
-      b += IsWidened ? 2 * kPanelWidth : kPanelWidth;
+      b += IsCrossed ? 2 * kPanelWidth : kPanelWidth;
     }
   }
   float* c = p.c + row * p.c_stride;
@@ -82,12 +96,12 @@ HWY_NOINLINE void multiply_byte_tile(const ByteProduct& p, int64_t row, int64_t 
   const bool is_scaled = p.scales != nullptr;
 #pragma GCC unroll 4
   for (int64_t v = 0; v < kTileVectors; ++v) {
-    const int64_t n = column + v * kLanes;
+    const int64_t n = panel.column + v * kLanes;
     if (p.zero_points != nullptr) {
 #pragma GCC unroll 8
       for (int64_t r = 0; r < Rows; ++r)
         sums[v][r] = sums[v][r] - load_words(p.zero_points + n) *
-                                      hn::Set(kWordTag, row_sums[row + HWY_MIN(r, rows - 1)]);
+                                      hn::Set(kWordTag, panel.row_sums[row + HWY_MIN(r, rows - 1)]);
     }
     const V scale = is_scaled ? load(p.scales + n) : zeros();
     const V bias = p.bias != nullptr ? load(p.bias + n) : zeros();
@@ -120,38 +134,101 @@ void sum_rows(const ByteProduct& p, int32_t* sums) {
   }
 }
 
+template <class Byte>
+void widen_bytes(const Byte* source, int16_t* target, int64_t count) {
+  constexpr hn::ScalableTag<int16_t> kWide;
+  constexpr hn::Rebind<Byte, decltype(kWide)> kNarrow;
+  constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(kWide));
+  int64_t at = 0;
+  for (; at + kStep <= count; at += kStep)
+    hn::StoreU(hn::PromoteTo(kWide, hn::LoadU(kNarrow, source + at)), kWide, target + at);
+  std::copy(source + at, source + count, target + at);
+}
+
+template <class Dot>
+void convert_left(const std::byte* source, bool is_signed, std::byte* target, int64_t count) {
+  if constexpr (Dot::kWidens) {
+    auto* wide = reinterpret_cast<int16_t*>(target);
+    is_signed ? widen_bytes(reinterpret_cast<const int8_t*>(source), wide, count)
+              : widen_bytes(reinterpret_cast<const uint8_t*>(source), wide, count);
+  } else {
+    const auto flip = static_cast<std::byte>(is_signed ? 0x80 : 0);
+    const Words flips = hn::Set(kWordTag, static_cast<int32_t>(is_signed ? 0x80808080U : 0));
+    int64_t at = 0;
+    for (; at + 4 * kLanes <= count; at += 4 * kLanes)
+      hn::StoreU(load_words(source + at) ^ flips, kWordTag,
+                 reinterpret_cast<int32_t*>(target + at));
+    for (; at < count; ++at) target[at] = source[at] ^ flip;
+  }
+}
+
+template <class Dot>
+void find_row_terms(const ByteProduct& p, int32_t* terms) {
+  for (int64_t r = 0; r < p.rows; ++r) {
+    Words twice = hn::Zero(kWordTag);
+    for (int64_t segment = 0; segment < p.segments; ++segment) {
+      const auto* a =
+          reinterpret_cast<const float*>(p.a + p.row_offsets[r] + p.segment_offsets[segment]);
+      for_each_vector(2 * p.quads, [&](int64_t at, auto lanes) HWY_ATTR {
+        const Words words = hn::BitCast(kWordTag, lanes.read(a + at));
+        twice = Dot::add(twice, words, Dot::swap_neighbours(words));
+      });
+    }
+    terms[r] = hn::GetLane(hn::SumOfLanes(kWordTag, hn::OddEven(twice, hn::Zero(kWordTag))));
+  }
+}
+
+template <class Dot>
+void widen_panel(BytePanel& panel, int64_t quads, int32_t* target) {
+  const int32_t* source = std::exchange(panel.weights, target);
+  Words terms[kTileVectors];
+#pragma GCC unroll 4
+  for (Words& term : terms) term = hn::Zero(kWordTag);
+  for (int64_t quad = 0; quad < quads; ++quad) {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kTileVectors; ++v, source += kLanes, target += 2 * kLanes) {
+      const Words first = Dot::widen(load_words(source), 0);
+      const Words last = Dot::widen(load_words(source), 1);
+      hn::StoreU(first, kWordTag, target);
+      hn::StoreU(last, kWordTag, target + kLanes);
+      terms[v] = Dot::add(terms[v], first, last);
+    }
+  }
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < kTileVectors; ++v) panel.starts[v] = panel.starts[v] - terms[v];
+}
+
 template <class Dot>
 void multiply_bytes(const ByteProduct& p) {
+  constexpr int64_t kRows = Dot::kWidens ? 4 : 6;
   const int64_t quads = p.segments * p.quads;
   int32_t* row_sums = p.scratch + 2 * quads * kPanelWidth;
+  int32_t* row_terms = row_sums + p.rows;
   if (p.zero_points != nullptr)
     sum_rows<std::conditional_t<Dot::kWidens, int16_t, uint8_t>>(p, row_sums);
-  const int64_t tiles = (p.rows + 5) / 6;
+  if constexpr (Dot::kWidens) {
+    if (p.rows > 2) find_row_terms<Dot>(p, row_terms);
+  }
+  const int64_t tiles = (p.rows + kRows - 1) / kRows;
   for (int64_t column = 0; column < p.columns; column += kPanelWidth) {
-    const int32_t* panel = p.panels + column * quads;
-    const auto upcoming = [&](int64_t tile) {
-      return Upcoming(panel, quads, 4 * kPanelWidth, tile, tiles);
-    };
-    if (p.rows <= 2) {
-      (p.rows == 1
-           ? multiply_byte_tile<Dot, 1, false>
-           : multiply_byte_tile<Dot, 2, false>)(p, 0, p.rows, column, panel, row_sums, upcoming(0));
-      continue;
-    }
-    const int32_t* b = Dot::kWidens ? p.scratch : panel;
+    const int32_t* weights = p.panels + column * quads;
+    BytePanel panel{column, weights, row_sums, row_terms, {}};
+    for (int64_t v = 0; v < kTileVectors; ++v)
+      panel.starts[v] =
+          load_words(p.column_sums + column + v * kLanes) * hn::Set(kWordTag, -p.a_zero_point);
     if constexpr (Dot::kWidens) {
-      for (int64_t at = 0; at < quads * kPanelWidth; at += kLanes) {
-        int32_t* target = p.scratch + at + (at & -kPanelWidth);
-        hn::StoreU(Dot::widen(load_words(panel + at), 0), kWordTag, target);
-        hn::StoreU(Dot::widen(load_words(panel + at), 1), kWordTag, target + kPanelWidth);
-      }
+      if (p.rows > 2) widen_panel<Dot>(panel, quads, p.scratch);
     }
     for (int64_t row = 0, tile = 0, rows = 0; row < p.rows; row += rows, ++tile) {
       const int64_t left = p.rows - row;
-      rows = left == 7 || left == 8 ? 4 : HWY_MIN(left, 6);
-      (rows > 4 ? multiply_byte_tile<Dot, 6, Dot::kWidens>
-                : multiply_byte_tile<Dot, 4, Dot::kWidens>)(p, row, rows, column, b, row_sums,
-                                                            upcoming(tile));
+      rows = left == 7 || left == 8 ? 4 : HWY_MIN(left, kRows);
+      auto* multiply = rows > 4 ? multiply_byte_tile<Dot, kRows, Dot::kWidens>
+                                : multiply_byte_tile<Dot, 4, Dot::kWidens>;
+      if (rows == 1) multiply = multiply_byte_tile<Dot, 1, Dot::kWidens>;
+      if (p.rows <= 2)
+        multiply =
+            p.rows == 1 ? multiply_byte_tile<Dot, 1, false> : multiply_byte_tile<Dot, 2, false>;
+      multiply(p, panel, row, rows, Upcoming(weights, quads, 4 * kPanelWidth, tile, tiles));
     }
   }
 }
@@ -188,63 +265,69 @@ void round_left(const float* x, int64_t count, LeftBlock* block) {
 }
 
 template <class Dot, int64_t Rows, bool HasZeroPoints>
-HWY_NOINLINE void multiply_block_tile(const NibbleProduct& p, int64_t row, int64_t rows,
-                                      int64_t column, const uint32_t* b, Upcoming upcoming) {
-  constexpr int64_t kRowsOfWords = words_per_block(HasZeroPoints);
-  const LeftBlock* a[Rows];
-  V sums[kTileVectors][Rows];
-#pragma GCC unroll 4
-  for (int64_t r = 0; r < Rows; ++r) {
-    a[r] = p.a + (row + HWY_MIN(r, rows - 1)) * p.blocks;
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < kTileVectors; ++v) sums[v][r] = zeros();
-  }
+HWY_INLINE void add_block(const LeftBlock* const (&a)[Rows], int64_t block, const uint32_t* b,
+                          V (&sums)[kTileVectors][Rows]) {
+  const uint32_t* codes = b + (words_per_block(HasZeroPoints) - 4) * kPanelWidth;
   const Words mask = hn::Set(kWordTag, 0x0F0F0F0F);
-  for (int64_t block = 0, blocks = p.blocks; block < blocks;
-       ++block, b += kRowsOfWords * kPanelWidth) {
-    upcoming.fetch<Rows == 1 ? 4 * kRowsOfWords * kPanelWidth : 2 * kPanelWidth>();
-    Words dots[kTileVectors][Rows];
+  Words dots[kTileVectors][Rows];
 #pragma GCC unroll 8
-    for (int64_t quad = 0; quad < kBlockDepth / 4; ++quad) {
-      Words right[kTileVectors];
+  for (int64_t quad = 0; quad < kBlockDepth / 4; ++quad) {
+    Words right[kTileVectors];
 #pragma GCC unroll 4
-      for (int64_t v = 0; v < kTileVectors; ++v) {
-        const Words both = load_words(b + (kRowsOfWords - 4 + quad / 2) * kPanelWidth + v * kLanes);
-        right[v] = (quad % 2 == 0 ? both : hn::ShiftRight<4>(both)) & mask;
-      }
-#pragma GCC unroll 4
-      for (int64_t r = 0; r < Rows; ++r) {
-        const Words left = splat_word(a[r][block].values.data() + 4 * quad);
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < kTileVectors; ++v)
-          dots[v][r] = Dot::add(quad == 0 ? hn::Zero(kWordTag) : dots[v][r], right[v], left);
-      }
+    for (int64_t v = 0; v < kTileVectors; ++v) {
+      const Words both = load_words(codes + quad / 2 * kPanelWidth + v * kLanes);
+      right[v] = (quad % 2 == 0 ? both : hn::ShiftRight<4>(both)) & mask;
     }
 #pragma GCC unroll 4
     for (int64_t r = 0; r < Rows; ++r) {
-      const Words offset = hn::Set(kWordTag, a[r][block].offset);
+      const Words left = splat_word(a[r][block].values.data() + 4 * quad);
 #pragma GCC unroll 4
-      for (int64_t v = 0; v < kTileVectors; ++v) {
-        const auto* header = reinterpret_cast<const float*>(b) + v * kLanes;
-        const Words dot = Dot::finish(dots[v][r]);
-        const V centred = HasZeroPoints ? hn::MulAdd(load(header + kPanelWidth),
-                                                     hn::ConvertTo(kTag, hn::ShiftRight<3>(offset)),
-                                                     hn::ConvertTo(kTag, dot))
-                                        : hn::ConvertTo(kTag, dot + offset);
-        sums[v][r] = hn::MulAdd(centred, load(header) * splat(a[r][block].scale), sums[v][r]);
-      }
+      for (int64_t v = 0; v < kTileVectors; ++v)
+        dots[v][r] = quad == 0 ? Dot::start(right[v], left) : Dot::add(dots[v][r], right[v], left);
     }
   }
 #pragma GCC unroll 4
-  for (int64_t v = 0; v < kTileVectors; ++v) {
-    const int64_t n = column + v * kLanes;
+  for (int64_t r = 0; r < Rows; ++r) {
+    const Words offset = hn::Set(kWordTag, a[r][block].offset);
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kTileVectors; ++v) {
+      const auto* header = reinterpret_cast<const float*>(b) + v * kLanes;
+      const Words dot = Dot::finish(dots[v][r]);
+      const V centred = HasZeroPoints ? hn::MulAdd(load(header + kPanelWidth),
+                                                   hn::ConvertTo(kTag, hn::ShiftRight<3>(offset)),
+                                                   hn::ConvertTo(kTag, dot))
+                                      : hn::ConvertTo(kTag, dot + offset);
+      sums[v][r] = hn::MulAdd(centred, load(header) * splat(a[r][block].scale), sums[v][r]);
+    }
+  }
+}
+
+// For `Streams` panels, which are `gap` columns apart.
+template <class Dot, int64_t Rows, int64_t Streams, bool HasZeroPoints>
+HWY_NOINLINE void multiply_block_tile(const NibbleProduct& p, int64_t row, int64_t rows,
+                                      int64_t column, int64_t gap, Upcoming upcoming) {
+  constexpr int64_t kWords = words_per_block(HasZeroPoints);
+  const LeftBlock* a[Rows];
+#pragma GCC unroll 4
+  for (int64_t r = 0; r < Rows; ++r) a[r] = p.a + (row + HWY_MIN(r, rows - 1)) * p.blocks;
+  V sums[Streams][kTileVectors][Rows] = {};
+  const uint32_t* b = p.panels + column * p.blocks * kWords;
+  for (int64_t block = 0, blocks = p.blocks; block < blocks; ++block, b += kWords * kPanelWidth) {
+    if (Streams == 1) upcoming.fetch<Rows == 1 ? 4 * kWords * kPanelWidth : 2 * kPanelWidth>();
+    for (int64_t s = 0; s < Streams; ++s) {
+      const uint32_t* own = b + s * gap * blocks * kWords;
+      if (Streams > 1) Upcoming(own, 0, 0, 0, 1).fetch<4 * kWords * kPanelWidth>();
+      add_block<Dot, Rows, HasZeroPoints>(a, block, own, sums[s]);
+    }
+  }
+  for (int64_t i = 0; i < Streams * kTileVectors; ++i) {
+    const int64_t n = column + i / kTileVectors * gap + i % kTileVectors * kLanes;
     const V bias = p.bias != nullptr && n < p.columns
                        ? load_first(p.bias + n, HWY_MIN(kLanes, p.columns - n))
                        : zeros();
-#pragma GCC unroll 4
-    for (int64_t r = 0; r < Rows; ++r) {
-      if (r < rows) store_columns(sums[v][r] + bias, p.c + (row + r) * p.c_stride, n, p.columns);
-    }
+    for (int64_t r = 0; r < rows; ++r)
+      store_columns(sums[i / kTileVectors][i % kTileVectors][r] + bias,
+                    p.c + (row + r) * p.c_stride, n, p.columns);
   }
 }
 
@@ -252,15 +335,17 @@ template <class Dot, bool HasZeroPoints>
 void multiply_block_panels(const NibbleProduct& p) {
   constexpr int64_t kWords = words_per_block(HasZeroPoints);
   const int64_t tiles = (p.rows + 3) / 4;
+  const int64_t gap = p.rows == 1 ? p.columns / (kRowStreams * kPanelWidth) * kPanelWidth : 0;
   for (int64_t column = 0; column < p.columns; column += kPanelWidth) {
-    const uint32_t* panel = p.panels + column * p.blocks * kWords;
+    if (column == gap && (column = kRowStreams * gap) >= p.columns) break;
     for (int64_t tile = 0; tile < tiles; ++tile) {
       const int64_t rows = HWY_MIN(p.rows - 4 * tile, 4);
-      (rows == 1 ? multiply_block_tile<Dot, 1, HasZeroPoints>
-                 : multiply_block_tile<Dot, 4, HasZeroPoints>)(p, 4 * tile, rows, column, panel,
-                                                               Upcoming(panel, p.blocks,
-                                                                        4 * kWords * kPanelWidth,
-                                                                        tile, tiles));
+      auto* multiply = rows == 1 ? multiply_block_tile<Dot, 1, 1, HasZeroPoints>
+                                 : multiply_block_tile<Dot, 4, 1, HasZeroPoints>;
+      if (column < gap) multiply = multiply_block_tile<Dot, 1, kRowStreams, HasZeroPoints>;
+      multiply(p, 4 * tile, rows, column, gap,
+               Upcoming(p.panels + column * p.blocks * kWords, p.blocks, 4 * kWords * kPanelWidth,
+                        tile, tiles));
     }
   }
 }
@@ -297,9 +382,13 @@ void unpack_blocks(const uint32_t* b, int64_t blocks, bool has_zero_points, int6
 
 template <class ForBytes, class ForNibbles = ForBytes>
 constexpr IntegerProductLoops kLoopsWith{
-    ForBytes::kWidens ? 2 : 1,   {0, ForBytes::kWidens ? 2 : 1, ForBytes::kWidens ? 1 : 2, 3},
-    multiply_bytes<ForBytes>,    round_left,
-    multiply_blocks<ForNibbles>, unpack_blocks};
+    ForBytes::kWidens ? 2 : 1,
+    {0, ForBytes::kWidens ? 2 : 1, ForBytes::kWidens ? 1 : 2, 3},
+    convert_left<ForBytes>,
+    multiply_bytes<ForBytes>,
+    round_left,
+    multiply_blocks<ForNibbles>,
+    unpack_blocks};
 
 const IntegerProductLoops& table() {
 #ifdef OPDOCK_X86_VECTORS

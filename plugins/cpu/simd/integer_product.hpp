@@ -26,7 +26,7 @@ struct ByteProduct {
   const float* bias;           // may be null
   float* c;
   int64_t c_stride;
-  int32_t* scratch;  // two panels, and a word for each row
+  int32_t* scratch;  // two panels, and two words for each row
 };
 
 inline constexpr int64_t kBlockDepth = 32;
@@ -56,6 +56,8 @@ struct NibbleProduct {
 struct IntegerProductLoops {
   int64_t left_size;          // A is uint8 or int16
   std::array<int, 4> places;  // of a quad's weights, among the bytes of its word
+  // To that type. As uint8, signed bytes are raised by 128.
+  void (*convert_left)(const std::byte* source, bool is_signed, std::byte* target, int64_t count);
   void (*multiply_bytes)(const ByteProduct& product);
   void (*round_left)(const float* x, int64_t count, LeftBlock* blocks);
   void (*multiply_blocks)(const NibbleProduct& product);

@@ -35,10 +35,25 @@ HWY_INLINE void finish_column(const Product& p, V (&sums)[Rows], float* const* c
   }
 }
 
+// What the next product will read is fetched evenly, so that no tile waits for memory.
+struct Fetching {
+  int64_t done = 0;
+  int64_t step;  // floats in each turn of a tile's loop
+
+  explicit Fetching(const Product& p) {
+    const int64_t turns = (p.rows + kTileRows - 1) / kTileRows *
+                          ((p.columns + kPanelWidth - 1) / kPanelWidth) * p.depth;
+    constexpr int64_t kLeastStep = 3;
+    step = p.upcoming_size == 0 ? 0
+                                : std::clamp<int64_t>((p.upcoming_size - 1) / HWY_MAX(turns, 1) + 1,
+                                                      kLeastStep, kFloatsPerLine);
+  }
+};
+
 // A tile with fewer rows than Rows computes its last row several times, and stores it once.
 template <int64_t Rows, int64_t Width, bool IsIndirect>
 HWY_NOINLINE void multiply_tile(const Product& p, int64_t row, int64_t rows, int64_t column,
-                                int64_t& fetched) {
+                                Fetching& fetched) {
   const float* a[Rows];
   float* c[Rows];
 #pragma GCC unroll 8
@@ -69,13 +84,12 @@ HWY_NOINLINE void multiply_tile(const Product& p, int64_t row, int64_t rows, int
   const float* b = p.panels + column * p.packed_depth + p.first_packed_row * Width * kLanes;
   const int64_t* offsets = p.depth_offsets;
   const int64_t depth = p.depth;
-  // One line in each step, for as long as there is anything to fetch.
   const float* upcoming = b;
   int64_t fetch_step = 0;
-  if (fetched < p.upcoming_size) {
-    upcoming = p.upcoming + fetched;
-    fetch_step = HWY_MIN(kFloatsPerLine, (p.upcoming_size - fetched) / HWY_MAX(depth, 1) + 1);
-    fetched += fetch_step * depth;
+  if (fetched.done < p.upcoming_size) {
+    upcoming = p.upcoming + fetched.done;
+    fetch_step = fetched.step;
+    fetched.done += fetch_step * depth;
   } else if (const int64_t next = row + rows + column / kPanelWidth; !IsIndirect && next < p.rows) {
     // The rows of A are too short for the hardware's prefetcher, so each panel fetches a later one.
     upcoming = p.a + next * p.a_stride;
@@ -107,7 +121,7 @@ HWY_NOINLINE void multiply_tile(const Product& p, int64_t row, int64_t rows, int
 }
 
 template <int64_t Rows, bool IsIndirect, int64_t Width = kTileVectors>
-HWY_INLINE void multiply_rows(const Product& p, int64_t row, int64_t rows, int64_t& fetched,
+HWY_INLINE void multiply_rows(const Product& p, int64_t row, int64_t rows, Fetching& fetched,
                               int64_t column = 0) {
   for (; p.columns - column > (Width - 1) * kLanes; column += kPanelWidth) {
     multiply_tile<Rows, Width, IsIndirect>(p, row, rows, column, fetched);
@@ -116,9 +130,41 @@ HWY_INLINE void multiply_rows(const Product& p, int64_t row, int64_t rows, int64
     multiply_rows<Rows, IsIndirect, Width - 1>(p, row, rows, fetched, column);
 }
 
+// Returns how many columns it has done.
+int64_t stream_row(const Product& p) {
+  constexpr int64_t kLead = 128;
+  const int64_t gap = p.columns / (kRowStreams * kPanelWidth) * kPanelWidth;
+  const bool starts_from_bias = p.bias != nullptr && !p.accumulate && p.factors == nullptr;
+  for (int64_t column = 0; column < gap; column += kPanelWidth) {
+    const auto column_of = [&](int64_t i) {
+      return column + i / kTileVectors * gap + i % kTileVectors * kLanes;
+    };
+    V sums[kRowStreams * kTileVectors][1];
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kRowStreams * kTileVectors; ++i)
+      sums[i][0] = starts_from_bias ? load(p.bias + column_of(i)) : zeros();
+    const float* b = p.panels + column * p.packed_depth + p.first_packed_row * kPanelWidth;
+    for (int64_t k = 0; k < p.depth; ++k, b += kPanelWidth) {
+      const V left = splat(p.a[k]);
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kRowStreams * kTileVectors; ++i) {
+        const float* right =
+            b + i / kTileVectors * gap * p.packed_depth + i % kTileVectors * kLanes;
+        if (i % kTileVectors * kLanes % kFloatsPerLine == 0) __builtin_prefetch(right + kLead);
+        sums[i][0] = hn::MulAdd(left, load(right), sums[i][0]);
+      }
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kRowStreams * kTileVectors; ++i)
+      finish_column(p, sums[i], &p.c, 1, column_of(i), 0, Lanes<false>());
+  }
+  return kRowStreams * gap;
+}
+
 template <bool IsIndirect>
 void multiply_block(const Product& p) {
-  int64_t fetched = 0;
+  Fetching fetched(p);
+  if (!IsIndirect && p.rows == 1) return multiply_rows<1, false>(p, 0, 1, fetched, stream_row(p));
   for (int64_t row = 0; row < p.rows;) {
     const int64_t left = p.rows - row;
     // Seven or eight rows are better split evenly, as a low tile waits for memory.

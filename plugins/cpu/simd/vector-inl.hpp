@@ -30,6 +30,8 @@ inline constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(kTag));
 // Of the packed right factor of a product.
 inline constexpr int64_t kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+// A product of one row reads so many panels side by side, as memory serves several streams faster.
+inline constexpr int64_t kRowStreams = 4;
 inline constexpr int64_t kFloatsPerLine = 16;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
