@@ -40,7 +40,8 @@ def usage_of(*command: str | Path) -> Usage:
 
 
 def print_sizes(tree: Path, scratch: Path) -> None:
-    own = [tree / "lib/libopdock.so", tree / "lib/opdock/plugins/cpu.so"]
+    plugins = tree / "lib/opdock/plugins"
+    own = [tree / "lib/libopdock.so", plugins / "cpu.so", plugins / "onnx.so"]
     needed = sorted({Path(path) for path in re.findall(r"=> (/.*) \(", output_of("ldd", *own))})
     total = 0.0
     for library in own + [path for path in needed if not path.name.startswith(SYSTEM_LIBRARIES)]:
@@ -48,7 +49,7 @@ def print_sizes(tree: Path, scratch: Path) -> None:
         size = (scratch / "stripped").stat().st_size / 1e6
         total += size
         print(f"  {library.name:20} {size:5.2f} MB")
-    print(f"Libraries, stripped: {total:.1f} MB (target: 10)")
+    print(f"Libraries, stripped: {total:.1f} MB (target: 11)")
 
 
 def print_start(program: Path, model: Path) -> None:

@@ -83,7 +83,8 @@ def test_a_link_or_a_pipe_is_written_through(opdock, write_net):
 
 def test_bench_reports_every_operator_and_a_trace(opdock, write_net, x):
     net = write_net(("Relu", ["x"], ["a"]), ("Exp", ["a"], ["y"]))
-    report = opdock.json("bench", "--net", net, *x, "--seconds", 0, "--trace", "trace.json")
+    options = "--seconds", 0, "--trace", "trace.json", "--no-rewrites"
+    report = opdock.json("bench", "--net", net, *x, *options)
     assert report["median_ms"] > 0
     assert report["extra_bytes"] >= 24, "the plan's own memory counts"
     assert [row["type"] for row in report["operators"]] == ["Relu", "Exp"]
@@ -134,7 +135,7 @@ def test_foreign_files_are_no_nets(opdock, x):
         (opdock.program, "not a NetDef"),
         ("prose", "not a text NetDef: line 1"),
         ("empty", "no operators"),
-        (".", "Is a directory"),
+        (".", "model.opdock: No such file"),
         ("nowhere", "No such file"),
     ]:
         assert cause in opdock.refuses("run", "--net", path)

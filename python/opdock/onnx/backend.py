@@ -121,15 +121,15 @@ class OpdockBackend(Backend):
     @classmethod
     def prepare(cls, model: Any, device: str = "CPU", **kwargs: Any) -> PreparedModel:
         """From a ModelProto, its bytes, or the path of a file."""
+        kwargs["device"] = None if device.upper() == "CPU" else device.lower()
         if isinstance(model, str | os.PathLike):
-            source, model = model, onnx.load(model, load_external_data=False)
-        elif isinstance(model, bytes):
-            source, model = model, onnx.load_from_string(model)
-        else:
-            source = model.SerializeToString()
-        place = None if device.upper() == "CPU" else device.lower()
-        load = opdock.Model.from_bytes if isinstance(source, bytes) else opdock.Model
-        return PreparedModel(load(source, device=place, **kwargs), model.graph)
+            graph = onnx.load(model, load_external_data=False).graph
+            return PreparedModel(opdock.Model(model, **kwargs), graph)
+        if isinstance(model, bytes):
+            graph = onnx.load_from_string(model).graph
+            return PreparedModel(opdock.Model.from_bytes(model, **kwargs), graph)
+        loaded = opdock.Model.from_bytes(model.SerializeToString(), **kwargs)
+        return PreparedModel(loaded, model.graph)
 
     @classmethod
     def run_node(
