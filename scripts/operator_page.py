@@ -35,7 +35,7 @@ def registered(opdock: Path) -> list[dict[str, Any]]:
 
 
 def link_to(op: dict[str, Any]) -> str:
-    return f"[`{op['name']}`](#{op['name'].lower()})"
+    return f"[`{op['name']}`](#{op['name'].lower().replace('@', '')})"
 
 
 def kernel_cell(op: dict[str, Any], device: str) -> str:

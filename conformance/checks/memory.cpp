@@ -72,7 +72,7 @@ int64_t steady_heap_growth(host::FunctionRef<void()> cycle) {
   constexpr int64_t kLeastGrowth = 30;
   constexpr int64_t kHiddenCycles = 10;
   int64_t growth = 0;
-  for (const int64_t cycles : {16, 64, 256}) {
+  for (const int64_t cycles : {16, 64, 256, 1024}) {
     const int64_t before = heap_in_use();
     for (int64_t i = 0; i < cycles; ++i) cycle();
     const int64_t total = heap_in_use() - before;

@@ -197,6 +197,22 @@ class Rewriting : public Call {
   std::deque<opd_value> value_views_;
 };
 
+// A replacement may leave other nodes without a reader. Their fallbacks are still reported.
+void prune_replaced(Graph& graph) {
+  std::vector<GraphNode> noted;
+  for (const GraphNode& node : graph.nodes) {
+    if (node.fallback.empty() || node.outputs.empty()) continue;
+    GraphNode& note = noted.emplace_back(make_node(node.op, *node.definition, node.position));
+    note.outputs = node.outputs;
+    note.fallback = node.fallback;
+  }
+  prune(graph);
+  const std::vector<size_t> writers = noted.empty() ? std::vector<size_t>() : graph.writers();
+  for (GraphNode& node : noted) {
+    if (writers[node.outputs.front()] == kNone) graph.replaced_fallbacks.push_back(std::move(node));
+  }
+}
+
 void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions options) {
   located([&] { return concat("the rewrite '", entry.name, "'"); },
           [&] {
@@ -208,7 +224,7 @@ void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions opt
               if (waits(node)) node.is_inferred = false, has_changed = true;
             }
             if (!has_changed) return;
-            prune(graph);
+            prune_replaced(graph);
             infer(graph, host, options);
             prune(graph);
           });

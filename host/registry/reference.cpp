@@ -74,7 +74,9 @@ Json reference_json(const OperatorEntry& entry, const Registry& registry) {
                                     {"dtypes", kernel->signature()},
                                     {"sparse", kernel->abi.dispatch == OPD_DISPATCH_SPARSE}}));
   }
-  return Json::object({{"name", entry.key.name},
+  // As a net names it: a plain name means the first version that there is.
+  const bool is_first = registry.find({entry.key.name, 0}) == &entry;
+  return Json::object({{"name", is_first ? entry.key.name : entry.full_name()},
                        {"version", entry.key.version},
                        {"plugin", entry.plugin->name()},
                        {"doc", entry.doc},

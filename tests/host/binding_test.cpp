@@ -259,7 +259,7 @@ TEST_CASE_FIXTURE(Binding, "a rewrite that does not declare any size is run for 
 TEST_CASE_FIXTURE(Binding, "an input that begins to be broadcast is not overwritten") {
   feed("small", {10});
   feed("x", {1});
-  run("a = Sqr(small); b = Sqr(x); y = Add(a b)", {"y"});
+  run(R"(a = Pow(small) {"exponent": 2.0}; b = Pow(x) {"exponent": 2.0}; y = Add(a b))", {"y"});
   CHECK(session->plan().steps().back().outputs()[0].source == host::Source::in_place);
   for (const int count : {50, 1, 3}) {
     first_for(count);

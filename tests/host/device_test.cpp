@@ -73,7 +73,7 @@ TEST_CASE_FIXTURE(Delayed, "nets and operators name their devices, by name or by
   CHECK(placed_steps() == Words{"copy to delayed:1@delayed:1", "Relu@delayed:1",
                                 "copy to cpu@delayed:1", "Relu@cpu", "copy to delayed:1@delayed:1",
                                 "Add@delayed:1", "copy to cpu@delayed:1"});
-  run(model, {"y"}, {.device = "cpu"});
+  run(model, {"y"}, {.device = "cpu", .rewrite = false});
   CHECK(placed_steps() == Words{"Relu@cpu", "Relu@cpu", "Add@cpu"});
   CHECK_REFUSED(run(model, {"y"}, {.device = "delayed:3"}), "the last one is 'delayed:2'");
   CHECK_REFUSED(run(model, {"y"}, {.device = "delayd"}), "did you mean 'delayed'");

@@ -34,7 +34,7 @@ TEST_CASE_FIXTURE(Bench,
       {"y", "z"})
       .run();
   CHECK(get("y") == Floats{4, 9});
-  CHECK(steps() == Words{"Add", "Sqr", "UniformFill", "ConstantFill", "SumElements", "Mul"});
+  CHECK(steps() == Words{"cpu::Elementwise", "UniformFill", "ConstantFill", "SumElements", "Mul"});
 }
 
 TEST_CASE_FIXTURE(Bench, "a shape that the net computes becomes static") {

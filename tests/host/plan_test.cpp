@@ -18,13 +18,14 @@ TEST_CASE_FIXTURE(Bench, "an error names the net, the operator, the blob, and wh
   feed<int32_t>("ids", {2}, {1, 2});
   CHECK_REFUSED(run("y = Add(imgae other)", {"y"}),
                 "'imgae', read by operator 0 (Add) (did you mean 'image'?)\n  'other'");
-  CHECK_REFUSED(run("y = Relu(ids)", {"y"}),
-                "net 'test', operator 0 (Relu: ids -> y): the input 'ids' is int32[2], but should "
-                "be float32");
+  CHECK_REFUSED(
+      run("y = Softmax(ids)", {"y"}),
+      "net 'test', operator 0 (Softmax: ids -> y): the input 'ids' is int32[2], but should "
+      "be float32");
   CHECK_REFUSED(run("y = FC(image)", {"y"}), "it has 1 inputs, but takes 3 (X, W, b)");
   CHECK_REFUSED(run(R"(y = Scale(image) {"scale": "big"})", {"y"}),
                 "'scale' should be a number, but is a string");
-  CHECK_REFUSED(run("y = Squeeze(image)", {"y"}), "the attribute 'dims' is missing");
+  CHECK_REFUSED(run("y = cast_storage(image)", {"y"}), "the attribute 'stype' is missing");
   CHECK_REFUSED(run("y y = Split(image)", {"y"}), "it writes 'y' twice");
   CHECK_REFUSED(run("next = Iter(ids)", {"next"}), "must have that name");
   CHECK_REFUSED(run("y = Relu(image)", {"z"}), "has no blob 'z'");

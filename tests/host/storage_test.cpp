@@ -36,7 +36,7 @@ TEST_CASE_FIXTURE(Bench, "densifying follows the fallback policy, and shows in t
   run(text, {"y"}, {.fallback = host::FallbackPolicy::allow});
   CHECK(warnings.empty());
   CHECK(get("y") == Floats{0, 6, 0});
-  CHECK(steps() == Words{"cast_storage", "Abs", "Sqr", "Add"});
+  CHECK(steps() == Words{"cast_storage", "cpu::Elementwise"});
   run(text, {"y"});
   run(text, {"y"});
   CHECK(warnings.size() == 2);

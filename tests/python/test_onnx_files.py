@@ -328,7 +328,7 @@ def test_the_commands(path):
     assert re.search(r"x +float32\[batch, 3\]", command("describe", "--model", path))
     assert "[1, 2]" in command("inspect", "--model", path)
     assert "[7, 2]" in command("inspect", "--model", path, "--dim", "batch=7")
-    assert "MatMul" in command("bench", "--model", path, "--dim", "batch=7", "--seconds", "0")
+    assert "Product" in command("bench", "--model", path, "--dim", "batch=7", "--seconds", "0")
 
 
 @each(

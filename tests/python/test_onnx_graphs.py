@@ -782,7 +782,6 @@ MEANINGS = {
     "Loop that never starts": ([11, 21], counting(i64(5), np.False_)),
     "Loop of no steps": ([11, 21], counting(i64(0), np.True_)),
     "If in Loop": ([11, 21], nested),
-    "If with a branch that would fail": ([13], untaken),
     "functions": ([13, 21], functions),
 }
 
@@ -802,6 +801,13 @@ def test_nodes_may_come_in_any_order_and_outputs_may_be_any_value():
     expected = in_runtime(g.model(*outputs))(g.feeds)
     g.nodes.reverse()
     assert_same(in_opdock(g.model(*outputs))(g.feeds), expected)
+
+
+def test_both_branches_must_fit_where_data_chooses():
+    g = Graph(13)
+    untaken(g, g.feed(np.ones((2, 3, 4), f32)))
+    with pytest.raises(opdock.Error, match="If.*Reshape.*do not fit the shape"):
+        in_opdock(g.model())(g.feeds)
 
 
 def test_a_rank_that_depends_on_data_is_refused():

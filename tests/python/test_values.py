@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import opdock
 from opdock import ops
 
-DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 bool".split()
+DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()
 
 
 def round_trip(value):
@@ -69,7 +69,7 @@ def test_pythons_own_numbers():
 
 
 @pytest.mark.parametrize(
-    "value", [None, {}, np.zeros(1, complex), np.zeros(1, np.uint64), ["a", 1]]
+    "value", [None, {}, np.zeros(1, complex), np.zeros(1, np.longdouble), ["a", 1]]
 )
 def test_what_is_no_tensor(value):
     with pytest.raises(TypeError, match="'X'"):

@@ -86,11 +86,12 @@ TEST_CASE_FIXTURE(Patterns, "a pattern matches its operands in either order") {
 }
 
 TEST_CASE_FIXTURE(Patterns, "a pattern does not match a near miss") {
-  CHECK(rewritten("s = Sigmoid(z); y = Mul(x s)") == Words{"Sigmoid", "Mul"});
+  const Words unmatched{"cpu::Elementwise"};  // which a later rewrite makes of them
+  CHECK(rewritten("s = Sigmoid(z); y = Mul(x s)") == unmatched);
   CHECK(rewritten("s = Sigmoid(x); y = Mul(x s)", {"y", "s"}) == Words{"Sigmoid", "Mul"});
-  CHECK(rewritten("s = Sigmoid(x); m = Mul(x s); y = Add(m s)") == Words{"Sigmoid", "Mul", "Add"});
-  CHECK(rewritten("p = Mul(x a); q = Mul(z b); y = Add(p q)").size() == 3);
-  CHECK(rewritten("p = Mul(x a); q = Mul(x z); y = Add(p q)").size() == 3);
+  CHECK(rewritten("s = Sigmoid(x); m = Mul(x s); y = Add(m s)") == unmatched);
+  CHECK(rewritten("p = Mul(x a); q = Mul(z b); y = Add(p q)") == unmatched);
+  CHECK(rewritten("p = Mul(x a); q = Mul(x z); y = Add(p q)") == unmatched);
 }
 
 TEST_CASE_FIXTURE(Patterns, "another plugin's elementwise operator keeps the channels last") {

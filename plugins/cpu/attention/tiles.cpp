@@ -16,8 +16,6 @@ constexpr int64_t kTileQueries = 48;
 constexpr int64_t kBlockKeys = 256;  // a multiple of every target's panel
 // So few rows read the keys and values where they lie, as packing would cost more.
 constexpr int64_t kMostUnpackedRows = 8;
-// Beside any other, a key with such a bias gets a weight of exactly 0.
-constexpr float kHidingBias = -1e30F;
 
 struct Query {
   int64_t first;  // of the keys that it sees

@@ -29,36 +29,19 @@ struct Branch {
 template <bool SharesScope>
 class If {
  public:
-  explicit If(const KernelSetup& setup) : fetches_(setup.output_count()) { bind(setup); }
-
-  void bind(const KernelSetup& setup) {
-    for (const bool is_then : {true, false}) {
-      if (plans_[is_then]) continue;
-      const Branch branch = Branch::of<SharesScope>(setup, is_then);
-      faults_[is_then] = fault_of([&] {
-        plans_[is_then].emplace(setup, branch.net, branch.binding,
-                                setup.context()->inputs + branch.first_feed);
-      });
-    }
-  }
+  explicit If(const KernelSetup& setup)
+      : then_(plan(setup, true)), else_(plan(setup, false)), fetches_(setup.output_count()) {}
 
   static void infer(const InferContext& c) {
     c.expect_dtype(0, DType::boolean);
     c.expect_count(0, 1, "a single condition");
-    std::array<std::vector<const opd_value*>, 2> outputs;
-    const auto infer_branch = [&](bool is_then) {
+    const auto outputs = [&](bool is_then) {
       const Branch branch = Branch::of<SharesScope>(c, is_then);
-      outputs[is_then] =
-          NestedNets(c.context())
-              .infer(branch.net, branch.binding, c.context()->inputs + branch.first_feed);
+      return NestedNets(c.context())
+          .infer(branch.net, branch.binding, c.context()->inputs + branch.first_feed);
     };
-    if (fault_of([&] { infer_branch(true); }).empty()) {
-      if (!fault_of([&] { infer_branch(false); }).empty()) outputs[0] = outputs[1];
-    } else {
-      infer_branch(false);
-      outputs[1] = outputs[0];
-    }
-    const auto& [of_else, of_then] = outputs;
+    const std::vector<const opd_value*> of_then = outputs(true);
+    const std::vector<const opd_value*> of_else = outputs(false);
     for (int o = 0; o < c.output_count(); ++o) {
       const opd_value* written = of_then[o]->kind != OPD_ABSENT ? of_then[o] : of_else[o];
       require(written->kind != OPD_ABSENT, "neither branch writes '", c.output_name(o), "'");
@@ -74,26 +57,18 @@ class If {
     require(c.input(0).count() == 1, "the condition should have 1 element, but has the shape ",
             c.input(0).shape());
     std::copy_n(c.abi()->outputs, fetches_.size(), fetches_.begin());
-    const bool is_then = *c.input(0).bytes() != std::byte{0};
-    if (!plans_[is_then]) fail(faults_[is_then]);
-    plans_[is_then]->run(c, c.abi()->inputs + (SharesScope ? 0 : 1), fetches_.data());
+    (*c.input(0).bytes() != std::byte{0} ? then_ : else_)
+        .run(c, c.abi()->inputs + (SharesScope ? 0 : 1), fetches_.data());
   }
 
  private:
-  // In the second version, a branch that does not fit the inputs is a fault only if it is taken.
-  template <class Attempt>
-  static std::string fault_of(const Attempt& attempt) {
-    try {
-      attempt();
-      return "";
-    } catch (const Error& error) {
-      if (SharesScope || error.status() != OPD_FAILED) throw;
-      return concat("the branch that is taken does not fit its inputs: ", error.what());
-    }
+  static NetPlan plan(const KernelSetup& setup, bool is_then) {
+    const Branch branch = Branch::of<SharesScope>(setup, is_then);
+    return {setup, branch.net, branch.binding, setup.context()->inputs + branch.first_feed};
   }
 
-  std::array<std::optional<NetPlan>, 2> plans_;  // else, then
-  std::array<std::string, 2> faults_;
+  NetPlan then_;
+  NetPlan else_;
   std::vector<const opd_value*> fetches_;
 };
 

@@ -25,8 +25,7 @@ class Described {
   bool admit(const opd_value* value, std::string_view name) {
     const Described other(value);
     require(kind_ == other.kind_ && dtype_ == other.dtype_ && type_name_ == other.type_name_,
-            "one branch or step gives '", name, "' as ", dtype_, ", and the other as ",
-            other.dtype_);
+            "one branch gives '", name, "' as ", dtype_, ", and the other as ", other.dtype_);
     require(value->storage == OPD_DENSE, "a branch gives '", name,
             "' in sparse storage, which cannot leave it");
     const Shape old = shape_;

@@ -42,7 +42,7 @@ class ChannelsLast {
     const bool is_even =
         std::ranges::all_of(chain.operands, [&](const char* blob) { return is_number(blob); }) &&
         node.type() != "PRelu";
-    if (!chain.has_convolution && (is_even || !twins_.contains(chain.input)))
+    if (!chain.has_convolution && (chain.steps.empty() || is_even || !twins_.contains(chain.input)))
       return carry(position, node);
     for (const int64_t member : chain.positions) is_taken_[member] = true;
     chains_.emplace(chain.positions.back(), std::move(chain));

@@ -25,6 +25,7 @@ class DequantizedProducts : public Matcher {
     };
     if (!fits || weights.count() == 0 || !std::ranges::all_of(inputs_of(*w), is_constant)) return;
     const int columns_axis = is_conv || node.flag("trans_b") ? 0 : 1;
+    if (weights.count() / weights.dim(columns_axis) > INT32_MAX / (255 * 255)) return;  // the sum
     if (c.value(w->input_name(1)).count() != 1 &&
         canonical_axis(w->integer("axis"), weights.rank()) != columns_axis)
       return;
@@ -33,8 +34,10 @@ class DequantizedProducts : public Matcher {
       const bool is_given = input < from.input_count() && *from.input_name(input) != '\0';
       return is_given ? nodes.compute("Reshape", {from.input_name(input), list({-1})}) : "";
     };
-    Names inputs{x->input_name(0), w->input_name(0),
-                 nodes.compute("Mul", {flat(*x, 1), flat(*w, 1)}), flat(*x, 2), flat(*w, 2)};
+    // Reshape refuses a scale that grows with the input.
+    const char* x_scale = nodes.compute("Reshape", {x->input_name(1), list({1})});
+    Names inputs{x->input_name(0), w->input_name(0), nodes.compute("Mul", {x_scale, flat(*w, 1)}),
+                 flat(*x, 2), flat(*w, 2)};
     if (!is_conv) {
       nodes.add(kIntegerProduct, inputs, {node.output_name(0)},
                 {{"trans_b", node.flag("trans_b")}});

@@ -121,7 +121,8 @@ class Gathering : public Matcher {
       const Node node = c.node(position);
       if (c.value(node.output_name(0)).shape() != shape) continue;
       const bool is_own = is_inside(node.output_name(0), own);
-      if (is_own && !product && takes_steps(node) && is_plain(node) && gives_floats(node))
+      if (is_own && !product && shape.is_known() && takes_steps(node) && is_plain(node) &&
+          gives_floats(node))
         product = node;
       const std::optional<Member> member =
           group.size() < kMostProgramSteps && operands.size() < kMostProgramOperands ? step_of(node)

@@ -20,7 +20,11 @@ float weigh(float* scores, const float* bias, int64_t count, RunningSoftmax& sta
   V peaks = splat(state.peak);
   for_each_vector(count, [&](int64_t at, auto lanes) HWY_ATTR {
     V score = lanes.read(scores + at);
-    if (bias != nullptr) lanes.write(score = score + lanes.read(bias + at), scores + at);
+    if (bias != nullptr) {
+      const V added = lanes.read(bias + at);
+      score = hn::IfThenElse(added > splat(kHidingBias), score + added, added);
+      lanes.write(score, scores + at);
+    }
     peaks = hn::Max(or_lowest(score, lanes), peaks);
   });
   const float peak = hn::GetLane(hn::MaxOfLanes(kTag, peaks));

@@ -5,6 +5,9 @@
 
 namespace opdock::cpu {
 
+// A key with such a bias has that for its score, and so no weight beside any other.
+inline constexpr float kHidingBias = -1e30F;
+
 // A softmax that takes its scores block by block.
 struct RunningSoftmax {
   float peak;

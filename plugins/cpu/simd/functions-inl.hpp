@@ -25,10 +25,11 @@ HWY_INLINE V bounded(V x, float low, float high) {
 
 HWY_INLINE V exp(V x) { return keep_nan(x, hn::Exp(kTag, bounded(x, -105, 100))); }
 
-// For x <= 0, in half the instructions of exp. Results that would be subnormal are 0.
+// For x <= 0, in half the instructions of exp. Subnormal results are 0 unless it is `Whole`.
+template <bool Whole = false>
 HWY_INLINE V exp_of_nonpositive(V x) {
   // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits, here with the bias.
-  const V magic = splat(0x1.8p23F + 127);
+  const V magic = splat(0x1.8p23F + (Whole ? 127 + 32 : 127));
   const V shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), magic);
   const V n = shifted - magic;
   const V r = hn::NegMulAdd(n, splat(1.42860682e-6F), hn::NegMulAdd(n, splat(0.693145752F), x));
@@ -40,7 +41,8 @@ HWY_INLINE V exp_of_nonpositive(V x) {
   p = hn::MulAdd(p, r, splat(1));
   const V power =
       hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
-  return hn::IfThenZeroElse(x < splat(-87.3F), p * power);
+  return hn::IfThenZeroElse(x < splat(Whole ? -105 : -87.3F),
+                            Whole ? p * power * splat(0x1p-32F) : p * power);
 }
 
 HWY_INLINE V expm1(V x) { return keep_nan(x, hn::Expm1(kTag, bounded(x, -30, 100))); }
@@ -58,7 +60,7 @@ HWY_INLINE V log1p_of_fraction(V x) { return keep_nan(x, hn::Log1p(kTag, bounded
 HWY_INLINE V tanh(V x) { return keep_nan(x, hn::Tanh(kTag, bounded(x, -20, 20))); }
 
 HWY_INLINE V sigmoid(V x) {
-  const V small = exp_of_nonpositive(hn::Neg(hn::Abs(x)));
+  const V small = exp_of_nonpositive<true>(hn::Neg(hn::Abs(x)));
   return hn::IfThenElse(x < zeros(), small, splat(1)) / (splat(1) + small);
 }
 
