@@ -61,6 +61,7 @@ class Fields {
   bool is_unread_ = false;
 };
 
+// NOLINTBEGIN(bugprone-infinite-loop): it overlooks that each condition declares its variable anew
 Text plain_domain(Text domain) { return domain == "ai.onnx" ? "" : domain; }
 
 std::pair<Text, Text> parse_property(Text bytes) {
@@ -290,5 +291,6 @@ std::vector<Text> listed_strings(const TensorProto& tensor) {
   }
   return strings;
 }
+// NOLINTEND(bugprone-infinite-loop)
 
 }  // namespace opdock::onnx

@@ -18,10 +18,9 @@ bool is_onnx(Text file) {
 // Its dimensions, each a field of its own, and then its element type.
 bool is_tensor(Text file) {
   size_t at = 0;
-  for (; at < file.size() && file[at] == 0x08; ++at) {
-    while (++at < file.size() && (file[at] & 0x80) != 0) {
-    }
-  }
+  const auto ends_number = [](char byte) { return (byte & 0x80) == 0; };
+  while (at < file.size() && file[at] == 0x08)
+    at = std::ranges::find_if(file.substr(at + 1), ends_number) - file.begin() + 1;
   return at + 1 < file.size() && file[at] == 0x10 && file[at + 1] > 0 && file[at + 1] < 64;
 }
 

@@ -62,8 +62,8 @@ Elements::Elements(const ReadContext& c, const TensorProto& tensor)
 
 // The first element is in the low bits.
 void Elements::decode_short(Text codes, int stride) {
-  std::vector<float> values;
-  for (uint32_t code = 0; code < 1U << type_.bits; ++code) values.push_back(type_.decode(code));
+  std::vector<float> values(size_t{1} << type_.bits);
+  for (uint32_t code = 0; code < values.size(); ++code) values[code] = type_.decode(code);
   const auto byte_at = [&](size_t at) -> uint32_t {
     return at < codes.size() ? static_cast<unsigned char>(codes[at]) : 0;
   };

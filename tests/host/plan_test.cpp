@@ -19,7 +19,7 @@ TEST_CASE_FIXTURE(Bench, "an error names the net, the operator, the blob, and wh
   CHECK_REFUSED(run("y = Add(imgae other)", {"y"}),
                 "'imgae', read by operator 0 (Add) (did you mean 'image'?)\n  'other'");
   CHECK_REFUSED(
-      run("y = Softmax(ids)", {"y"}),
+      run("y = Softmax(ids) {\"axis\": 0}", {"y"}),
       "net 'test', operator 0 (Softmax: ids -> y): the input 'ids' is int32[2], but should "
       "be float32");
   CHECK_REFUSED(run("y = FC(image)", {"y"}), "it has 1 inputs, but takes 3 (X, W, b)");

@@ -1,4 +1,5 @@
 // The second versions of MaxPool and AveragePool, for what the first ones cannot do.
+#include <cmath>
 #include <utility>
 
 #include "compute/dtypes.hpp"
@@ -69,7 +70,7 @@ class GeneralMaxPool {
         window.for_each_run([&](const TapRun& run) {
           for (int64_t at = run.step, from = run.input; at < run.step + run.count;
                ++at, from += window.stride()) {
-            if (best[at] < 0 || x[from] > y[at] || x[from] != x[from])
+            if (best[at] < 0 || x[from] > y[at] || std::isnan(x[from]))
               y[at] = x[from], best[at] = from;
           }
         });

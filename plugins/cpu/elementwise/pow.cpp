@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "compute/broadcast.hpp"
 #include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"

@@ -1,4 +1,6 @@
 // The second version of the reductions: any dtype, and axes that are an input.
+#include <cmath>
+
 #include "compute/dtypes.hpp"
 #include "compute/reduction.hpp"
 #include "compute/walk.hpp"
@@ -47,9 +49,7 @@ template <Fold F, class T>
 T fold_in(T so_far, T x) {
   if (F != Fold::max && F != Fold::min)
     return compute(F == Fold::product ? Operation::multiply : Operation::add, so_far, x);
-  return (F == Fold::max ? x > so_far : x < so_far) || x != x
-             ? x
-             : so_far;  // NOLINT(misc-redundant-expression): NaN
+  return (F == Fold::max ? x > so_far : x < so_far) || std::isnan(x) ? x : so_far;
 }
 
 template <Fold F>

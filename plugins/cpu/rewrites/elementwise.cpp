@@ -117,7 +117,8 @@ class Gathering : public Matcher {
         if (const int64_t writer = c.writer(blob).value_or(-1); writer < before)
           position = std::max(position, writer);
       }
-      if ((before = position) < 0) break;
+      if (position < 0) break;
+      before = position;
       const Node node = c.node(position);
       if (c.value(node.output_name(0)).shape() != shape) continue;
       const bool is_own = is_inside(node.output_name(0), own);

@@ -33,9 +33,10 @@ class Gates : public Matcher {
       const Node node = c.node(*reader);
       if (const Multiple scaled = as_multiple(node.output_name(0)); same(scaled.blob, blob)) {
         factor *= scaled.factor;
-      } else if (node.type() != "Mul" || form ||
-                 !(form = find_form(gate, other_input(node, blob), factor))) {
-        return;
+      } else {
+        if (node.type() != "Mul" || form) return;
+        form = find_form(gate, other_input(node, blob), factor);
+        if (!form) return;
       }
       blob = node.output_name(0);
       if (!form || !is_about(factor, form->factor)) continue;

@@ -1,5 +1,7 @@
 #include "simd/integer_product.hpp"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/integer_product.cpp"
 #include <hwy/foreach_target.h>
@@ -337,7 +339,7 @@ void multiply_block_panels(const NibbleProduct& p) {
   const int64_t tiles = (p.rows + 3) / 4;
   const int64_t gap = p.rows == 1 ? p.columns / (kRowStreams * kPanelWidth) * kPanelWidth : 0;
   for (int64_t column = 0; column < p.columns; column += kPanelWidth) {
-    if (column == gap && (column = kRowStreams * gap) >= p.columns) break;
+    if (column >= gap && column < kRowStreams * gap) continue;  // done beside an earlier panel
     for (int64_t tile = 0; tile < tiles; ++tile) {
       const int64_t rows = HWY_MIN(p.rows - 4 * tile, 4);
       auto* multiply = rows == 1 ? multiply_block_tile<Dot, 1, 1, HasZeroPoints>

@@ -1,5 +1,7 @@
 #include "simd/product.hpp"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/product.cpp"
 #include <hwy/foreach_target.h>

@@ -102,6 +102,7 @@ class Setting {
   Setting(const char* name, const char* text) : Setting(name, OPD_ATTRIBUTE_STRING, 1) {
     text_ = text;
   }
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
   Setting(const char* name, DType dtype) : Setting(name, name_of(dtype).data()) {}
   Setting(const char* name, std::span<const int64_t> list)
       : Setting(name, OPD_ATTRIBUTE_INTS, std::ssize(list)) {

@@ -12,8 +12,8 @@ enum class Operation { add, subtract, multiply, divide };
 template <class T>
 constexpr T compute(Operation operation, T a, T b) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  const auto x = static_cast<Wrapping>(a);
-  const auto y = static_cast<Wrapping>(b);
+  const auto x = static_cast<Wrapping>(a);  // NOLINT(bugprone-signed-char-misuse): a number
+  const auto y = static_cast<Wrapping>(b);  // NOLINT(bugprone-signed-char-misuse)
   if (operation == Operation::add) return static_cast<T>(x + y);
   if (operation == Operation::subtract) return static_cast<T>(x - y);
   // Dividing the lowest integer by -1 would trap.
