@@ -20,8 +20,8 @@ RANDOM = re.compile(r"test_(bernoulli|training_dropout(?!_zero_ratio))")
 # Where the exact result is 0, these expect NumPy's rounding errors to within 1e-7. NumPy 1 computes
 # them in float64 and NumPy 2 in float32, so no result could pass under both.
 ABSOLUTE_TOLERANCES = {"test_dft_inverse": 1e-5, "test_dft_inverse_opset19": 1e-5}
-# A negative float in an unsigned type is undefined, and what these expect depends on ml_dtypes.
-PARTLY_UNDEFINED = re.compile(r"test_cast(like)?_FLOAT(16)?_to_UINT[24]")
+# A float beyond an integer type is undefined, and what these expect depends on ml_dtypes.
+PARTLY_UNDEFINED = re.compile(r"test_cast(like)?_FLOAT(16)?_to_(U?)INT([24])")
 
 
 def plain(values):
@@ -40,8 +40,11 @@ def comparable(values):
 def is_right(case, run):
     for inputs, expected in (map(plain, pair) for pair in case.data_sets):
         outputs = list(run(inputs))
-        if PARTLY_UNDEFINED.match(case.name):
-            outputs, expected = ([x[inputs[0] >= 0]] for (x,) in (outputs, expected))
+        if cast := PARTLY_UNDEFINED.match(case.name):
+            count = 2 ** int(cast[4])
+            raised = inputs[0] + (0 if cast[3] else count // 2)
+            inside = (raised >= 0) & (raised < count)
+            outputs, expected = ([x[inside]] for (x,) in (outputs, expected))
         outputs, expected = list(comparable(outputs)), list(comparable(expected))
         atol = ABSOLUTE_TOLERANCES.get(case.name, case.atol)
         try:

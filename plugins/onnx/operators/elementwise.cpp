@@ -19,15 +19,15 @@ void cast_to(Lowering& l, const ElementType& to) {
   if (to.is_short_float()) {
     y = l.op("RoundToFormat@2", {l.in(0)}, l.pass("saturate round_mode", {{"format", to.name}}));
   } else if (to.is_short()) {
-    // The higher bits are dropped. A negative float becomes an unsigned 0.
-    const int64_t half = to.held == DType::int8 ? 1 << (to.bits - 1) : 0;
+    // An integer loses its higher bits. A float out of range, which is undefined, becomes 0 as it
+    // does in ONNX's tests.
+    const Blob half = l.whole(to.held == DType::int8 ? 1 << (to.bits - 1) : 0);
     const Blob whole = l.cast(l.in(0), DType::int64);
+    const Blob wrapped = l.op(
+        "Sub", {l.op("And@2", {l.op("Add", {whole, half}), l.whole((1 << to.bits) - 1)}), half});
     const Blob is_integer = l.op("EQ@2", {l.like(0.5, l.in(0)), l.like(0, l.in(0))});
-    const Blob raised =
-        half > 0 ? l.op("Add", {whole, l.whole(half)})
-                 : l.op("Where@2", {is_integer, whole, l.op("Maximum@2", {whole, l.whole(0)})});
-    y = l.cast(l.op("Sub", {l.op("And@2", {raised, l.whole((1 << to.bits) - 1)}), l.whole(half)}),
-               to.held);
+    const Blob is_kept = l.op("Or@2", {is_integer, l.op("EQ@2", {wrapped, whole})});
+    y = l.cast(l.op("Where@2", {is_kept, wrapped, l.whole(0)}), to.held);
   } else {
     y = l.op("Cast@2", {l.in(0)}, {{"to", to.held_name()}});
   }
