@@ -67,6 +67,7 @@ class KernelInstance::Setup : public Call {
     setup.outputs = outputs.abi();
     setup.derived = kThunk<&Setup::derived>;
     setup.derived_from = kThunk<&Setup::derived_from>;
+    setup.precision = graph_.options.precision;
     setup.log = [](void* host, opd_log_level level, const char* message) noexcept {
       from<Setup>(host).host_.log(level, message);
     };

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "opdock/abi/kernel.h"
+
 namespace opdock::host {
 
 class Workspace;
@@ -34,6 +36,7 @@ struct PlanOptions {
   std::string device;               // overrides the net's and its operators'
   std::string engine;               // preferred wherever it has a kernel
   FallbackPolicy fallback = FallbackPolicy::warn;
+  opd_precision precision = OPD_PRECISION_EXACT;
   uint64_t seed = 0;
   bool reuse_memory = true;
   bool rewrite = true;

@@ -26,6 +26,8 @@ std::string_view role_name(opd_role role) {
     case OPD_ROLE_FILL_LIKE: return "fill-like";
     case OPD_ROLE_GIVEN_FILL: return "given-fill";
     case OPD_ROLE_IDENTITY: return "identity";
+    case OPD_ROLE_READ_STATE: return "read-state";
+    case OPD_ROLE_WRITE_STATE: return "write-state";
     case OPD_ROLE_CONVERT_STORAGE: return "convert-storage";
     default: return "unknown";
   }

@@ -34,7 +34,8 @@ void expand_cast(const Expansion& e, DType to) {
   const char* x = e.in(0);
   if (e.input(0).holds_strings())
     return e.output(0, to == DType::none ? x : e.compute("ParseNumbers@2", {x}, {{"to", to}}));
-  e.output(0, to == DType::none ? e.compute("FormatNumbers@2", {x}) : converted(e, x, to));
+  if (to == DType::none) return e.output(0, e.compute("FormatNumbers@2", {x}));
+  e.output(0, to == e.input(0).dtype() ? x : e.compute("Cast", {x}, {{"to", to}}));
 }
 
 Definition& define_conversion(Registry& r, const char* name, const char* doc) {
@@ -52,6 +53,8 @@ void add_cast(Registry& r) {
       .required("to", AttributeType::any,
                 "A TensorProto.DataType number, or a name such as \"int32\".")
       .optional("from_type", AttributeType::any, "The dtype of X's gradient; float32 by default.")
+      .attribute("implicit", 0,
+                 "An expansion made it, so a rewrite may keep the value in the wider dtype.")
       .infer([](const InferContext& c) { c.output(0, dtype_attribute(c, "to"), c.shape(0)); })
       .gradient([](const GradientContext& g) {
         if (!is_floating(dtype_attribute(g, "to"))) return;
@@ -72,7 +75,9 @@ void add_cast(Registry& r) {
   define_conversion(
       r, "WidenFloats@2",
       "Converts float16 and bfloat16 to float32, and leaves other dtypes as they are.")
-      .expand([](const Expansion& e) { expand_cast(e, wider_float(e.input(0).dtype())); });
+      .expand([](const Expansion& e) {
+        e.output(0, converted(e, e.in(0), wider_float(e.input(0).dtype())));
+      });
 
   define_conversion(r, "BitCast@2", "The same bits as another dtype of the same size.")
       .required("to", AttributeType::text, "The name of a dtype.")

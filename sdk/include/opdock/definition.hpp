@@ -11,6 +11,7 @@
 #include "opdock/inference.hpp"
 #include "opdock/kernel.hpp"
 #include "opdock/kernel_entry.hpp"
+#include "opdock/typed_gradient.hpp"
 
 namespace opdock {
 
@@ -119,6 +120,12 @@ class Definition {
     definition_.gradient = OPD_GRADIENT_MAKER;
     return maker_ = maker, *this;
   }
+  // Bit i of `differentiable` stands for input i. It defines the operator <name>Gradient too.
+  Definition& gradient(void (*maker)(const TypedGradient&), uint64_t differentiable = UINT64_MAX) {
+    definition_.gradient = OPD_GRADIENT_MAKER;
+    differentiable_ = differentiable;
+    return typed_maker_ = maker, *this;
+  }
   Definition& no_gradient() { return definition_.gradient = OPD_GRADIENT_NONE, *this; }
   Definition& forbid_gradient() { return definition_.gradient = OPD_GRADIENT_FORBIDDEN, *this; }
 
@@ -147,10 +154,43 @@ class Definition {
     if (storage_ != nullptr) definition.infer_storage = call_storage;
     if (expand_ != nullptr) definition.expand = call_expand;
     if (maker_ != nullptr) definition.make_gradient = call_maker;
+    if (typed_maker_ != nullptr) definition.make_gradient = defer_maker;
     check(registrar->add_operator(registrar->host, &definition));
+    if (typed_maker_ != nullptr) register_deferred_gradient(registrar, definition);
   }
 
  private:
+  [[gnu::noinline]] void register_deferred_gradient(const opd_registrar* registrar,
+                                                    const opd_operator& forward) {
+    const opd_slot read{sizeof read, "X",
+                        "The forward node's inputs, its outputs, and their gradients.",
+                        kVariadic | kSkippable};
+    const opd_slot written{sizeof written, "dX", "Those of the wanted inputs.", kVariadic};
+    const std::array slots{&read, &written};
+    std::vector<opd_attribute_spec> specs = attributes_;
+    specs.push_back({sizeof specs[0], "forward_inputs", "How many inputs the forward node has.",
+                     OPD_ATTRIBUTE_INT, 1, nullptr});
+    specs.push_back({sizeof specs[0], "wanted", "Their positions, for each output.",
+                     OPD_ATTRIBUTE_INTS, 1, nullptr});
+    const auto attributes = detail::pointers_to(specs);
+    const std::string name = name_ + "Gradient";
+    auto definition = sized<opd_operator>();
+    definition.domain = forward.domain;
+    definition.name = name.c_str();
+    definition.version = forward.version;
+    definition.doc = "Stands for the gradient's operators until the net is planned.";
+    definition.inputs = slots.data();
+    definition.outputs = slots.data() + 1;
+    definition.input_count = definition.output_count = 1;
+    definition.attributes = attributes.data();
+    definition.attribute_count = static_cast<int32_t>(attributes.size());
+    definition.user = this;
+    definition.expand = [](void* user, const opd_expand_context* context) {
+      return guarded(context, [&] { self(user).typed_maker_(TypedGradient(Expansion(context))); });
+    };
+    check(registrar->add_operator(registrar->host, &definition));
+  }
+
   [[gnu::noinline]] Definition& without_default(const char* name, AttributeType type,
                                                 const char* doc, bool is_required) {
     attributes_.push_back({sizeof(opd_attribute_spec), name, doc,
@@ -178,6 +218,15 @@ class Definition {
     return guarded(context, [&] { self(user).maker_(GradientContext(context)); });
   }
 
+  static opd_status defer_maker(void* user, const opd_gradient_context* context) {
+    return guarded(context, [&] {
+      const Definition& it = self(user);
+      const std::string type = concat(it.domain_, it.domain_.empty() ? "" : "::", it.name_,
+                                      "Gradient@", std::max(it.definition_.version, 1));
+      TypedGradient::defer(GradientContext(context), type.c_str(), it.differentiable_);
+    });
+  }
+
   opd_operator definition_ = sized<opd_operator>();
   std::string domain_;
   std::string name_;
@@ -191,6 +240,8 @@ class Definition {
   void (*expand_)(const Expansion&) = nullptr;
   Dispatch (*storage_)(const StorageContext&) = nullptr;
   void (*maker_)(const GradientContext&) = nullptr;
+  void (*typed_maker_)(const TypedGradient&) = nullptr;
+  uint64_t differentiable_ = 0;
 };
 
 }  // namespace opdock

@@ -69,17 +69,18 @@ class Registry {
   template <void (*Apply)(const RewriteContext&)>
   void rewrite(const char* name, const char* doc, int priority = 0, const char* device = nullptr,
                const Names& unfolded = {}) {
-    auto rewrite = sized<opd_rewrite>();
+    opd_rewrite rewrite = describe_rewrite<Apply>(name, doc, priority);
     rewrite.unfolded = unfolded.data();
     rewrite.unfolded_count = std::ssize(unfolded);
-    rewrite.name = name;
-    rewrite.doc = doc;
-    rewrite.priority = priority;
     rewrite.device = device;
-    if (serves_any_size_) rewrite.flags = OPD_REWRITE_ANY_SIZE;
-    rewrite.apply = [](void*, const opd_rewrite_context* context) {
-      return guarded(context, [&] { Apply(RewriteContext(context)); });
-    };
+    check(registrar_->add_rewrite(registrar_->host, &rewrite));
+  }
+
+  // A rewrite to standard operators, which also runs before a net is differentiated.
+  template <void (*Apply)(const RewriteContext&)>
+  void recognition(const char* name, const char* doc, int priority = 0) {
+    opd_rewrite rewrite = describe_rewrite<Apply>(name, doc, priority);
+    rewrite.flags |= OPD_REWRITE_BEFORE_GRADIENTS;
     check(registrar_->add_rewrite(registrar_->host, &rewrite));
   }
 
@@ -127,6 +128,19 @@ class Registry {
   }
 
  private:
+  template <void (*Apply)(const RewriteContext&)>
+  opd_rewrite describe_rewrite(const char* name, const char* doc, int priority) const {
+    auto rewrite = sized<opd_rewrite>();
+    rewrite.name = name;
+    rewrite.doc = doc;
+    rewrite.priority = priority;
+    if (serves_any_size_) rewrite.flags = OPD_REWRITE_ANY_SIZE;
+    rewrite.apply = [](void*, const opd_rewrite_context* context) {
+      return guarded(context, [&] { Apply(RewriteContext(context)); });
+    };
+    return rewrite;
+  }
+
   [[gnu::noinline]] KernelEntry& add(opd_kernel& kernel, const char* type,
                                      const std::vector<DTypes>& dtypes) {
     kernel.type = type;

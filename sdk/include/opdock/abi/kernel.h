@@ -8,6 +8,13 @@
 
 typedef opd_status (*opd_derive_fn)(void* user, void* memory);
 
+/* What the caller allows matrix products and convolutions. Take an unknown value as the first. */
+typedef int64_t opd_precision;
+enum {
+  OPD_PRECISION_EXACT = 0,   /* their dtypes' own */
+  OPD_PRECISION_BFLOAT16 = 1 /* factors may be rounded to bfloat16; sums stay float32 */
+};
+
 typedef struct opd_kernel_setup {
   uint64_t struct_size;
   void* host;
@@ -26,6 +33,7 @@ typedef struct opd_kernel_setup {
   /* As `derived`, for memory that is computed from several constant inputs. */
   opd_status (*derived_from)(void* host, const int32_t* inputs, int32_t count, const char* key,
                              uint64_t size, opd_derive_fn derive, void* user, const void** memory);
+  opd_precision precision;
 } opd_kernel_setup;
 
 /* Handles [begin, end). No two calls that overlap in time share a `worker`, which is below

@@ -150,7 +150,11 @@ enum {
    * of the same blob: a row_sparse result then keeps the rows that it stored, even if they are
    * zero. */
   OPD_ROLE_CONVERT_STORAGE = 4,
-  OPD_ROLE_GIVEN_FILL = 5 /* the tensor that the attributes "shape", "values" and "dtype" give */
+  OPD_ROLE_GIVEN_FILL = 5, /* the tensor that the attributes "shape", "values" and "dtype" give */
+  /* A session keeps a tensor from run to run in two blobs: a store, which may have room to spare,
+   * and an extent, which is empty and has the tensor's shape with a last axis of 0. */
+  OPD_ROLE_READ_STATE = 6, /* the tensor, from its store and its extent */
+  OPD_ROLE_WRITE_STATE = 7 /* a store and an extent for its input */
 };
 
 /* A check of the conformance suite that does not hold for an operator, such as "sparse" for a lazy

@@ -40,7 +40,10 @@ enum {
   /* Its replacements hold for all sizes, or else their inference refuses those for which they do
    * not, and the host plans anew for such sizes. Without this flag, a plan in which the rewrite has
    * asked for the `value` of any blob but a constant serves only the sizes that it was shown. */
-  OPD_REWRITE_ANY_SIZE = 1
+  OPD_REWRITE_ANY_SIZE = 1,
+  /* It also runs before a net is differentiated, wherever its inputs' types are known by then. A
+   * replacement is then refused if one of its operators lacks a gradient or forbids one. */
+  OPD_REWRITE_BEFORE_GRADIENTS = 2
 };
 
 /* Rewrites run once each, by falling priority and then by name, whatever the load order. */

@@ -10,7 +10,8 @@ constexpr bool is_short_float(DType dtype) { return is_floating(dtype) && size_o
 
 // The blob itself if it has that dtype.
 inline const char* converted(const Expansion& e, const char* blob, DType dtype) {
-  return e.value(blob).dtype() == dtype ? blob : e.compute("Cast", {blob}, {{"to", dtype}});
+  if (e.value(blob).dtype() == dtype) return blob;
+  return e.compute("Cast", {blob}, {{"to", dtype}, {"implicit", 1}});
 }
 
 // A constant without axes.
