@@ -58,3 +58,6 @@ def test_a_c_program_embeds_the_installed_tree(opdock, monkeypatch):
     shutil.rmtree(tree)
     for program in ["./predict-static", "./opdock-static"]:
         assert output_of(program, "1x3", model) == "y [1, 2] 8 22\n"
+        # With the tree gone, only a reader that is linked in can open this.
+        printed = output_of(program, "1x2", model.parent / "onnx/functions.onnx")
+        assert printed == "v5 [1, 2] -1.26424 -3.45866\n"
