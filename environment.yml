@@ -13,9 +13,12 @@ dependencies:
   - fmt >=9
   - libboost-devel >=1.74
   - libhwy >=1.0
+  - libjpeg-turbo >=2.1
+  - libpng >=1.6
   - libprotobuf
   - libutf8proc
   - re2
+  - libwebp-base
   - libzip >=1.7
   - nlohmann_json >=3.11
   - protozero >=1.7

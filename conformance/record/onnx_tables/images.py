@@ -1,7 +1,9 @@
-"""Convolution, pooling, resampling and detection."""
+"""Convolution, pooling, resampling, detection and image files."""
 
 from __future__ import annotations
 
+import struct
+import zlib
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from .table import EXACT, Table
 
 
 def fill(t: Table) -> None:
-    for part in (convolutions, pooling, resampling, detection):
+    for part in (convolutions, pooling, resampling, detection, files):
         part(t)
 
 
@@ -179,3 +181,28 @@ def detection(t: Table) -> None:
     op("two_classes", boxes, scores, [3], [0.5], [0.25])
     op("centres_skips_overlap", boxes, scores, [2], None, [0.12], center_point_box=1)
     op("keeps_none", boxes, scores)
+
+
+def png_of(rgb: Any) -> Any:
+    header = struct.pack(">IIBBBBB", rgb.shape[1], rgb.shape[0], 8, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rgb), 0)
+    chunks = [
+        struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        for kind, body in [(b"IHDR", header), (b"IDAT", rows), (b"IEND", b"")]
+    ]
+    return np.frombuffer(b"\x89PNG\r\n\x1a\n" + b"".join(chunks), "u1")
+
+
+def files(t: Table) -> None:
+    def stored(_: Any, pixel_format: str = "RGB") -> Any:
+        if pixel_format == "Grayscale":
+            return ((rgb @ [[19595], [38470], [7471]] + 32768) >> 16).astype("u1")
+        return rgb[..., ::-1] if pixel_format == "BGR" else rgb
+
+    op = t.op("ImageDecoder", "file > image", formula(stored))
+    rgb = t.ints(2, 3, 3, low=0, high=255, dtype="u1")
+    op("png", png_of(rgb))
+    op("bgr", png_of(rgb), pixel_format="BGR")
+    op("grayscale", png_of(rgb), pixel_format="Grayscale")
+    op.refuses("a file that is cut short", png_of(rgb)[:50])
+    op.refuses("other bytes", np.zeros(16, "u1"))

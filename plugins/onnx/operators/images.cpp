@@ -1,4 +1,4 @@
-// Convolution, pooling, resizing and detection.
+// Convolution, pooling, resizing, detection and image files.
 #include "lowering.hpp"
 
 namespace opdock::onnx {
@@ -125,6 +125,7 @@ void add_images(Operators& table) {
   table.add("RoiAlign", 3, lower_roi_align);
   table.same("MaxRoiPool", "MaxRoIPool@2", "pooled_shape spatial_scale");
   table.same("NonMaxSuppression", "NonMaxSuppression@2", "center_point_box");
+  table.same("ImageDecoder", "ImageDecoder@2", "pixel_format");
 }
 
 }  // namespace opdock::onnx

@@ -1,0 +1,17 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(images_libraries IMPORTED_TARGET libturbojpeg>=2.1 libpng>=1.6 libwebp)
+if(NOT images_libraries_FOUND)
+  message(STATUS "The images plugin is left out, as it needs TurboJPEG, libpng and libwebp")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+opdock_maybe_join_folders(sources)
+opdock_add_plugin(images ${sources})
+opdock_product_target(images)
+add_dependencies(bundled_plugins images)
+set_target_properties(images PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/opdock/plugins)
+target_link_libraries(images PRIVATE PkgConfig::images_libraries)
+target_compile_definitions(images PRIVATE OPDOCK_VERSION="${PROJECT_VERSION}")
+
+install(TARGETS images LIBRARY DESTINATION lib/opdock/plugins)
