@@ -1,4 +1,4 @@
-// Operators that few models need: signals, text, determinants and packed digits.
+// Operators that few models need: signals, text, determinants, packed digits and GGUF's blocks.
 #include "opdock/plugin.hpp"
 
 namespace opdock::extras {
@@ -6,6 +6,7 @@ namespace opdock::extras {
 void add_determinant(Registry& registry);
 void add_digits(Registry& registry);
 void add_fourier(Registry& registry);
+void add_gguf_blocks(Registry& registry);
 void add_mel(Registry& registry);
 void add_ngrams(Registry& registry);
 void add_numerals(Registry& registry);
@@ -16,6 +17,7 @@ static void add_all(Registry& registry) {
   add_determinant(registry);
   add_digits(registry);
   add_fourier(registry);
+  add_gguf_blocks(registry);
   add_mel(registry);
   add_ngrams(registry);
   add_numerals(registry);

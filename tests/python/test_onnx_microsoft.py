@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper
 from onnx_models import Graph, assert_same, in_opdock, in_runtime
@@ -50,6 +51,11 @@ def activations():
     for a, b in both(2):
         left, right = real(2, 5, 3) if a else real(2, 3, 5), real(4, 5) if b else real(5, 4)
         case("FusedMatMul", left, right, transA=a, transB=b, alpha=maybe(a, 0.3))
+    for a, b in both(2):
+        left, right = real(5, 2, 3, 4) if a else real(4, 2, 3, 5), real(5, 2, 3, 6)
+        right = right.swapaxes(0, 3).copy() if b else right
+        case("FusedMatMul", left, right, transA=a, transB=b, transBatchA=1, transBatchB=1)
+    case("FusedMatMul", real(4, 2, 5), real(2, 5, 3), transBatchA=1)
     case("FusedMatMul", real(5), real(2, 5, 4), alpha=2.0)
     case("FusedMatMul", real(5), real(5, 4), transA=1)
     image, window = (real(2, 4, 5, 5), real(6, 2, 3, 3)), {"group": 2, "pads": [1, 1, 1, 1]}
@@ -231,6 +237,24 @@ def blocks():
         short = helper.tensor_dtype_to_np_dtype(element)
         data, zeros = ((codes(u8, 5, width) % 16).astype(short) for width in (40, 3))
         case("GatherBlockQuantized", data, rows, scales(5, 3), maybe(has_zero, zeros), **options)
+        for gathered, axis in itertools.product([0, 1, -1, -3], [0, 2, -2]):
+            shape = [20, 35, 18]
+            data = (codes(u8, *shape) % 16).astype(short)
+            shape[axis] = -(-shape[axis] // 16)
+            zeros = maybe(has_zero, (codes(u8, *shape) % 16).astype(short))
+            given = data, i32([[17, 0, -1], [-18, 99, -99]]), scales(*shape), zeros
+            case(
+                "GatherBlockQuantized", *given, gather_axis=gathered, quantize_axis=axis, **options
+            )
+    for indices in (np.int64(3), np.int64([]), np.int64([5, -6, 1])):
+        case("GatherBlockQuantized", codes(u8, 5, 16), indices, scales(5, 2), **options)
+    case("GatherBlockQuantized", 2 * codes(u8, 5, 8), rows, scales(5, 2), bits=2, **options)
+    for element in (TensorProto.FLOAT8E4M3FN, TensorProto.FLOAT8E5M2):
+        data = (4 * real(5, 40)).astype(helper.tensor_dtype_to_np_dtype(element))
+        for shape, block in [((5, 3), 16), ((1, 3), 16), ((5, 1), 0), ((1, 1), 0)]:
+            case("GatherBlockQuantized", data, rows, scales(*shape), block_size=block)
+        case("GatherBlockQuantized", data, rows, scales(5, 3).astype(np.float16), **options)
+        case("GatherBlockQuantized", data, 9 * rows, scales(1, 3), gather_axis=1, **options)
 
 
 def quantized_functions():
@@ -287,7 +311,7 @@ def one_node(kind, inputs, attributes, feeds_all):
     """The first input is fed, and the others are weights unless all are fed."""
     g = Graph()
     names = [
-        g.feed(x) if x is not None and x.dtype.kind != "V" and (feeds_all or i == 0) else x
+        g.feed(x) if x is not None and x.dtype.isbuiltin == 1 and (feeds_all or i == 0) else x
         for i, x in enumerate(inputs)
     ]
     domain = "" if kind == "SimplifiedLayerNormalization" else "com.microsoft::"
@@ -305,21 +329,51 @@ def test_it_agrees_with_onnx_runtime(kind, inputs, attributes):
     assert_same(in_opdock(model)(feeds), expected, tolerance)
 
 
+@pytest.mark.parametrize("packs_query, has_bias", both(2))
+def test_packed_attention_means_what_its_parts_do(packs_query, has_bias):
+    """ONNX Runtime takes the packed forms only on a GPU."""
+    length = 3 if packs_query else 5
+    q, k, v = real(2, 3, 8), real(2, length, 8), real(2, length, 8)
+    rest = maybe(has_bias, real(24)), i32([length, 2])
+    parts = [x.reshape(2, length, 2, 4) for x in ([q, k, v] if packs_query else [k, v])]
+    packed = [np.stack(parts, 3), None] if packs_query else [q, np.stack(parts, 3)]
+    model, feeds = one_node("MultiHeadAttention", [q, k, v, *rest], {"num_heads": 2}, True)
+    expected = in_runtime(model)(feeds)
+    model, feeds = one_node("MultiHeadAttention", [*packed, None, *rest], {"num_heads": 2}, True)
+    assert_same(in_opdock(model)(feeds), expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "element, width, mebibytes", [(TensorProto.UINT8, 1024, 1), (TensorProto.UINT4, 2048, 9)]
+)
+def test_a_quantized_table_stays_small(python, element, width, mebibytes):
+    """As floats it would take 32 MiB. Packed bytes are read in place, and a uint4 takes a byte."""
+    g = Graph()
+    table = np.full((4096, width), 9, u8).astype(helper.tensor_dtype_to_np_dtype(element))
+    given = table, g.input(np.int64, ["count"], "rows"), np.ones((4096, 16), f32)
+    g.op("com.microsoft::GatherBlockQuantized", *given, outputs=["y"])
+    onnx.save(g.model(), "table.onnx")
+    program = f"""
+        import opdock
+        opdock.configure(memory_limit={mebibytes} << 20)
+        print(opdock.Model("table.onnx").predict({{"rows": [7, 4095]}})["y"].shape)
+    """
+    assert python(program) == "(2, 2048)"
+
+
 @pytest.mark.parametrize(
     "kind, count, attributes, cause",
     [
         ("Attention", 3, {"do_rotary": 1}, "'do_rotary' is not supported"),
         ("Attention", 3, {}, "'num_heads' is missing"),
         ("Attention", 7, {}, "more than 6 input"),
-        ("MultiHeadAttention", 1, {}, "packed queries"),
         ("MultiHeadAttention", 3, {"num_heads": 1, "outputs": 4}, "more outputs"),
         ("GroupQueryAttention", 7, {"smooth_softmax": 1}, "'smooth_softmax' is not supported"),
         ("GroupQueryAttention", 12, {}, "more than 11 input"),
         ("RotaryEmbedding", 4, {"is_packed_batching": 1}, "'is_packed_batching' is not"),
-        ("FusedMatMul", 2, {"transBatchA": 1}, "'transBatchA' is not supported"),
         ("SkipLayerNormalization", 3, {"outputs": 3}, "mean and inv_std_var"),
         ("MatMulNBits", 5, {}, "g_idx"),
-        ("GatherBlockQuantized", 3, {"gather_axis": 1}, "only gather_axis 0"),
+        ("GatherBlockQuantized", 3, {"gather_axis": 1}, "uint8 needs gather_axis 0"),
     ],
 )
 def test_an_option_that_it_lacks_is_refused_by_name(kind, count, attributes, cause):

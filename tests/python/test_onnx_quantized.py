@@ -5,10 +5,13 @@ ONNX Runtime is no judge here: with AVX2, its products of uint8 and int8 saturat
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from onnx_models import Graph, assert_same, in_opdock
+from onnx_models import Graph, assert_same, in_opdock, in_reference, port
+
+import opdock
 
 f32, u8, i8, i32 = np.float32, np.uint8, np.int8, np.int32
 ROWS = [(1,), (2,), (3,), (5,), (2, 4), (67,), (0,), (1,)]  # in turn, on one model
@@ -359,3 +362,74 @@ def test_weights_in_blocks_with_the_standard_operators(rng, element, depth, colu
     for rows in ROWS:
         x = f32(rng.normal(size=(*rows, depth)))
         assert_same(run({"x": x}), [f32(x @ ((fields - points[owners]) * scale[owners]))], 1e-5)
+
+
+E4M3, E5M2 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
+E4M3UZ, E5M2UZ = ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2fnuz
+
+
+@each(
+    "left, right, result",
+    [
+        *((x, x, x) for x in (E4M3, E5M2, E4M3UZ, E5M2UZ)),
+        *((E4M3, E5M2, u8), (u8, E4M3, i8), (E5M2, i8, E4M3), (u8, i8, E4M3)),
+    ],
+)
+@each("rows, columns", [((), ()), ((5,), (5,))])
+def test_products_with_float8(rng, left, right, result, rows, columns):
+    """Quarters and powers of two keep the sums exact. The small scale makes results saturate."""
+    a, a_zero = (rng.uniform(0, 9, shape).round(0).astype(left) for shape in [(5, 7), rows])
+    b, b_zero = ((rng.integers(-20, 20, shape) / 4).astype(right) for shape in [(7, 5), columns])
+    a_scale, b_scale = scales(rng, rows, True), scales(rng, columns, True)
+    centred_a = a.astype(float) - a_zero.astype(float)[..., None]
+    real = centred_a * a_scale[..., None] @ ((b.astype(float) - b_zero.astype(float)) * b_scale)
+    for y_scale in f32([2**-12, 2**-26]):
+        g = Graph()
+        g.QLinearMatMul(g.feed(a), a_scale, a_zero, b, b_scale, b_zero, y_scale, result(0))
+        is_whole = result in (u8, i8)
+        ends = np.iinfo(result) if is_whole else ml_dtypes.finfo(result)
+        steps = np.rint(real / y_scale) if is_whole else real / y_scale
+        expected = steps.clip(float(ends.min), float(ends.max)).astype(result)
+        model = g.model()
+        model.graph.output[0].CopyFrom(port(model.graph.output[0].name, result))
+        assert_same(in_opdock(model)(g.feeds), [expected])
+
+
+# The elements and bytes of a block.
+GGUF = {
+    **{"q1_0": (128, 18), "q2_0": (64, 18), "q4_0": (32, 18), "q4_1": (32, 20)},
+    **{"q5_0": (32, 22), "q5_1": (32, 24), "q8_0": (32, 34), "q8_1": (32, 36)},
+    **{"q2_k": (256, 84), "q3_k": (256, 110), "q4_k": (256, 144), "q5_k": (256, 176)},
+    **{"q6_k": (256, 210), "q8_k": (256, 292), "iq4_nl": (32, 18), "iq4_xs": (256, 136)},
+    **{"tq1_0": (256, 54), "tq2_0": (256, 66), "mxfp4": (32, 17), "nvfp4": (64, 36)},
+}
+
+
+@each("name", GGUF)
+@each("to", [None, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE])
+def test_gguf_blocks_of_any_bytes_agree_with_the_reference(rng, name, to):
+    (elements, size), g = GGUF[name], Graph(29)
+    blocks = codes(rng, u8, (256, size))
+    blocks[:, 0] = np.arange(256)  # some formats have a scale of one byte there
+    options = {"format": "gguf:" + name, "shape": [2, 64, 2 * elements], "output_dtype": to}
+    g.DequantizePacked(g.feed(blocks.ravel()), **options)
+    with np.errstate(all="ignore"):
+        assert_same(in_opdock(g.model())(g.feeds), in_reference(g.model())(g.feeds))
+
+
+@each(
+    "size, options, cause",
+    [
+        (66, {"format": "gguf:iq2_xxs", "shape": [256]}, "'gguf:iq2_xxs' is not supported.*q4_k"),
+        (17, {"shape": [32]}, r"should have the shape \[18\], but has \[17\]"),
+        (18, {"shape": [2, 16]}, "no whole blocks"),
+        (18, {"shape": [-1, 32]}, "no negative one"),
+        (18, {"shape": [2**40, 2**40]}, "exceeds 64 bits"),
+        (18, {"shape": [32], "output_dtype": TensorProto.INT8}, "output_dtype"),
+    ],
+)
+def test_gguf_blocks_that_do_not_fit_are_refused(size, options, cause):
+    g = Graph(29)
+    g.DequantizePacked(g.feed(np.zeros(size, u8)), **{"format": "gguf:q4_0", **options})
+    with pytest.raises(opdock.Error, match=f"DequantizePacked.*{cause}"):
+        in_opdock(g.model())(g.feeds)

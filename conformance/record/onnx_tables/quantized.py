@@ -1,4 +1,4 @@
-"""Quantization, products of quantized tensors, and packed digits."""
+"""Quantization, products of quantized tensors, packed digits and GGUF's blocks."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .sources import by_onnx, by_runtime, formula
-from .table import CLOSE, Table
+from .table import CLOSE, EXACT, Table
 
 
 def fill(t: Table) -> None:
-    for part in (linear, products, digits):
+    for part in (linear, products, digits, gguf_blocks):
         part(t)
 
 
@@ -129,3 +129,12 @@ def digits(t: Table) -> None:
         unpack(name, pack_digits(x, to, **args), 12, by=formula(lambda *_, x=x, **__: x), **args)
     pack.refuses("bits and a radix", np.zeros((1, 2), "u1"), bits=2, radix=4)
     unpack.refuses("too few words", np.zeros((1, 1), "u1"), 3, bits=4)
+
+
+def gguf_blocks(t: Table) -> None:
+    op = t.op("DequantizePacked", "X > Y", by_onnx("DequantizePacked", widens=False), EXACT)
+    # Bytes below 64 make every scale finite.
+    for name, size, shape in [("q4_0", 36, [2, 32]), ("q5_1", 24, [32]), ("q4_k", 144, [256])]:
+        op(name, t.ints(size, low=0, high=63, dtype="u1"), format=f"gguf:{name}", shape=shape)
+    op.refuses("too few bytes", np.zeros(17, "u1"), format="gguf:q4_0", shape=[32])
+    op.refuses("an unknown format", np.zeros(18, "u1"), format="q4_0", shape=[32])

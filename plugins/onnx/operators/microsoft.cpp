@@ -104,28 +104,41 @@ void lower_quantized_attention(Lowering& l) {
                    l.optional(5), l.optional(8), "");
 }
 
+// The query may hold the keys and values too, or the key the values. Such a tensor has the axes
+// batch, length, heads, part and size.
+Blobs queries_keys_and_values(Lowering& l) {
+  if (l.has_input(2)) return {l.in(0), l.in(1), l.in(2)};
+  const bool has_own_query = l.has_input(1);
+  const Blob& packed = l.in(has_own_query ? 1 : 0);
+  Blobs parts = l.emit("Split", {packed}, has_own_query ? 2 : 3, {{"axis", 3}});
+  const Blob width = l.op("ReduceProd@2", {l.sizes(packed, {2, 4})});
+  for (Blob& part : parts) part = l.reshape_to(part, {l.sizes(packed, {0, 1}), width});
+  if (has_own_query) parts.insert(parts.begin(), l.in(0));
+  return parts;
+}
+
 // Keys and values of rank 4 are an encoder's, which have their biases already.
 void lower_multi_head(Lowering& l) {
-  require(l.has_input(1) && l.has_input(2), "packed queries, keys and values are not supported");
-  Projected p{l.in(0),
-              {l.in(1), l.in(2)},
+  const Blobs given = queries_keys_and_values(l);
+  Projected p{given[0],
+              {given[1], given[2]},
               l.has_input(6) ? Blobs{l.in(6), l.in(7)} : Blobs(),
               l.optional(4),
               l.optional(5)};
   if (l.has_input(3)) {
     const Blob width = l.sizes(p.q, {2});
     const Blob twice = l.op("Add", {width, width});
-    const auto biased = [&](size_t input, const Blob& start, const Blob& end) {
-      return l.op("Add", {l.in(input), l.slice(l.in(3), start, end, 0)});
+    const auto biased = [&](size_t index, const Blob& start, const Blob& end) {
+      return l.op("Add", {given[index], l.slice(l.in(3), start, end, 0)});
     };
     p.q = biased(0, l.list({0}), width);
     p.keys_and_values = l.branch(
-        l.has_rank(l.in(1), 3),
+        l.has_rank(given[1], 3),
         [&] {
           return Blobs{biased(1, width, twice), biased(2, twice, l.list({INT64_MAX}))};
         },
         [&] {
-          return Blobs{l.in(1), l.in(2)};
+          return Blobs{given[1], given[2]};
         });
   }
   const Blobs present = attend(l, p, l.has_output(1));
@@ -197,8 +210,10 @@ Blob times(Lowering& l, const Blob& x, float factor) {
 }
 
 Blob scaled_matmul(Lowering& l) {
-  refuse_attributes(l, {"transBatchA", "transBatchB"});
-  const Blob y = l.op("MatMul@2", {l.in(0), l.in(1)},
+  const auto factor = [&](size_t input, Text flag) {
+    return l.flag(flag) ? l.move_axis(l.in(input), 0, -2) : l.in(input);
+  };
+  const Blob y = l.op("MatMul@2", {factor(0, "transBatchA"), factor(1, "transBatchB")},
                       {{"trans_a", l.flag("transA")}, {"trans_b", l.flag("transB")}});
   return times(l, y, l.real("alpha", 1));
 }

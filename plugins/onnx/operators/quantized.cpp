@@ -4,22 +4,34 @@
 namespace opdock::onnx {
 namespace {
 
-void lower_quantize(Lowering& l) {
-  const ElementType* to =
-      l.flag("output_dtype") ? &element_type(l.integer("output_dtype")) : l.short_type(2);
+// `to` is null where the result has the dtype of the zero point.
+void quantize_to(Lowering& l, const ElementType* to, Blobs inputs) {
   Arguments arguments = l.pass("axis block_size");
   if (to != nullptr) arguments.emplace_back("to", to->held_name());
   if (to != nullptr && to->is_short() && !to->is_short_float())
     arguments.emplace_back("bits", to->bits);
-  Blob y = l.op("QuantizeLinear@2", l.inputs(), std::move(arguments));
+  Blob y = l.op("QuantizeLinear@2", std::move(inputs), std::move(arguments));
   if (to != nullptr && to->is_short_float())
     y = l.op("RoundToFormat@2", {y}, l.pass("saturate", {{"format", to->name}}));
   l.out(0, y, to);
 }
 
+void lower_quantize(Lowering& l) {
+  quantize_to(l,
+              l.flag("output_dtype") ? &element_type(l.integer("output_dtype")) : l.short_type(2),
+              l.inputs());
+}
+
 void lower_dequantize(Lowering& l) {
   const Blob y = l.op("DequantizeLinear@2", l.inputs(), l.pass("axis block_size"));
   l.out(l.flag("output_dtype") ? l.cast(y, element_type(l.integer("output_dtype")).held) : y);
+}
+
+void lower_dequantize_packed(Lowering& l) {
+  const ElementType& to = element_type(l.integer("output_dtype", kFloatType));
+  require(!to.is_short() && to.held_name().find("float") != Text::npos,
+          "its output_dtype should be float16, bfloat16, float32 or float64");
+  l.out(l.cast(l.op("DequantizePacked@2", {l.in(0)}, l.pass("format shape")), to.held));
 }
 
 // The values, their scale and their zero point are three inputs in a row.
@@ -35,27 +47,41 @@ void give_quantized(Lowering& l, const Blob& y, size_t scale, size_t like = 0) {
              {y, l.in(scale), l.has_input(scale + 1) ? l.in(scale + 1) : l.like(0, l.in(like))}));
 }
 
-// A vector of scales for the left factor has one for each row.
+// A vector of scales or zero points for the left factor has one for each row.
+Blob by_row(Lowering& l, const Blob& x) {
+  return l
+      .branch(
+          l.op("And@2", {l.has_rank(x, 1), l.op("GT@2", {l.op("Size", {x}), l.whole(1)})}),
+          [&] { return Blobs{l.unsqueeze(x, {1})}; }, [&] { return Blobs{x}; })
+      .front();
+}
+
 Blob scaled_product(Lowering& l, const Blob& product, const Blob& a_scale, const Blob& b_scale) {
-  const Blob left =
-      l.branch(
-           l.op("And@2",
-                {l.has_rank(a_scale, 1), l.op("GT@2", {l.op("Size", {a_scale}), l.whole(1)})}),
-           [&] { return Blobs{l.unsqueeze(a_scale, {1})}; }, [&] { return Blobs{a_scale}; })
-          .front();
-  return l.op("Mul",
-              {l.cast(product, DType::float32),
-               l.op("Mul", {l.cast(left, DType::float32), l.cast(b_scale, DType::float32)})});
+  return l.op(
+      "Mul",
+      {l.cast(product, DType::float32),
+       l.op("Mul", {l.cast(by_row(l, a_scale), DType::float32), l.cast(b_scale, DType::float32)})});
 }
 
 Blob integer_product(Lowering& l, const Blob& a, const Blob& b) {
   return l.op("MatMulInteger@2", {a, b, l.optional(2), l.optional(5)});
 }
 
+// Each factor and the result may be of a float8 type, whatever the others are.
 void lower_linear_matmul(Lowering& l) {
-  require(l.short_type(0) == nullptr && l.short_type(3) == nullptr && l.short_type(7) == nullptr,
-          "float8 factors are not supported");
-  give_quantized(l, scaled_product(l, integer_product(l, l.in(0), l.in(3)), l.in(1), l.in(4)), 6);
+  const auto is_float8 = [&](size_t factor) {
+    return l.short_type(factor) != nullptr || l.short_type(factor + 2) != nullptr;
+  };
+  const auto centred = [&](const Blob& x, const Blob& zero_point) {
+    return l.op("Sub", {l.cast(x, DType::float32), l.cast(zero_point, DType::float32)});
+  };
+  const Blob product =
+      is_float8(0) || is_float8(3)
+          ? l.op("MatMul@2", {centred(l.in(0), by_row(l, l.in(2))), centred(l.in(3), l.in(5))})
+          : integer_product(l, l.in(0), l.in(3));
+  const Blob y = scaled_product(l, product, l.in(1), l.in(4));
+  if (l.short_type(7) == nullptr) return give_quantized(l, y, 6);
+  quantize_to(l, l.short_type(7), {y, l.in(6), l.in(7)});
 }
 
 void lower_quantized_gemm(Lowering& l) {
@@ -130,29 +156,101 @@ void lower_quantized_lstm(Lowering& l) {
                l.pass("activation_alpha activation_beta activations clip direction input_forget")));
 }
 
-// The data are either of a 4-bit type, or uint8 with several weights in each.
-void lower_block_gather(Lowering& l) {
-  require(l.integer("gather_axis", 0) == 0, "only gather_axis 0 is supported");
-  const int64_t axis = l.integer("quantize_axis", 1);
-  require(axis != 0, "quantize_axis 0 is not supported");
-  const int64_t bits = l.integer("bits", 4);
-  require(bits == 2 || bits == 4 || bits == 8, "bits should be 2, 4 or 8");
-  const bool is_packed = l.short_type(0) == nullptr;
-  const Blob rows = l.reshape(l.in(1), {-1});
-  const auto codes = [&](size_t input) {
-    const Blob chosen = l.gather(l.in(input), rows);
-    return is_packed ? l.op("UnpackBits@2", {chosen}, {{"bits", bits}}) : chosen;
-  };
-  const Blob scales = l.gather(l.in(2), rows);
-  Blob zero_points =
-      l.has_input(3) ? l.slice(codes(3), l.list({0}), l.sizes(scales, {-1}), -1) : "";
-  if (is_packed && !l.has_input(3))
-    zero_points =
-        l.op("Expand@2", {l.scalar(1 << (bits - 1), DType::uint8), l.op("Shape", {scales})});
-  const Blob y = l.op("DequantizeLinear@2", {codes(0), scales, zero_points},
-                      {{"axis", axis}, {"block_size", l.integer("block_size", 128)}});
-  l.out(l.reshape_to(y, {l.op("Shape", {l.in(1)}), l.op("Shape", {y}, {{"start", 1}})}));
-}
+// Only the chosen rows of the table are dequantized. Its elements are of a 4-bit integer type, or
+// of a short float type, or else uint8 with several weights in each.
+class BlockGather {
+ public:
+  explicit BlockGather(Lowering& l)
+      : l_(l),
+        gather_axis_(l.integer("gather_axis", 0)),
+        block_axis_(l.integer("quantize_axis", 1)),
+        block_size_(l.integer("block_size", 128)),
+        bits_(l.integer("bits", 4)),
+        is_packed_(l.short_type(0) == nullptr),
+        is_float_(!is_packed_ && l.short_type(0)->is_short_float()) {
+    for (const int64_t axis : {gather_axis_, block_axis_})
+      require(axis >= -kMaxRank && axis < kMaxRank, "the axis ", axis, " is out of range");
+    require(is_float_ || bits_ == 2 || bits_ == 4 || bits_ == 8, "bits should be 2, 4 or 8");
+    require(!is_packed_ || gather_axis_ == 0, "a table of uint8 needs gather_axis 0");
+    require(!is_float_ || !l.has_input(3), "a table of floats takes no zero points");
+    if (is_float_ && block_size_ == 0) block_size_ = INT64_MAX;
+    require(block_size_ > 0, "block_size should be positive");
+  }
+
+  // An index that is out of range gives zeros.
+  Blob result() const {
+    const Blob zero = l_.whole(0);
+    const Blob count = l_.sizes(l_.in(0), {gather_axis_});
+    const Blob given = l_.cast(l_.reshape(l_.in(1), {-1}), DType::int64);
+    const Blob rows =
+        l_.op("Add", {given, l_.op("Where@2", {l_.op("LT@2", {given, zero}), count, zero})});
+    const Blob is_inside =
+        l_.op("And@2", {l_.op("GE@2", {rows, zero}), l_.op("LT@2", {rows, count})});
+    const Blob y = from_rows(l_.op("Where@2", {is_inside, rows, zero}));
+
+    const Blob before = l_.op("Shape", {y}, {{"end", gather_axis_}});
+    const Blob after =
+        l_.op("Shape", {y}, {{"start", gather_axis_ == -1 ? kMaxRank : gather_axis_ + 1}});
+    const Blob ones = l_.op("Expand@2", {l_.whole(1), l_.op("Shape", {after})});
+    const Blob is_kept = l_.reshape_to(is_inside, {l_.op("Shape", {rows}), ones});
+    return l_.reshape_to(l_.op("Where@2", {is_kept, y, l_.like(0, y)}),
+                         {before, l_.op("Shape", {l_.in(1)}), after});
+  }
+
+ private:
+  // If the blocks lie along the gathered axis, each chosen row gets the scales of its own block.
+  Blob from_rows(const Blob& rows) const {
+    const auto along = [&] { return Blobs{dequantize(rows, blocks_of(rows), 1)}; };
+    const auto across = [&] { return Blobs{dequantize(rows, rows, block_size_)}; };
+    if ((gather_axis_ < 0) == (block_axis_ < 0))
+      return (gather_axis_ == block_axis_ ? along() : across()).front();
+    return l_.branch(l_.has_rank(l_.in(0), std::abs(gather_axis_ - block_axis_)), along, across)
+        .front();
+  }
+
+  Blob blocks_of(const Blob& positions) const {
+    return l_.op("Div", {positions, l_.whole(block_size_)});
+  }
+
+  Blob codes(size_t input, const Blob& rows) const {
+    const Blob chosen = l_.gather(l_.in(input), rows, gather_axis_);
+    return is_packed_ ? l_.op("UnpackBits@2", {chosen}, {{"bits", bits_}}) : chosen;
+  }
+
+  Blob dequantize(const Blob& rows, const Blob& scale_rows, int64_t block_size) const {
+    const Blob x = codes(0, rows);
+    if (is_float_) return scale_floats(x, scale_rows, block_size);
+    const Blob scales = l_.gather(l_.in(2), scale_rows, gather_axis_);
+    Blob zero_points;
+    if (l_.has_input(3)) {
+      zero_points = l_.slice(codes(3, scale_rows), l_.list({0}), l_.sizes(scales, {-1}), -1);
+    } else if (is_packed_) {
+      zero_points =
+          l_.op("Expand@2", {l_.scalar(1 << (bits_ - 1), DType::uint8), l_.op("Shape", {scales})});
+    }
+    return l_.op("DequantizeLinear@2", {x, scales, zero_points},
+                 {{"axis", block_axis_}, {"block_size", block_size}});
+  }
+
+  // Their scales may broadcast on any axis.
+  Blob scale_floats(const Blob& x, const Blob& scale_rows, int64_t block_size) const {
+    const Blob varies = l_.op("GT@2", {l_.sizes(l_.in(2), {gather_axis_}), l_.whole(1)});
+    const Blob chosen =
+        l_.gather(l_.in(2), l_.op("Where@2", {varies, scale_rows, l_.whole(0)}), gather_axis_);
+    const Blob owners =
+        l_.op("Div", {l_.count_to(l_.sizes(x, {block_axis_})), l_.whole(block_size)});
+    const Blob scales = l_.cast(l_.gather(chosen, owners, block_axis_), DType::float32);
+    return l_.cast_like(l_.op("Mul", {x, scales}), l_.in(2));
+  }
+
+  Lowering& l_;
+  int64_t gather_axis_;
+  int64_t block_axis_;
+  int64_t block_size_;
+  int64_t bits_;
+  bool is_packed_;
+  bool is_float_;
+};
 
 }  // namespace
 
@@ -161,6 +259,7 @@ void add_quantized(Operators& table) {
     table.add(name, 3, lower_quantize);
   for (const char* name : {"DequantizeLinear", "com.microsoft::DequantizeLinear"})
     table.add(name, 3, lower_dequantize);
+  table.add("DequantizePacked", 1, lower_dequantize_packed);
   table.add("DynamicQuantizeLinear", 1,
             [](Lowering& l) { l.out(l.emit("DynamicQuantizeLinear@2", l.inputs(), 3)); });
   table.same("MatMulInteger", "MatMulInteger@2");
@@ -174,7 +273,8 @@ void add_quantized(Operators& table) {
     l.out(l.op("MatMulNBits@2", {l.in(0), l.in(1), l.in(2), l.optional(3), l.optional(5)},
                l.pass("K N accuracy_level bits block_size")));
   });
-  table.add("com.microsoft::GatherBlockQuantized", 4, lower_block_gather);
+  table.add("com.microsoft::GatherBlockQuantized", 4,
+            [](Lowering& l) { l.out(BlockGather(l).result()); });
   table.add("com.microsoft::DynamicQuantizeMatMul", 5, lower_dynamic_product);
   table.add("com.microsoft::MatMulIntegerToFloat", 7, [](Lowering& l) {
     const Blob sums = l.op("MatMulInteger@2", {l.in(0), l.in(1), l.optional(4), l.optional(5)});
