@@ -190,7 +190,8 @@ Blobs Lowering::finish(const std::function<Blob(Text)>& name_for) {
 #define OPDOCK_ONNX_FAMILIES(X) \
   X(attention)                  \
   X(control)                    \
-  X(elementwise) X(images) X(microsoft) X(quantized) X(random) X(reductions) X(shapes) X(signals)
+  X(elementwise)                \
+  X(images) X(learning) X(microsoft) X(quantized) X(random) X(reductions) X(shapes) X(signals)
 #define OPDOCK_DECLARE(family) void add_##family(Operators& table);
 OPDOCK_ONNX_FAMILIES(OPDOCK_DECLARE)
 

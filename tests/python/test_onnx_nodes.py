@@ -15,7 +15,7 @@ from onnx_models import Graph
 import opdock
 from opdock.onnx import backend
 
-FEWEST_PASSES = 2160
+FEWEST_PASSES = 2179
 RANDOM = re.compile(r"test_(bernoulli|training_dropout(?!_zero_ratio))")
 # Where the exact result is 0, these expect NumPy's rounding errors to within 1e-7. NumPy 1 computes
 # them in float64 and NumPy 2 in float32, so no result could pass under both.

@@ -14,10 +14,14 @@ int64_t entry_or_zero(const Integers& list, size_t index) {
 }
 
 // `inputs` are the states and then the tensors to scan.
-Blobs scan(Lowering& l, const Blobs& inputs, const Integers& directions) {
+size_t state_count(const Lowering& l, const Blobs& inputs) {
   const int64_t scanned = l.integer("num_scan_inputs");
   require(scanned >= 1 && scanned <= std::ssize(inputs), "num_scan_inputs does not fit its inputs");
-  const size_t states = inputs.size() - static_cast<size_t>(scanned);
+  return inputs.size() - static_cast<size_t>(scanned);
+}
+
+Blobs scan(Lowering& l, const Blobs& inputs, const Integers& directions) {
+  const size_t states = state_count(l, inputs);
   const auto flipped = [&](const Blob& x) {
     return l.op("Slice@2", {x, l.list({-1}), l.list({INT64_MIN}), l.list({0}), l.list({-1})});
   };
@@ -43,14 +47,28 @@ Blobs scan(Lowering& l, const Blobs& inputs, const Integers& directions) {
   return outputs;
 }
 
-// In opset 8, everything has a batch axis.
+// Scans only the first `length` steps, and fills up the stacked outputs with zeros.
+Blobs scan_start(Lowering& l, Blobs inputs, const Blob& length) {
+  const size_t states = state_count(l, inputs);
+  const Blob rest = l.op("Sub", {l.sizes(inputs[states], {0}), length});
+  const Blob parts = l.join({length, rest}, 0);
+  for (Blob& steps : std::span(inputs).subspan(states))
+    steps = l.emit("Split", {steps, parts}, 2, {{"axis", 0}}).front();
+  Blobs outputs = scan(l, inputs, l.integers("directions"));
+  for (Blob& stacked : std::span(outputs).subspan(states))
+    stacked = l.op("Pad@2", {stacked, l.join({l.list({0}), rest}, 0), "", l.list({0})});
+  return outputs;
+}
+
+// In opset 8, everything has a batch axis, and the first input may give each sequence's length.
 void lower_scan(Lowering& l) {
   if (l.opset() >= 9) return l.out(scan(l, l.inputs(), l.integers("scan_input_directions")));
-  require(!l.has_input(0), "sequence_lens is not supported");
   l.out(l.loop(l.sizes(l.in(1), {0}), "", {}, [&](const Blobs& feeds) {
     Blobs inputs = l.inputs(1);
     for (Blob& input : inputs) input = l.gather(input, feeds[0]);
-    Blobs results = scan(l, inputs, l.integers("directions"));
+    Blobs results = l.has_input(0)
+                        ? scan_start(l, inputs, l.reshape(l.gather(l.in(0), feeds[0]), {1}))
+                        : scan(l, inputs, l.integers("directions"));
     results.insert(results.begin(), feeds[1]);
     return results;
   }));

@@ -121,11 +121,26 @@ Blob normalize_groups(Lowering& l, const Blob& x) {
                         : affine(l.op("ResizeLike", {groups, x}));
 }
 
+// Before opset 14, the last two outputs are the batch's own mean and variance. In opset 7, each
+// place of each channel may have its own statistics.
 void lower_batch_norm(Lowering& l) {
   const bool trains = l.opset() >= 14 ? l.flag("training_mode") : l.output_count() > 1;
-  require(l.output_count() <= 3, "the saved statistics of opsets before 14 are not supported");
-  l.out(l.emit("BatchNorm@2", l.inputs(), trains ? 3 : 1,
-               l.pass("epsilon momentum", {{"training_mode", trains}})));
+  if (!trains) return l.out(l.op("BatchNorm@2", l.inputs(), l.pass("epsilon")));
+  Blobs inputs{l.in(0), l.in(1), l.in(2), l.in(3), l.in(4)};
+  const bool is_by_place = l.integer("spatial", 1) == 0;
+  for (size_t i = 0; is_by_place && i < inputs.size(); ++i)
+    inputs[i] = i == 0 ? l.op("Flatten", {inputs[i]}, {{"axis", 1}}) : l.reshape(inputs[i], {-1});
+  Blobs outputs =
+      l.emit("BatchNorm@2", inputs, 3, l.pass("epsilon momentum", {{"training_mode", 1}}));
+  if (l.opset() < 14 && l.output_count() > 3) {
+    // They are what running statistics that start at 0 become, if they have no momentum.
+    inputs[3] = inputs[4] = l.op("Expand@2", {l.like(0, inputs[3]), l.op("Shape", {inputs[3]})});
+    const Blobs own = l.emit("BatchNorm@2", inputs, 3, {{"training_mode", 1}, {"momentum", 0.0F}});
+    outputs.insert(outputs.end(), own.begin() + 1, own.end());
+  }
+  for (size_t o = 0; is_by_place && o < outputs.size(); ++o)
+    outputs[o] = l.op("ResizeLike", {outputs[o], l.in(o == 0 ? 0 : 3)});
+  l.out(outputs);
 }
 
 Blob negative_log_likelihood(Lowering& l, const Blob& logs) {
