@@ -20,6 +20,7 @@ struct Arguments {
   std::string engine;
   std::string net_type;
   std::string fallback = "warn";
+  std::string precision;
   bool allow_files = false;
   bool no_rewrites = false;
   std::string memory_planner = "greedy";

@@ -59,6 +59,45 @@ const char* net_type_name(const host::Plan& plan) {
   return plan.net_type() == host::NetType::dag ? "dag" : "simple";
 }
 
+// With a positive `sign`, the operators that a rewrite has made, and else those that are gone.
+std::map<std::string, int> operators_of(const host::RewriteEffect& effect, int sign) {
+  std::map<std::string, int> counts;
+  for (const auto& [definition, count] : effect.counts) {
+    if (count * sign > 0) counts[definition->full_name()] += count * sign;
+  }
+  return counts;
+}
+
+std::string listed(const std::map<std::string, int>& counts) {
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [type, count] : counts) parts.push_back(concat(count, " ", type));
+  return host::joined(parts);
+}
+
+void print_rewrites(const host::Graph& graph) {
+  for (const host::RewriteEffect& effect : graph.rewrite_effects) {
+    const std::string gone = listed(operators_of(effect, -1));
+    const std::string made = listed(operators_of(effect, 1));
+    print_line(concat(effect.rewrite,
+                      gone.empty() ? " added " : (made.empty() ? " absorbed " : " turned "), gone,
+                      gone.empty() || made.empty() ? "" : " into ", made));
+  }
+}
+
+Json describe_rewrites(const host::Graph& graph) {
+  Json::Array rewrites;
+  for (const host::RewriteEffect& effect : graph.rewrite_effects) {
+    rewrites.push_back(Json::object({{"name", effect.rewrite}}));
+    for (const int sign : {-1, 1}) {
+      Json counts = Json::object({});
+      for (const auto& [type, count] : operators_of(effect, sign)) counts.set(type, count);
+      rewrites.back().set(sign < 0 ? "removed" : "added", counts);
+    }
+  }
+  return rewrites;
+}
+
 void print_text(const host::Plan& plan) {
   const host::Graph& graph = plan.graph();
   Table inputs{{"input", "type", "device", ""}};
@@ -92,6 +131,7 @@ void print_text(const host::Plan& plan) {
   }
   print_table(steps);
   print_line("");
+  print_rewrites(graph);
   for (const std::string& fallback : fallbacks) print_line(fallback);
   const Memory memory(plan);
   print_line(concat(plan.steps().size(), " steps for ", graph.net->operators.size(), " operators, ",
@@ -146,6 +186,7 @@ Json to_json(const host::Plan& plan) {
                        {"net_type", net_type_name(plan)},
                        {"inputs", inputs},
                        {"steps", std::move(steps)},
+                       {"rewrites", describe_rewrites(graph)},
                        {"arena_bytes", memory.arena},
                        {"peak_bytes", memory.peak()}});
 }

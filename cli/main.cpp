@@ -179,6 +179,8 @@ class CommandLine {
                     "When an operator needs another device, engine or storage type")
         ->check(CLI::IsMember({"allow", "warn", "fail"}))
         ->capture_default_str();
+    app->add_option("--precision", a_.precision, "Let products round their factors to this")
+        ->check(CLI::IsMember({"float32", "bfloat16"}));
     app->add_flag("--allow-files", a_.allow_files, "Let operators read and write files");
     app->add_flag("--no-rewrites", a_.no_rewrites, "Run the operators as the net has them");
     app->add_option("--memory-planner", a_.memory_planner, "How blobs come to share memory")

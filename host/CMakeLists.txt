@@ -12,6 +12,7 @@ set(cold_sources
   compile/sharing.cpp
   compile/streams.cpp
   compile/transfers.cpp
+  core/file_pages.cpp
   core/machine.cpp
   core/text.cpp
   devices/device_set.cpp
@@ -33,6 +34,8 @@ set(cold_sources
   model/model_files.cpp
   model/model_session.cpp
   model/plugin_reader.cpp
+  model/session_state.cpp
+  model/weight_files.cpp
   net/net.cpp
   net/net_file.cpp
   net/net_json.cpp
@@ -43,6 +46,7 @@ set(cold_sources
   passes/differentiate.cpp
   passes/expand.cpp
   passes/fold.cpp
+  passes/given_fill.cpp
   passes/value_names.cpp
   passes/graph.cpp
   passes/ignored_attributes.cpp
@@ -53,6 +57,7 @@ set(cold_sources
   passes/net_queries.cpp
   passes/passes.cpp
   passes/place.cpp
+  passes/recognise.cpp
   passes/rewrite.cpp
   passes/roots.cpp
   passes/scopes.cpp

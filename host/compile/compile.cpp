@@ -101,13 +101,16 @@ bool CompiledGraph::are_equal(const ValuePair& pair) const {
 }
 
 bool CompiledGraph::sharing_holds() const {
-  return std::ranges::all_of(sharing.equal_shapes,
-                             [&](const ValuePair& pair) { return are_equal(pair); });
+  const auto is_equal = [&](const ValuePair& pair) { return are_equal(pair); };
+  return std::ranges::all_of(sharing.equal_shapes, is_equal) &&
+         std::ranges::none_of(sharing.resized_blobs, is_equal);
 }
 
 void CompiledGraph::share_again() {
   for (const ValuePair& pair : sharing.equal_shapes) {
-    if (!are_equal(pair)) rules.unequal_shapes.insert(pair);
+    // A blob that has grown is updated in place again afterwards.
+    if (!are_equal(pair) && graph.values[pair.first].source == nullptr)
+      rules.unequal_shapes.insert(pair);
   }
   sharing = share_memory(graph, rules);
   schedule = rules.is_parallel ? Schedule(graph, sharing) : Schedule(graph.nodes.size());

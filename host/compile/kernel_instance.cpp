@@ -74,6 +74,7 @@ class KernelInstance::Setup : public Call {
     setup.find_interface = kThunk<&Setup::find_interface>;
     inputs_ = inputs.abi();
     finish(body(&setup));
+    for (const Blob* blob : packed_) blob->value().release_pages();
   }
 
   void derived(int32_t input, const char* key, uint64_t size, opd_derive_fn derive, void* user,
@@ -99,7 +100,7 @@ class KernelInstance::Setup : public Call {
     const std::shared_ptr<const Buffer> made = constant_at(inputs[0]).derived(full_key, [&] {
       Buffer buffer = host_.allocator().allocate(static_cast<int64_t>(size));
       finish(derive(user, buffer.data()));
-      for (const int32_t input : inputs.subspan(1)) constant_at(input).value().release_pages();
+      for (const int32_t input : inputs) packed_.push_back(&constant_at(input));
       return buffer;
     });
     if (std::ranges::find(kernel_.held, made) == kernel_.held.end()) kernel_.held.push_back(made);
@@ -138,6 +139,7 @@ class KernelInstance::Setup : public Call {
   const NestedPlanner& plan_nested_;
   Created& kernel_;
   const opd_value* const* inputs_ = nullptr;
+  std::vector<const Blob*> packed_;  // in this call
   NetQueries queries_;
 };
 

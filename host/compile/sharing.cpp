@@ -1,6 +1,7 @@
 #include "host/compile/sharing.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace opdock::host {
 namespace {
@@ -22,6 +23,13 @@ class Sharer {
     for (ValueId id = 0; id < graph.values.size(); ++id) {
       if (graph.values[id].is_observed()) needed_until_[id] = kNone;
       if (graph.values[id].source != nullptr) start_region(id, {});
+    }
+    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+      if (node->outputs.empty() || !node->output_slot(0).is(OPD_SLOT_VIEW)) continue;
+      const ValueId view = node->outputs[0];
+      if (graph.values[view].is_stored && !graph.values[node->inputs[0]].is_observed() &&
+          graph.values[view].type == graph.values[node->inputs[0]].type)
+        stored_views_.emplace(node->inputs[0], view);
     }
   }
 
@@ -54,6 +62,13 @@ class Sharer {
   const GraphValue* blob_of(size_t region) const {
     const GraphValue& first = graph_.values[result_.regions[region].first];
     return first.source != nullptr ? &first : nullptr;
+  }
+
+  // Whether the value goes into that blob, itself or through a view.
+  bool updates(ValueId id, const GraphValue& blob) const {
+    const auto view = stored_views_.find(id);
+    return graph_.values[id].name == blob.name ||
+           (view != stored_views_.end() && graph_.values[view->second].name == blob.name);
   }
 
   void use(size_t region, size_t node) {
@@ -149,6 +164,8 @@ class Sharer {
         result_.equal_shapes.emplace_back(node.inputs[input], id);
         return overwrite(node, input);
       }
+      if (applies(pair) && resizes_blob(node.inputs[input], id))
+        result_.resized_blobs.emplace_back(node.inputs[input], id);
     }
     return {};
   }
@@ -161,6 +178,12 @@ class Sharer {
         result_.equal_shapes.emplace_back(view, id);
     }
     return {Source::in_place, input, region_of(id)};
+  }
+
+  bool resizes_blob(ValueId input, ValueId output) const {
+    const GraphValue& blob = graph_.values[input];
+    return blob.source != nullptr && !blob.is_read_only && updates(output, blob) &&
+           blob.type.shape != graph_.values[output].type.shape;
   }
 
   bool are_alike(ValueId a, ValueId b) const {
@@ -189,7 +212,7 @@ class Sharer {
     if (states_[region].needed_until > index || states_[region].last_writer == index) return false;
     const GraphValue* blob = blob_of(region);
     if (blob != nullptr && blob->is_read_only) return false;
-    if (blob != nullptr && blob->name != graph_.values[node.outputs[output]].name) return false;
+    if (blob != nullptr && !updates(node.outputs[output], *blob)) return false;
     // The same memory may come in twice, but only where the kernel expects that.
     for (size_t other = 0; other < node.inputs.size(); ++other) {
       if (other == input || !node.reads_elements(other) ||
@@ -206,7 +229,8 @@ class Sharer {
 
   const Graph& graph_;
   const SharingRules& rules_;
-  std::vector<size_t> needed_until_;  // by value: the last node that reads its elements
+  std::vector<size_t> needed_until_;         // by value: the last node that reads its elements
+  std::map<ValueId, ValueId> stored_views_;  // by what they view
   std::vector<RegionState> states_;
   Sharing result_;
 };

@@ -41,7 +41,8 @@ struct Sharing {
   std::vector<Region> regions;
   // For each node, those that must be done with some memory before it overwrites that.
   std::vector<std::vector<size_t>> overwritten_after;
-  std::vector<ValuePair> equal_shapes;  // it holds for all sizes that keep these equal
+  std::vector<ValuePair> equal_shapes;   // it holds for all sizes that keep these equal
+  std::vector<ValuePair> resized_blobs;  // which would be updated in place if they were equal
 };
 
 struct SharingRules {

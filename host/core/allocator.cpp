@@ -29,6 +29,10 @@ Buffer::~Buffer() {
   if (owner_ != nullptr) owner_->release(data_, capacity_);
 }
 
+bool Buffer::is_mapping() const {
+  return capacity_ >= kLeastMapped && owner_->device() == nullptr && !owner_->is_exact();
+}
+
 Allocator::Allocator(int64_t limit) : Allocator(limit, make_system_memory()) {}
 
 Allocator::Allocator(int64_t limit, std::unique_ptr<Supply> supply, Device* device)

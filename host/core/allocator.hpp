@@ -36,6 +36,8 @@ class Buffer {
   std::byte* data() const { return data_; }
   int64_t capacity() const { return capacity_; }
   Location location() const;
+  // Whether it is an anonymous mapping of its own.
+  bool is_mapping() const;
 
  private:
   friend class Allocator;

@@ -1,7 +1,6 @@
 #include "host/core/system_memory.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdlib>
 
@@ -10,8 +9,6 @@
 
 namespace opdock::host {
 namespace {
-
-constexpr int64_t kLeastMapped = kHugePage / 2;
 
 // Blocks that all start on a huge page would fight for the same cache sets when a loop walks
 // several at once, so each starts a different number of steps into its mapping.
@@ -67,14 +64,5 @@ class SystemMemory final : public Allocator::Supply {
 }  // namespace
 
 std::unique_ptr<Allocator::Supply> make_system_memory() { return std::make_unique<SystemMemory>(); }
-
-void release_whole_pages(void* start, int64_t size) {
-  const int64_t page = sysconf(_SC_PAGESIZE);
-  const int64_t lead =
-      (page - static_cast<int64_t>(reinterpret_cast<uintptr_t>(start) % page)) % page;
-  if (size - lead < page) return;
-  madvise(static_cast<std::byte*>(start) + lead, static_cast<size_t>((size - lead) / page * page),
-          MADV_DONTNEED);
-}
 
 }  // namespace opdock::host

@@ -6,11 +6,10 @@
 namespace opdock::host {
 
 inline constexpr int64_t kHugePage = int64_t{2} << 20;
+// A block of this size or more is a mapping of its own.
+inline constexpr int64_t kLeastMapped = kHugePage / 2;
 
 // For one allocator, which calls it under its lock.
 std::unique_ptr<Allocator::Supply> make_system_memory();
-
-// For a private mapping of a file: drops the pages that lie wholly in this range.
-void release_whole_pages(void* start, int64_t size);
 
 }  // namespace opdock::host

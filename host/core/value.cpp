@@ -1,7 +1,9 @@
 #include "host/core/value.hpp"
 
+#include <mutex>
+
 #include "host/core/device.hpp"
-#include "host/core/system_memory.hpp"
+#include "host/core/file_pages.hpp"
 
 namespace opdock::host {
 
@@ -142,14 +144,22 @@ void Value::borrow(const Location& location) {
   abi_.byte_offset = device_ == nullptr ? 0 : location.offset;
 }
 
-void Value::map(void* data, std::shared_ptr<void> mapping) {
+void Value::map(void* data, std::shared_ptr<void> mapping, bool is_of_file) {
   borrow({nullptr, data});
   object_ = std::move(mapping);
-  is_as_in_file_ = true;
+  is_as_in_file_ = is_of_file;
 }
 
 void Value::release_pages() const {
-  if (is_as_in_file_) release_whole_pages(abi_.data, type_.byte_size());
+  // A smaller one is not worth a file.
+  constexpr int64_t kLeastMoved = 256 << 10;
+  static std::mutex mutex;
+  if (!type_.is_dense() || abi_.data == nullptr) return;
+  const std::lock_guard lock(mutex);
+  if (is_as_in_file_) return release_whole_pages(abi_.data, type_.byte_size());
+  if (type_.byte_size() >= kLeastMoved &&
+      (owns_elements() ? buffer_.is_mapping() : object_ != nullptr))
+    is_as_in_file_ = move_whole_pages_to_disk(abi_.data, type_.byte_size());
 }
 
 void Value::clone(Memory& memory, const Value& source) {

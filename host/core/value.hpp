@@ -79,9 +79,10 @@ class Value {
   void allocate(Memory& memory, int64_t stored = 0);
   // Points at dense elements that somebody else owns.
   void borrow(const Location& location);
-  // Points at dense elements in a private, writable mapping of a file, which it keeps alive.
-  void map(void* data, std::shared_ptr<void> mapping);
-  // Lets the system drop the pages of such a value, which come back from the file if they are read.
+  // Points at dense elements in a private, writable mapping, which it keeps alive.
+  void map(void* data, std::shared_ptr<void> mapping, bool is_of_file);
+  // Gives back the memory of a large value that nothing is writing. Its pages come back from a file
+  // if they are read. Thread-safe.
   void release_pages() const;
   // From now on its pages may differ from the file's.
   void forget_file() { is_as_in_file_ = false; }
@@ -114,7 +115,7 @@ class Value {
   std::unique_ptr<Components> components_;
   std::shared_ptr<void> object_;  // or a mapping
   std::span<std::byte> offered_;
-  bool is_as_in_file_ = false;
+  mutable bool is_as_in_file_ = false;
 };
 
 }  // namespace opdock::host

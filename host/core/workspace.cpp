@@ -61,7 +61,6 @@ std::shared_ptr<const Buffer> Blob::derived(const std::string& key, FunctionRef<
   if (const auto found = derived_.find(key); found != derived_.end()) return found->second;
   drop_unused(derived_, 4);
   const auto made = std::make_shared<const Buffer>(make());
-  value_.release_pages();
   return derived_[key] = made;
 }
 

@@ -77,7 +77,10 @@ Bytes lent(const char* origin, const void* bytes, size_t size) {
 PlanOptions plan_options(const opdock_model& model, const opdock_session_options& options) {
   require(options.net_type >= OPDOCK_NET_AS_SAVED && options.net_type <= OPDOCK_NET_DAG,
           "the net type ", options.net_type, " is unknown");
+  require(options.precision == OPD_PRECISION_EXACT || options.precision == OPD_PRECISION_BFLOAT16,
+          "the precision ", options.precision, " is unknown");
   PlanOptions plan{.device = options.device != nullptr ? options.device : model.shared->device,
+                   .precision = options.precision,
                    .seed = options.seed,
                    .rewrite = options.no_rewrites == 0};
   if (options.net_type != OPDOCK_NET_AS_SAVED) {
@@ -90,6 +93,15 @@ PlanOptions plan_options(const opdock_model& model, const opdock_session_options
     if (options.variable_shapes != 0) plan.variable_inputs.push_back(port.name);
   }
   return plan;
+}
+
+std::vector<StatePattern> state_patterns(const char* const* names) {
+  std::vector<StatePattern> patterns;
+  for (; names != nullptr && *names != nullptr; names += 2) {
+    require(names[1] != nullptr, "the state's output '", names[0], "' lacks its input");
+    patterns.push_back({names[0], names[1]});
+  }
+  return patterns;
 }
 
 Predictor& predictor_of(opdock_session* session) { return given(session, "the session").predictor; }
@@ -231,9 +243,10 @@ opdock_error* opdock_session_create(opdock_model* model, const opdock_session_op
                                     opdock_session** session) {
   return create(session, [&] {
     Host& host = given(model, "the model").shared->usable();
+    const opdock_session_options chosen = read_options(options);
     return new opdock_session{
         model->shared, model->model,
-        Predictor(host, *model->model, plan_options(*model, read_options(options)))};
+        Predictor(host, *model->model, plan_options(*model, chosen), state_patterns(chosen.state))};
   });
 }
 
@@ -285,6 +298,10 @@ opdock_error* opdock_session_output(opdock_session* session, const char* name,
     const auto [type, data] = predictor_of(session).output(name_of_blob(name));
     describe(&type, data, tensor);
   });
+}
+
+opdock_error* opdock_session_reset(opdock_session* session) {
+  return attempt([&] { predictor_of(session).reset(); });
 }
 
 void opdock_session_cancel(opdock_session* session) {

@@ -116,6 +116,12 @@ typedef struct opdock_session_options {
    * a plugin is shown unknown sizes, so that no set of shapes needs a plan of its own. */
   int32_t variable_shapes;
   int64_t no_rewrites;
+  /* OPD_PRECISION_BFLOAT16 lets matrix products and convolutions round their factors. */
+  opd_precision precision;
+  /* Outputs that the session keeps, each followed by the input that gets it in the next run, and
+   * then NULL. One '*' in both stands for the same text: {"present.*", "past_key_values.*", NULL}.
+   * They start as zeros or as empty caches, and setting such an input replaces what is kept. */
+  const char* const* state;
 } opdock_session_options;
 
 opdock_error* opdock_session_create(opdock_model* model, const opdock_session_options* options,
@@ -144,6 +150,9 @@ opdock_error* opdock_session_run(opdock_session* session);
  * next run or describe_output. An output that only reshapes an input may point into that input. */
 opdock_error* opdock_session_output(opdock_session* session, const char* name,
                                     opdock_tensor* tensor);
+
+/* Forgets the state, so that the next run starts as the first did. Outputs become invalid. */
+opdock_error* opdock_session_reset(opdock_session* session);
 
 /* Makes the run in progress, if there is one, fail soon with OPD_CANCELLED. Any thread may call
  * it. */

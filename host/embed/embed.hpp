@@ -134,6 +134,7 @@ class Session : public Handle<opdock_session, opdock_session_release> {
   Status output(const char* name, Tensor& tensor) {
     return opdock_session_output(get(), name, &tensor);
   }
+  Status reset_state() { return opdock_session_reset(get()); }
   void cancel() { opdock_session_cancel(get()); }
 };
 

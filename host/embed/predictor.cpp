@@ -32,8 +32,9 @@ PlanOptions& with_separate_fetches(PlanOptions& options) {
 
 }  // namespace
 
-Predictor::Predictor(Host& host, const Model& model, PlanOptions options)
-    : host_(host), model_(model), own_(host, model, with_separate_fetches(options)) {
+Predictor::Predictor(Host& host, const Model& model, PlanOptions options,
+                     std::span<const StatePattern> state)
+    : host_(host), model_(model), own_(host, model, with_separate_fetches(options), state) {
   host.device(options.device);
   outputs_.reserve(own_.outputs.size());
   for (const std::string& name : own_.outputs) outputs_.push_back({name});
@@ -64,6 +65,14 @@ void Predictor::set_input(std::string_view name, const ValueType& type, const vo
   require(type.dtype != DType::boolean ||
               std::ranges::all_of(memory, [](std::byte byte) { return byte <= std::byte{1}; }),
           "a bool in '", name, "' is neither 0 nor 1");
+  // Even an empty tensor has an address.
+  alignas(OPD_ALIGNMENT) static const std::byte kNothing{};
+  if (data == nullptr) data = &kNothing;
+  if (own_.state.has_input(name)) {
+    Blob lent;
+    lent.lend(type, data);
+    return own_.state.set(input.name, lent.value());
+  }
   // The next run would overwrite an output while it reads it.
   if (std::ranges::any_of(outputs_, [&](const Output& output) {
         return output.is_own && overlap(output.result, memory);
@@ -73,9 +82,7 @@ void Predictor::set_input(std::string_view name, const ValueType& type, const vo
     data = std::memmove(input.copy.tensor().bytes(), data, memory.size());
     memory = {};
   }
-  // Even an empty tensor has an address.
-  alignas(OPD_ALIGNMENT) static const std::byte kNothing{};
-  own_.workspace.lend(input.name, type, data == nullptr ? &kNothing : data);
+  own_.workspace.lend(input.name, type, data);
   input.lent = memory;
 }
 
@@ -90,6 +97,11 @@ void Predictor::prepare() {
     output.type.reset();
     output.is_own = false;
   }
+}
+
+void Predictor::reset() {
+  prepare();
+  own_.state.reset();
 }
 
 const ValueType& Predictor::describe_output(std::string_view name) {

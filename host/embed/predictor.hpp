@@ -9,7 +9,8 @@ namespace opdock::host {
 class Predictor {
  public:
   // Without fetches, it takes the model's outputs.
-  Predictor(Host& host, const Model& model, PlanOptions options);
+  Predictor(Host& host, const Model& model, PlanOptions options,
+            std::span<const StatePattern> state = {});
 
   void set_input(std::string_view name, const ValueType& type, const void* data);
   void set_output_buffer(std::string_view name, std::span<std::byte> memory);
@@ -17,6 +18,7 @@ class Predictor {
   void run();
   // With where its elements are.
   std::pair<const ValueType&, const void*> output(std::string_view name);
+  void reset();
   void cancel() { own_.session.cancel(); }
 
  private:

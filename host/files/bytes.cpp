@@ -1,13 +1,13 @@
 #include "host/files/bytes.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 
+#include "host/core/file_pages.hpp"
 #include "host/core/limits.hpp"
 #include "host/files/descriptor.hpp"
 #include "host/files/file.hpp"
@@ -15,14 +15,6 @@
 
 namespace opdock::host {
 namespace {
-
-// Passing the limit on a file's size would raise a signal.
-bool has_room(const std::filesystem::path& folder, size_t size) {
-  rlimit limit{};
-  std::error_code error;
-  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur &&
-         size <= std::filesystem::space(folder, error).available / 2 && !error;
-}
 
 // The first call shares the blocks where the file system can; the second crosses file systems.
 bool copy_contents(int source, int target, size_t size) {
@@ -35,15 +27,13 @@ bool copy_contents(int source, int target, size_t size) {
   return true;
 }
 
-// A mapping follows every write to its file, and raises SIGBUS once that is cut short. The snapshot
-// is a file without a name, which nobody can write, and which goes with its mapping.
+// A mapping follows every write to its file, and raises SIGBUS once that is cut short.
 void* map_snapshot(const InputFile& file, const std::string& path, size_t size) {
   std::error_code ignored;
   for (const std::filesystem::path& folder :
        {std::filesystem::canonical(path, ignored).parent_path(),
         std::filesystem::temp_directory_path(ignored)}) {
-    if (!has_room(folder, size)) continue;
-    const Descriptor copy(::open(folder.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600));
+    const Descriptor copy(open_unnamed_file(folder, size));
     if (copy && copy_contents(file.descriptor(), copy.get(), size)) {
       return mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, copy.get(),
                   0);
@@ -52,16 +42,35 @@ void* map_snapshot(const InputFile& file, const std::string& path, size_t size) 
   return MAP_FAILED;
 }
 
-Bytes contents_of(InputFile& file, const std::string& path) {
+std::shared_ptr<void> own_mapping(void* start, size_t size) {
+  return {start, [size](void* mapping) { munmap(mapping, size); }};
+}
+
+Bytes read_into_mapping(InputFile& file, const std::string& path, size_t size) {
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) throw Error(concat(path, " does not fit the memory"), OPD_OUT_OF_MEMORY);
+  Bytes bytes{.origin = path, .owner = own_mapping(start, size), .is_anonymous = true};
+  madvise(start, size, MADV_HUGEPAGE);
+  bytes.view = {static_cast<const char*>(start),
+                static_cast<size_t>(file.read(start, static_cast<int64_t>(size)))};
+  return bytes;
+}
+
+Bytes contents_of(InputFile& file, const std::string& path, HeadTest is_aligned) {
   const auto size = static_cast<size_t>(file.size().value_or(0));
+  if (is_aligned != nullptr && size > 0 && size <= kMaxNetFileSize) {
+    std::array<char, 64> head{};
+    const ssize_t count = ::pread(file.descriptor(), head.data(), head.size(), 0);
+    if (count > 0 && !is_aligned({head.data(), static_cast<size_t>(count)}))
+      return read_into_mapping(file, path, size);
+  }
   void* start = size == 0 ? MAP_FAILED : map_snapshot(file, path, size);
   if (start == MAP_FAILED) {
     const auto text = std::make_shared<std::string>(
         file.read_all(std::max(file.size().value_or(0), kMaxNetFileSize)));
     return {path, *text, text};
   }
-  const std::shared_ptr<void> owner(start, [size](void* mapping) { munmap(mapping, size); });
-  return {path, {static_cast<const char*>(start), size}, owner, true};
+  return {path, {static_cast<const char*>(start), size}, own_mapping(start, size), true};
 }
 
 bool stays_below(const std::filesystem::path& relative) {
@@ -70,9 +79,9 @@ bool stays_below(const std::filesystem::path& relative) {
 
 }  // namespace
 
-Bytes map_file(const std::string& path) {
+Bytes map_file(const std::string& path, HeadTest is_aligned) {
   InputFile file(path);
-  Bytes bytes = contents_of(file, path);
+  Bytes bytes = contents_of(file, path, is_aligned);
   file.require_unchanged();
   bytes.is_file = file.size().has_value();
   return bytes;
@@ -105,12 +114,6 @@ std::string path_beside(const Bytes& file, const std::string& relative) {
   return target;
 }
 
-void drop_pages(std::string_view part) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t skipped = -reinterpret_cast<uintptr_t>(part.data()) % page;
-  if (part.size() < skipped + page) return;
-  madvise(const_cast<char*>(part.data()) + skipped, (part.size() - skipped) / page * page,
-          MADV_DONTNEED);
-}
+void drop_pages(std::string_view part) { release_whole_pages(part.data(), std::ssize(part)); }
 
 }  // namespace opdock::host

@@ -98,7 +98,7 @@ class WeightReader {
     Value value;
     value.describe(type);
     if (type.is_dense() && file_.is_mapped && type.byte_size() > 0) {
-      value.map(const_cast<char*>(part(weight, 0, type).data()), file_.owner);
+      value.map(const_cast<char*>(part(weight, 0, type).data()), file_.owner, true);
       return value;
     }
     // Memory is not touched before the file has shown that it holds as much.

@@ -1,6 +1,5 @@
 #include "host/model/exporter.hpp"
 
-#include <cmath>
 #include <cstring>
 
 #include "host/core/limits.hpp"
@@ -8,6 +7,7 @@
 #include "host/files/file.hpp"
 #include "host/files/file_set.hpp"
 #include "host/net/net_proto.hpp"
+#include "host/passes/given_fill.hpp"
 #include "host/passes/passes.hpp"
 #include "host/passes/scopes.hpp"
 
@@ -126,27 +126,6 @@ Value dense_on_cpu(Allocator& allocator, const Value& given) {
   return dense;
 }
 
-// An attribute holds int64 or float32 numbers.
-Attribute values_of(const Tensor& tensor) {
-  Attribute values = is_floating(tensor.dtype()) ? Attribute::reals("values", {})
-                                                 : Attribute::integers("values", {});
-  visit(tensor.dtype(), [&]<class T>(T) {
-    const std::span<const T> elements = tensor.elements<T>();
-    if constexpr (std::is_integral_v<T>) {
-      values.ints.assign(elements.begin(), elements.end());
-    } else {
-      values.floats.reserve(elements.size());
-      for (const T element : elements) {
-        const auto wide = convert<double>(element);
-        values.floats.push_back(convert<float>(element));
-        require(values.floats.back() == wide || std::isnan(wide), "an init net cannot hold ", wide,
-                " exactly; a bundle can");
-      }
-    }
-  });
-  return values;
-}
-
 }  // namespace
 
 Net init_net_of(Host& host, const ModelView& model) {
@@ -163,15 +142,9 @@ Net init_net_of(Host& host, const ModelView& model) {
   init.operators.reserve(model.weights.size());
   for (const auto& weight : model.weights) {
     const Value value = dense_on_cpu(host.allocator(), *weight.second);
-    Operator& fill = init.operators.emplace_back(
-        operator_for_role(host.registry(), OPD_ROLE_GIVEN_FILL, {}, weight.first));
-    fill.set(Attribute::integers("shape", {value.shape().begin(), value.shape().end()}));
-    fill.set(located([&] { return "'" + weight.first + "'"; },
-                     [&] { return values_of(value.tensor()); }));
-    const DType dtype = value.type().dtype;
-    if (dtype != DType::float32 && !(widens && dtype == DType::float16)) {
-      fill.set(Attribute::integer("dtype", netdef_number(dtype)));
-    }
+    const bool is_widened = widens && value.type().dtype == DType::float16;
+    init.operators.push_back(given_fill(host.registry(), weight.first, value.tensor(),
+                                        is_widened ? DType::float32 : value.type().dtype));
   }
   return init;
 }

@@ -163,13 +163,16 @@ bool Model::reads(const std::string& name) const {
 
 void Model::check_feeds(Workspace& workspace) const {
   for (const Port& port : inputs_) {
-    const Blob* blob = has_signature_ && port.type ? workspace.find(port.name) : nullptr;
-    if (blob == nullptr || blob->value().type().kind == OPD_ABSENT) continue;
-    const ValueType& fed = blob->value().type();
-    if (const std::string misfit = find_misfit(*port.type, fed); !misfit.empty())
-      fail("the input '", port.name, "' should be ", type_text(port), ", but is ", fed, ": ",
-           misfit);
+    const Blob* blob = workspace.find(port.name);
+    if (blob != nullptr && blob->value().type().kind != OPD_ABSENT)
+      check_feed(port, blob->value().type());
   }
+}
+
+void Model::check_feed(const Port& port, const ValueType& fed) const {
+  if (!has_signature_ || !port.type) return;
+  if (const std::string misfit = find_misfit(*port.type, fed); !misfit.empty())
+    fail("the input '", port.name, "' should be ", type_text(port), ", but is ", fed, ": ", misfit);
 }
 
 void Model::share_with(Workspace& workspace) const {

@@ -30,6 +30,7 @@ class Model {
 
   // Throws for an input in the workspace that the file's declaration rules out.
   void check_feeds(Workspace& workspace) const;
+  void check_feed(const Port& port, const ValueType& fed) const;
 
   // Links the weights into a session's workspace, and copies those that the net updates. It leaves
   // out the inputs, so a run that needs one fails unless that is fed.

@@ -119,8 +119,8 @@ ModelContents read_model(Host& host, const std::string& model_path, const std::s
   Bytes init;
   const std::string file = find_model_file(model_path);
   read_files(file, [&] {
-    model = map_file(file);
-    if (!init_path.empty()) init = map_file(init_path);
+    model = map_file(file, is_bundle);
+    if (!init_path.empty()) init = map_file(init_path, is_bundle);
   });
   return read_model(host, model, init_path.empty() ? nullptr : &init, checksums);
 }

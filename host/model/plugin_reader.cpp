@@ -4,6 +4,7 @@
 
 #include "host/core/limits.hpp"
 #include "host/core/text.hpp"
+#include "host/model/weight_files.hpp"
 #include "host/net/net_proto.hpp"
 #include "host/registry/call.hpp"
 
@@ -46,46 +47,6 @@ int nesting_of(const Operator& op) {
   return deepest;
 }
 
-// The files of one model, and which of their bytes are in use as weights.
-class ModelFiles {
- public:
-  explicit ModelFiles(const Bytes& model) : model_(model) { note(model); }
-
-  std::string_view open(const std::string& relative) {
-    const std::string path = path_beside(model_, relative);
-    if (!opened_.contains(path)) note(opened_.emplace(path, map_file(path)).first->second);
-    return opened_.at(path).view;
-  }
-
-  // Null unless the bytes lie in a mapping.
-  const Bytes* mapping_of(std::string_view bytes) const {
-    auto found = mappings_.upper_bound(bytes.data());
-    if (found == mappings_.begin()) return nullptr;
-    const Bytes* file = (--found)->second;
-    const bool is_inside =
-        std::less_equal()(bytes.data() + bytes.size(), file->view.data() + file->view.size());
-    return is_inside ? file : nullptr;
-  }
-
-  // False if another weight has some of these bytes, which a write to either would then change.
-  bool claim(std::string_view bytes) {
-    const char* end = bytes.data() + bytes.size();
-    const auto next = claimed_.upper_bound(bytes.data());
-    if (next != claimed_.end() && std::less()(next->second, end)) return false;
-    return claimed_.emplace(end, bytes.data()).second;
-  }
-
- private:
-  void note(const Bytes& file) {
-    if (file.is_mapped) mappings_.emplace(file.view.data(), &file);
-  }
-
-  const Bytes& model_;
-  std::map<std::string, Bytes> opened_;           // by real path
-  std::map<const char*, const Bytes*> mappings_;  // by start
-  std::map<const char*, const char*> claimed_;    // starts by end
-};
-
 class ReadCall : public Call {
  public:
   ReadCall(Host& host, const Bytes& file) : host_(host), file_(file), files_(file) {}
@@ -112,6 +73,7 @@ class ReadCall : public Call {
     c.add_metadata = kThunk<&ReadCall::add_metadata>;
     c.weights_only = wanted == Wanted::weights ? 1 : 0;
     finish(reader.read(reader.user, &c));
+    files_.settle();
     list_ports(contents_.inputs, contents_.net.inputs);
     list_ports(contents_.outputs, contents_.net.outputs);
     for (const std::vector<Port>* ports : {&contents_.inputs, &contents_.outputs}) {
@@ -195,26 +157,10 @@ class ReadCall : public Call {
       require(size == static_cast<uint64_t>(value.type().byte_size()), "it is ", value.type(),
               ", which takes ", value.type().byte_size(), " bytes, but it has ", size);
       require(bytes != nullptr || size == 0, "its elements are null");
-      take_elements(value, {static_cast<const char*>(bytes), size});
+      const std::string_view elements(static_cast<const char*>(bytes), size);
+      check_elements(value.type().dtype, elements);
+      files_.take(elements, host_.allocator(), value);
     });
-  }
-
-  void take_elements(Value& value, std::string_view bytes) {
-    check_elements(value.type().dtype, bytes);
-    const Bytes* file = bytes.empty() ? nullptr : files_.mapping_of(bytes);
-    const bool is_aligned =
-        reinterpret_cast<uintptr_t>(bytes.data()) % size_of(value.type().dtype) == 0;
-    if (file != nullptr && is_aligned && files_.claim(bytes)) {
-      return value.map(const_cast<char*>(bytes.data()), file->owner);
-    }
-    value.allocate(host_.allocator());
-    // Piece by piece, so that the file's pages and the copy are never both held whole.
-    constexpr size_t kCopiedAtOnce = 4 << 20;
-    for (size_t at = 0; at < bytes.size(); at += kCopiedAtOnce) {
-      const std::string_view piece = bytes.substr(at, kCopiedAtOnce);
-      std::ranges::copy(piece, static_cast<char*>(value.abi()->data) + at);
-      if (file != nullptr) drop_pages(piece);
-    }
   }
 
   void allocate_constant(const char* name, const opd_value* type, int64_t stored,
@@ -229,7 +175,7 @@ class ReadCall : public Call {
 
   Host& host_;
   const Bytes& file_;
-  ModelFiles files_;
+  WeightFiles files_;
   ModelContents contents_;
   std::deque<Net> nested_;
 };

@@ -53,7 +53,12 @@ Net parse_net(std::string_view bytes) {
 
 Net read_net(const std::string& path) {
   const std::string file = read_file(path, kMaxNetFileSize);
-  return located([&] { return path; }, [&] { return parse_net(file); });
+  return located([&] { return path; },
+                 [&] {
+                   require(extension_of(path) != ".onnx",
+                           "an ONNX file is a whole model, not a net alone: open it as a model");
+                   return parse_net(file);
+                 });
 }
 
 void write_net(const Net& net, const std::string& path) {

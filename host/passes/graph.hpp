@@ -99,6 +99,12 @@ struct GraphNode {
   }
 };
 
+// How many more nodes with a kernel there are of each operator after a rewrite.
+struct RewriteEffect {
+  std::string rewrite;
+  std::map<const OperatorEntry*, int> counts;
+};
+
 class Host;
 
 // Runs a net once, and returns the outputs of its only operator, frozen.
@@ -114,6 +120,7 @@ struct Graph {
   std::unordered_map<std::string_view, ValueId> final_values;  // keys point into `values`
   std::vector<GraphNode>
       replaced_fallbacks;  // nodes that fell back, and that a rewrite then replaced
+  std::vector<RewriteEffect> rewrite_effects;
   // Constants that were needed on another device than their own.
   std::map<std::pair<ValueId, const Device*>, ValueId> replica_values;
   std::vector<std::shared_ptr<void>> own_blobs;  // those, and folded values

@@ -39,11 +39,15 @@ class Inference : ExpansionSite {
       }
     }
     if (node.is_inferred) return folder_.append(std::move(node));
+    if (options_.drops_copies && is_needless_copy(node))
+      return void(stand_ins_[node.outputs[0]] = node.inputs[0]);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.input_slot(i).is(OPD_SLOT_READ_BY_INFERENCE) && !options_.folds)
         folder_.reveal(node.inputs[i], false);
     }
-    if (node.definition->abi.expand != nullptr && try_to_expand(node)) return;
+    const bool stays =
+        node.device == nullptr && node.definition->abi.infer != nullptr && is_awaited(node);
+    if (node.definition->abi.expand != nullptr && !stays && try_to_expand(node)) return;
 
     std::vector<GraphNode> write_backs;
     located([&] { return graph_.label(node); },
@@ -63,6 +67,13 @@ class Inference : ExpansionSite {
       return changed_.insert(node.outputs.begin(), node.outputs.end());
     folder_.append(std::move(node));
     for (GraphNode& write_back : write_backs) folder_.append(std::move(write_back));
+  }
+
+  bool is_needless_copy(const GraphNode& node) const {
+    if (node.definition->abi.role != OPD_ROLE_IDENTITY) return false;
+    const GraphValue& output = graph_.values[node.outputs[0]];
+    return node.device == nullptr && node.control_inputs.empty() && !output.is_observed() &&
+           !output.is_assumed && !output.is_from_sizes;
   }
 
   bool is_awaited(const GraphNode& node) const {

@@ -45,7 +45,8 @@ struct PlanOptions {
       false;  // fetches stay out of the arena, so memory can be offered for them
   ArenaPolicy arena = ArenaPolicy::greedy;
   bool replay = true;  // a static net's work as a device graph, where the device has them
-  // Throws for a feed that the model does not take. It is asked whenever types or sizes change.
+  // Throws for a feed that the model does not take. It is asked whenever types or sizes change, and
+  // may add feeds of its own.
   std::function<void(Workspace&)> check_feeds;
   int nesting = 0;  // the nets around this one
 };

@@ -7,8 +7,8 @@
 
 namespace opdock::host {
 
-Graph analyse(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
-              const PlanOptions& options, Evaluator evaluate) {
+Graph open_graph(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
+                 const PlanOptions& options, Evaluator evaluate) {
   const auto exists = [&](const std::string& name) { return workspace.find(name) != nullptr; };
   const auto is_root = [&](const std::string& name) {
     return options.store_all || std::ranges::count(options.fetches, name) > 0 ||
@@ -22,8 +22,16 @@ Graph analyse(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
   prune(graph);
   find_inputs(graph, workspace, options);
   place(graph, host, options);
+  return graph;
+}
+
+Graph analyse(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
+              const PlanOptions& options, Evaluator evaluate) {
+  Graph graph = open_graph(std::move(net), host, workspace, options, evaluate);
   offer_subgraphs(graph, host);
-  infer(graph, host, {.folds = options.rewrite, .later_rewrites = host.registry().rewrites()});
+  std::vector<const RewriteEntry*> rewrites;
+  if (options.rewrite) rewrites = host.registry().rewrites();
+  infer(graph, host, {.folds = options.rewrite, .later_rewrites = rewrites});
   prune(graph);
   if (options.rewrite) rewrite(graph, host);
   separate_shape_arithmetic(graph);

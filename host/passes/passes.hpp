@@ -25,7 +25,8 @@ void place(Graph& graph, Host& host, const PlanOptions& options);
 struct InferOptions {
   bool folds = false;          // nodes whose inputs are all known are evaluated
   bool keeps_devices = false;  // a node stays on a device that has no kernel for it
-  std::span<const RewriteEntry* const> later_rewrites;  // what they want to see is not folded
+  std::span<const RewriteEntry* const> later_rewrites;  // what they want to see is kept as it is
+  bool drops_copies = false;  // such as those with which a rewrite gives a result its old name
 };
 
 // Expands nodes, gives every value its storage, dtype and shape, and inserts conversions to dense
@@ -38,8 +39,15 @@ void offer_subgraphs(Graph& graph, Host& host);
 // Runs the plugins' other rewrites, and prunes and infers after each one that changes anything.
 void rewrite(Graph& graph, Host& host);
 
+// The same for those that run before differentiation.
+void rewrite_before_gradients(Graph& graph, Host& host);
+
 // Moves the nodes that no run needs to `binding_nodes`.
 void separate_shape_arithmetic(Graph& graph);
+
+// The passes up to and including `place`.
+Graph open_graph(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
+                 const PlanOptions& options, Evaluator evaluate);
 
 // All of the above, for the sizes that the workspace's blobs have.
 Graph analyse(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,

@@ -12,8 +12,9 @@ namespace {
 
 class Rewriting : public Call {
  public:
-  Rewriting(Graph& graph, Host& host)
+  Rewriting(Graph& graph, Host& host, bool needs_gradients)
       : graph_(graph),
+        needs_gradients_(needs_gradients),
         host_(host),
         registry_(host.registry()),
         is_replaced_(graph.nodes.size()),
@@ -160,7 +161,13 @@ class Rewriting : public Call {
     for (const opd_node* node : items(given, node_count)) {
       nodes.push_back(names_.node_for(Operator::from_abi(node), registry_, graph_.nodes[last]));
     }
-    if (!keeps_order(positions, nodes)) return OPD_UNSUPPORTED;
+    const auto blocks_gradients = [](const GraphNode& node) {
+      return node.definition->abi.gradient == OPD_GRADIENT_MISSING ||
+             node.definition->abi.gradient == OPD_GRADIENT_FORBIDDEN;
+    };
+    if (!keeps_order(positions, nodes) ||
+        (needs_gradients_ && std::ranges::any_of(nodes, blocks_gradients)))
+      return OPD_UNSUPPORTED;
     for (const int64_t position : positions) is_replaced_[checked(position)] = true;
     replacements_[last] = std::move(nodes);
     return OPD_OK;
@@ -184,6 +191,7 @@ class Rewriting : public Call {
   }
 
   Graph& graph_;
+  bool needs_gradients_;
   Host& host_;
   const Registry& registry_;
   std::vector<size_t> writers_;
@@ -213,20 +221,33 @@ void prune_replaced(Graph& graph) {
   }
 }
 
-void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions options) {
+void count_kernels(const Graph& graph, int sign, std::map<const OperatorEntry*, int>& counts) {
+  for (const GraphNode& node : graph.nodes) {
+    if (!node.is_shape_arithmetic && node.needs_kernel()) counts[node.definition] += sign;
+  }
+}
+
+void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions options,
+           bool needs_gradients = false) {
   located([&] { return concat("the rewrite '", entry.name, "'"); },
           [&] {
-            const auto waits = [&](const GraphNode& node) {
-              return std::ranges::count(entry.unfolded, node.definition->full_name()) > 0;
-            };
-            bool has_changed = Rewriting(graph, host).apply(entry);
+            RewriteEffect effect{entry.name};
+            count_kernels(graph, -1, effect.counts);
+            const bool has_replaced = Rewriting(graph, host, needs_gradients).apply(entry);
+            bool has_changed = has_replaced;
             for (GraphNode& node : graph.nodes) {
-              if (waits(node)) node.is_inferred = false, has_changed = true;
+              if (!entry.unfolded.empty() &&
+                  std::ranges::count(entry.unfolded, node.definition->full_name()) > 0)
+                node.is_inferred = false, has_changed = true;
             }
             if (!has_changed) return;
             prune_replaced(graph);
             infer(graph, host, options);
             prune(graph);
+            count_kernels(graph, 1, effect.counts);
+            std::erase_if(effect.counts, [](const auto& count) { return count.second == 0; });
+            if (has_replaced && !effect.counts.empty())
+              graph.rewrite_effects.push_back(std::move(effect));
           });
 }
 
@@ -234,8 +255,8 @@ void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions opt
 
 void offer_subgraphs(Graph& graph, Host& host) {
   const std::vector<const RewriteEntry*> entries = host.registry().rewrites();
-  const InferOptions options{
-      .folds = graph.options.rewrite, .keeps_devices = true, .later_rewrites = entries};
+  InferOptions options{.folds = graph.options.rewrite, .keeps_devices = true};
+  if (graph.options.rewrite) options.later_rewrites = entries;
   bool is_inferred = false;
   for (const RewriteEntry* entry : entries) {
     const auto is_on_it = [&](const GraphNode& node) {
@@ -251,7 +272,15 @@ void rewrite(Graph& graph, Host& host) {
   const std::vector<const RewriteEntry*> entries = host.registry().rewrites();
   for (std::span rest(entries); !rest.empty(); rest = rest.subspan(1)) {
     if (!rest.front()->device.empty()) continue;
-    apply(*rest.front(), graph, host, {.folds = true, .later_rewrites = rest.subspan(1)});
+    apply(*rest.front(), graph, host,
+          {.folds = true, .later_rewrites = rest.subspan(1), .drops_copies = true});
+  }
+}
+
+void rewrite_before_gradients(Graph& graph, Host& host) {
+  for (const RewriteEntry* entry : host.registry().rewrites()) {
+    if (entry->device.empty() && (entry->abi.flags & OPD_REWRITE_BEFORE_GRADIENTS) != 0)
+      apply(*entry, graph, host, {.folds = true}, true);
   }
 }
 

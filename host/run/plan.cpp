@@ -14,20 +14,6 @@ uint64_t seed_for(const Net& net, uint64_t seed) {
   return seed;
 }
 
-// For folding.
-std::shared_ptr<std::deque<Blob>> evaluate(Host& host, Workspace& workspace, const Net& net) {
-  const std::vector<std::string>& outputs = net.operators.front().outputs;
-  Session session(host, workspace, net,
-                  {.fetches = outputs, .fallback = FallbackPolicy::allow, .rewrite = false});
-  session.run();
-  auto results = std::make_shared<std::deque<Blob>>(outputs.size());
-  for (size_t o = 0; o < outputs.size(); ++o) {
-    (*results)[o].edit().assign(host.allocator(), session.output(outputs[o]));
-    (*results)[o].freeze();
-  }
-  return results;
-}
-
 bool differs_in_sizes_alone(const ValueType& planned, ValueType actual) {
   if (actual.shape.rank() != planned.shape.rank()) return false;
   actual.shape = planned.shape;
@@ -43,7 +29,8 @@ Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net,
       plan_nested_([&host, &stop](std::unique_ptr<NestedNet> nested) {
         return std::make_shared<Subplan>(host, std::move(nested), stop);
       }),
-      compiled_(analyse(std::move(net), host, workspace, options, evaluate), host, plan_nested_),
+      compiled_(analyse(std::move(net), host, workspace, options, evaluate_operator), host,
+                plan_nested_),
       state_{host, graph(), stop, seed_for(*graph().net, options.seed)},
       run_counter_(workspace.run_counter(graph().net->name)),
       sizes_(host, compiled_.graph),

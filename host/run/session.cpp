@@ -74,6 +74,20 @@ void Session::take_output(std::string_view name, Value& target) {
   if (!last_success_->give_up(name, target)) target.clone(host_.allocator(), value);
 }
 
+std::shared_ptr<std::deque<Blob>> evaluate_operator(Host& host, Workspace& workspace,
+                                                    const Net& net) {
+  const std::vector<std::string>& outputs = net.operators.front().outputs;
+  Session session(host, workspace, net,
+                  {.fetches = outputs, .fallback = FallbackPolicy::allow, .rewrite = false});
+  session.run();
+  auto results = std::make_shared<std::deque<Blob>>(outputs.size());
+  for (size_t o = 0; o < outputs.size(); ++o) {
+    (*results)[o].edit().assign(host.allocator(), session.output(outputs[o]));
+    (*results)[o].freeze();
+  }
+  return results;
+}
+
 void run_init_net(Host& host, Workspace& workspace, Net net, PlanOptions options) {
   options.store_all = true;
   options.fetches.clear();

@@ -56,6 +56,10 @@ class Session {
   Program* last_success_ = nullptr;
 };
 
+// The Evaluator with which passes fold.
+std::shared_ptr<std::deque<Blob>> evaluate_operator(Host& host, Workspace& workspace,
+                                                    const Net& net);
+
 // Runs a net once, and keeps all that it writes in the workspace.
 void run_init_net(Host& host, Workspace& workspace, Net net, PlanOptions options = {});
 

@@ -10,6 +10,7 @@
   X(attention_recognition) \
   X(block_product) \
   X(cache_update) \
+  X(caches) \
   X(cast) \
   X(cast_storage) \
   X(channel_order) \
@@ -84,6 +85,8 @@
   X(selection) \
   X(sequence_ends) \
   X(sequences) \
+  X(shared_inputs) \
+  X(short_floats) \
   X(short_formats) \
   X(signals) \
   X(slice) \
@@ -95,6 +98,7 @@
   X(sparse_to_dense_mask) \
   X(spatial_bn) \
   X(spatial_softmax_with_loss) \
+  X(state) \
   X(stored_rows) \
   X(strided_slice) \
   X(string_numbers) \

@@ -1,7 +1,8 @@
-// opdock.Model.
+// opdock.Model and opdock.ModelSession.
 #include "host/core/text.hpp"
 #include "host/model/model_files.hpp"
 #include "python/native/runner.hpp"
+#include "python/native/turns.hpp"
 
 namespace opdock::python {
 namespace {
@@ -37,8 +38,8 @@ class LoadedModel {
   using Text = const std::optional<std::string>&;
 
   LoadedModel(nb::handle path, nb::handle init, nb::handle outputs, Text device, Text engine,
-              Text net_type, const std::string& fallback)
-      : options_(plan_options(device, engine, net_type, fallback)) {
+              Text net_type, const std::string& fallback, Text precision)
+      : options_(plan_options(device, engine, net_type, fallback, precision)) {
     const std::string file = path_of(path);
     const std::string init_file = init.is_none() ? "" : path_of(init);
     load([&] { return host::read_model(runtime_->host(), file, init_file); }, outputs);
@@ -69,6 +70,8 @@ class LoadedModel {
   }
 
  private:
+  friend class KeepingSession;
+
   struct Predictor {
     Predictor(Names fed, const LoadedModel& owner)
         : key(std::move(fed)), runner(owner.runtime_, *owner.model_, owner.options_) {}
@@ -85,8 +88,7 @@ class LoadedModel {
     runtime_->work([&] {
       model_ = std::make_unique<host::Model>(runtime_->host(), std::move(contents), options_);
     });
-    options_.fetches =
-        outputs.is_none() ? port_names(model_->outputs()) : names_in(outputs, "the outputs");
+    if (!outputs.is_none()) options_.fetches = names_in(outputs, "the outputs");
   }
 
   static Names port_names(const std::vector<host::Port>& ports) {
@@ -96,7 +98,7 @@ class LoadedModel {
     return names;
   }
 
-  std::vector<Feed> feeds_for(nb::handle inputs) const {
+  std::vector<Feed> feeds_for(nb::handle inputs, const host::SessionState* state = nullptr) const {
     const std::vector<host::Port>& ports = model_->inputs();
     std::vector<Feed> feeds;
     const auto add = [&](std::string name, nb::object value) {
@@ -115,18 +117,26 @@ class LoadedModel {
       feeds.reserve(nb::len(inputs));
       for (const nb::handle key : inputs) add(text_of(key, "the name of an input"), inputs[key]);
     } else if (!inputs.is_none()) {
-      require(ports.size() == 1, "the model has ", ports.size(),
-              " inputs, so they must be given by name: ", host::joined(port_names(ports)));
-      add(ports.front().name, nb::borrow(inputs));
+      Names open = port_names(ports);
+      std::erase_if(open, [&](const std::string& name) {
+        return state != nullptr && state->has_input(name);
+      });
+      if (open.size() != 1)
+        fail("the model has ", open.size(),
+             " inputs, so they must be given by name: ", host::joined(open));
+      add(open.front(), nb::borrow(inputs));
     }
     return feeds;
   }
 
+  void require_input(const std::string& name) const {
+    if (model_->reads(name)) return;
+    fail("the model has no input '", name, "'; its inputs are ",
+         host::joined(port_names(model_->inputs())));
+  }
+
   std::unique_ptr<Predictor> make_predictor(Names fed) const {
-    for (const std::string& name : fed) {
-      require(model_->reads(name), "the model has no input '", name, "'; its inputs are ",
-              host::joined(port_names(model_->inputs())));
-    }
+    for (const std::string& name : fed) require_input(name);
     auto predictor = std::make_unique<Predictor>(std::move(fed), *this);
     for (const std::string& name : predictor->key) predictor->runner.workspace().create(name);
     return predictor;
@@ -138,29 +148,79 @@ class LoadedModel {
   IdleRunners<Predictor> idle_;
 };
 
+// The model must outlive it. Threads take turns with it.
+class KeepingSession {
+ public:
+  KeepingSession(const LoadedModel& model, std::span<const host::StatePattern> state)
+      : model_(model), runner_(model.runtime_, *model.model_, model.options_, state) {}
+
+  nb::dict predict(nb::handle inputs) {
+    std::vector<Feed> given = model_.feeds_for(inputs, &runner_.state());
+    const auto lock = take_turn(mutex_);
+    std::vector<Feed> feeds;
+    for (Feed& feed : given) {
+      if (runner_.state().has_input(feed.name)) {
+        host::Blob lent;
+        feed.value.lend_to(lent, model_.runtime_->host().allocator());
+        runner_.state().set(feed.name, lent.value());
+        continue;
+      }
+      model_.require_input(feed.name);
+      runner_.workspace().create(feed.name);
+      feeds.push_back(std::move(feed));
+    }
+    return runner_.to_dict(runner_.run(feeds));
+  }
+
+  void reset() {
+    const auto lock = take_turn(mutex_);
+    runner_.state().reset();
+  }
+
+ private:
+  const LoadedModel& model_;
+  Runner runner_;
+  std::recursive_timed_mutex mutex_;
+};
+
+KeepingSession* start_session(const LoadedModel& model,
+                              const std::map<std::string, std::string>& state) {
+  std::vector<host::StatePattern> patterns;
+  patterns.reserve(state.size());
+  for (const auto& [output, input] : state) patterns.push_back({output, input});
+  return new KeepingSession(model, patterns);
+}
+
 }  // namespace
 
 void bind_models(nb::module_& module) {
   using Text = LoadedModel::Text;
+  nb::class_<KeepingSession>(module, "ModelSession", "A model with its state; see Model.session.")
+      .def("predict", &KeepingSession::predict, "inputs"_a = nb::none(),
+           "As Model.predict. Giving an input of the state replaces what is kept for it.")
+      .def("reset", &KeepingSession::reset, "Forgets the state.");
   nb::class_<LoadedModel>(
       module, "Model",
       "An ONNX file, a bundle, a job's output folder, or a Caffe2 net with its init net.")
-      .def(nb::init<nb::handle, nb::handle, nb::handle, Text, Text, Text, const std::string&>(),
+      .def(nb::init<nb::handle, nb::handle, nb::handle, Text, Text, Text, const std::string&,
+                    Text>(),
            "path"_a, "init"_a = nb::none(), nb::kw_only(), "outputs"_a = nb::none(),
            "device"_a = nb::none(), "engine"_a = nb::none(), "net_type"_a = nb::none(),
-           "fallback"_a = "warn")
+           "fallback"_a = "warn", "precision"_a = nb::none())
       .def_static(
           "from_bytes",
           [](const nb::bytes& data, nb::handle outputs, Text device, Text engine, Text net_type,
-             const std::string& fallback) {
+             const std::string& fallback, Text precision) {
             return new LoadedModel({data.c_str(), data.size()}, outputs,
-                                   plan_options(device, engine, net_type, fallback));
+                                   plan_options(device, engine, net_type, fallback, precision));
           },
           "data"_a, nb::kw_only(), "outputs"_a = nb::none(), "device"_a = nb::none(),
           "engine"_a = nb::none(), "net_type"_a = nb::none(), "fallback"_a = "warn",
-          "From the contents of a model's only file.")
+          "precision"_a = nb::none(), "From the contents of a model's only file.")
       .def("predict", &LoadedModel::predict, "inputs"_a = nb::none(),
            "The outputs by name, from the inputs by name or the only one. Threads may share it.")
+      .def("session", &start_session, "state"_a, nb::keep_alive<0, 1>(),
+           "A session that keeps the outputs that `state` maps to inputs, and feeds those itself.")
       .def_prop_ro("inputs",
                    [](const LoadedModel& self) { return describe_ports(self.model().inputs()); })
       .def_prop_ro("outputs",

@@ -7,7 +7,7 @@
 #include "host/passes/ignored_attributes.hpp"
 #include "host/passes/scopes.hpp"
 #include "python/native/attributes.hpp"
-#include "python/native/runtime.hpp"
+#include "python/native/sessions.hpp"
 
 namespace opdock::python {
 namespace {
@@ -52,7 +52,7 @@ nb::list describe_operators(const Net& net) {
 
 std::pair<Net, std::map<std::string, std::string>> differentiate_net(
     const Net& net, nb::handle loss, nb::handle by,
-    const std::optional<std::map<std::string, std::string>>& output_gradients) {
+    const std::optional<std::map<std::string, std::string>>& output_gradients, nb::handle types) {
   host::GradientRequest request{.losses = names_in(loss, "the losses"),
                                 .inputs = names_in(by, "the blobs to differentiate by")};
   if (output_gradients) request.seeds = *output_gradients;
@@ -64,7 +64,8 @@ std::pair<Net, std::map<std::string, std::string>> differentiate_net(
     fail("the net has no blob '", name, "' to differentiate by",
          host::suggestion(name, {uses.read.begin(), uses.read.end()}));
   }
-  auto result = host::differentiate(net, runtime->host().registry(), request);
+  auto result = host::differentiate(types.is_none() ? net : recognised(net, types, request),
+                                    runtime->host().registry(), request);
   return {std::move(result.net), std::move(result.gradients)};
 }
 
@@ -92,7 +93,7 @@ void bind_nets(nb::module_& module) {
                    "**attributes)"),
            "Appends an operator, and returns the names of its outputs.")
       .def("differentiate", &differentiate_net, "loss"_a, "by"_a, nb::kw_only(),
-           "output_gradients"_a = nb::none(),
+           "output_gradients"_a = nb::none(), "types"_a = nb::none(),
            "A copy with the backward operators, and for each of `by` its gradient's blob.")
       .def_rw("name", &Net::name)
       .def_prop_rw(

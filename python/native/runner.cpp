@@ -74,12 +74,18 @@ Names distinct(Names outputs) {
 host::PlanOptions plan_options(const std::optional<std::string>& device,
                                const std::optional<std::string>& engine,
                                const std::optional<std::string>& net_type,
-                               const std::string& fallback) {
+                               const std::string& fallback,
+                               const std::optional<std::string>& precision) {
   host::PlanOptions options{.device = device.value_or(""), .engine = engine.value_or("")};
   if (net_type) {
     if (net_type != "simple" && net_type != "dag")
       raise(PyExc_ValueError, concat("net_type is 'simple' or 'dag', not '", *net_type, "'"));
     options.net_type = net_type == "dag" ? host::NetType::dag : host::NetType::simple;
+  }
+  if (precision == "bfloat16") {
+    options.precision = OPD_PRECISION_BFLOAT16;
+  } else if (precision && precision != "float32") {
+    raise(PyExc_ValueError, concat("precision is 'float32' or 'bfloat16', not '", *precision, "'"));
   }
   if (fallback == "allow" || fallback == "fail") {
     options.fallback =
@@ -116,12 +122,15 @@ Runner::Runner(std::shared_ptr<Runtime> runtime, host::Workspace& workspace,
       session_(*of_net_) {}
 
 Runner::Runner(std::shared_ptr<Runtime> runtime, const host::Model& model,
-               host::PlanOptions options)
+               host::PlanOptions options, std::span<const host::StatePattern> state)
     : runtime_(std::move(runtime)),
       outputs_(distinct(options.fetches)),
-      of_model_(std::in_place, runtime_->host(), model, with_separate_fetches(std::move(options))),
+      of_model_(std::make_unique<host::ModelSession>(
+          runtime_->host(), model, with_separate_fetches(std::move(options)), state)),
       workspace_(of_model_->workspace),
-      session_(of_model_->session) {}
+      session_(of_model_->session) {
+  outputs_ = of_model_->outputs;
+}
 
 void Runner::require_read(const std::string& name) {
   if (known_feeds_.contains(name)) return;

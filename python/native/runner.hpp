@@ -10,7 +10,8 @@ namespace opdock::python {
 host::PlanOptions plan_options(const std::optional<std::string>& device,
                                const std::optional<std::string>& engine,
                                const std::optional<std::string>& net_type,
-                               const std::string& fallback);
+                               const std::string& fallback,
+                               const std::optional<std::string>& precision = {});
 
 struct Feed {
   std::string name;
@@ -27,9 +28,11 @@ class Runner {
   Runner(std::shared_ptr<Runtime> runtime, host::Workspace& workspace,
          std::shared_ptr<const host::Net> net, host::PlanOptions options);
   // With a workspace of its own. The model must outlive it.
-  Runner(std::shared_ptr<Runtime> runtime, const host::Model& model, host::PlanOptions options);
+  Runner(std::shared_ptr<Runtime> runtime, const host::Model& model, host::PlanOptions options,
+         std::span<const host::StatePattern> state = {});
 
   host::Workspace& workspace() { return workspace_; }
+  host::SessionState& state() { return of_model_->state; }
   const Names& outputs() const { return outputs_; }
   host::Session& session() { return session_; }
 
@@ -48,7 +51,7 @@ class Runner {
 
   std::shared_ptr<Runtime> runtime_;
   Names outputs_;
-  std::optional<host::ModelSession> of_model_;  // it has one of these two
+  std::unique_ptr<host::ModelSession> of_model_;  // it has one of these two
   std::optional<host::Session> of_net_;
   host::Workspace& workspace_;
   host::Session& session_;

@@ -1,10 +1,14 @@
 // opdock.Workspace and opdock.Session.
+#include "python/native/sessions.hpp"
+
 #include <nanobind/stl/shared_ptr.h>
 
 #include "host/core/text.hpp"
 #include "host/model/exporter.hpp"
+#include "host/passes/recognise.hpp"
 #include "host/passes/scopes.hpp"
 #include "python/native/runner.hpp"
+#include "python/native/turns.hpp"
 
 namespace opdock::python {
 namespace {
@@ -17,15 +21,7 @@ class SharedWorkspace {
   const std::shared_ptr<Runtime>& runtime() const { return runtime_; }
   host::Workspace& blobs() { return blobs_; }
 
-  std::unique_lock<std::recursive_timed_mutex> turn() {
-    std::unique_lock lock(mutex_, std::try_to_lock);
-    while (!lock) {
-      check_signals();
-      const WithoutGil released;
-      std::ignore = lock.try_lock_for(std::chrono::milliseconds(20));
-    }
-    return lock;
-  }
+  std::unique_lock<std::recursive_timed_mutex> turn() { return take_turn(mutex_); }
 
   bool contains(const std::string& name) {
     const auto lock = turn();
@@ -111,9 +107,9 @@ class NetSession {
  public:
   NetSession(const host::Net& net, std::shared_ptr<SharedWorkspace> workspace, nb::handle outputs,
              const OptionalText& device, const OptionalText& engine, const OptionalText& net_type,
-             const std::string& fallback, uint64_t seed)
+             const std::string& fallback, uint64_t seed, const OptionalText& precision)
       : workspace_(workspace ? std::move(workspace) : std::make_shared<SharedWorkspace>()) {
-    host::PlanOptions options = plan_options(device, engine, net_type, fallback);
+    host::PlanOptions options = plan_options(device, engine, net_type, fallback, precision);
     options.fetches = outputs.is_none() ? net.default_outputs() : names_in(outputs, "the outputs");
     options.seed = seed;
     const auto copy = std::make_shared<const host::Net>(net);
@@ -136,6 +132,20 @@ class NetSession {
 };
 
 }  // namespace
+
+host::Net recognised(const host::Net& net, nb::handle workspace,
+                     const host::GradientRequest& request) {
+  if (!nb::isinstance<SharedWorkspace>(workspace))
+    raise(PyExc_TypeError, concat("types should be a Workspace, not a ", type_name_of(workspace)));
+  auto& shared = nb::cast<SharedWorkspace&>(workspace);
+  const auto lock = shared.turn();
+  host::Net result = net;
+  shared.runtime()->work([&] {
+    result = host::recognise(result, shared.runtime()->host(), shared.blobs(), request,
+                             host::evaluate_operator);
+  });
+  return result;
+}
 
 void bind_sessions(nb::module_& module) {
   nb::class_<SharedWorkspace>(module, "Workspace",
@@ -160,10 +170,10 @@ void bind_sessions(nb::module_& module) {
   nb::class_<NetSession>(module, "Session", "A net that is planned once, and run often.")
       .def(nb::init<const host::Net&, std::shared_ptr<SharedWorkspace>, nb::handle,
                     const OptionalText&, const OptionalText&, const OptionalText&,
-                    const std::string&, uint64_t>(),
+                    const std::string&, uint64_t, const OptionalText&>(),
            "net"_a, "workspace"_a = nb::none(), nb::kw_only(), "outputs"_a = nb::none(),
            "device"_a = nb::none(), "engine"_a = nb::none(), "net_type"_a = nb::none(),
-           "fallback"_a = "warn", "seed"_a = 0)
+           "fallback"_a = "warn", "seed"_a = 0, "precision"_a = nb::none())
       .def_prop_ro("workspace", &NetSession::workspace)
       .def("run", &NetSession::run, "inputs"_a = nb::none(),
            "The outputs by name. What it writes to the workspace's blobs stays there.");

@@ -10,6 +10,7 @@ from opdock._installed import cmake_dir, command, include_dir
 from opdock._jobs import predict, train
 from opdock._native import (
     Model,
+    ModelSession,
     Net,
     Object,
     Operator,
@@ -28,12 +29,14 @@ from opdock._values import RowSparse
 __version__: str = _native.version
 
 # Pickles and messages then have the public names.
-for _type in (Model, Net, Node, Object, Operator, Plugin, Port, RowSparse, Session, Workspace):
+_PUBLIC = (Model, ModelSession, Net, Node, Object, Operator, Plugin, Port, RowSparse, Session)
+for _type in (*_PUBLIC, Workspace):
     _type.__module__ = __name__
 
 __all__ = [
     "Error",
     "Model",
+    "ModelSession",
     "Net",
     "Node",
     "Object",

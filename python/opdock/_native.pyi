@@ -10,6 +10,7 @@ _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Names: TypeAlias = str | Iterable[str]
 _NetType: TypeAlias = Literal["simple", "dag"]
 _Fallback: TypeAlias = Literal["allow", "warn", "fail"]
+_Precision: TypeAlias = Literal["float32", "bfloat16"]
 
 version: str
 
@@ -64,7 +65,12 @@ class Net:
         self, type: str, inputs: _Names, outputs: Iterable[str], /, **attributes: Any
     ) -> tuple[str, ...]: ...
     def differentiate(
-        self, loss: _Names, by: _Names, *, output_gradients: Mapping[str, str] | None = None
+        self,
+        loss: _Names,
+        by: _Names,
+        *,
+        output_gradients: Mapping[str, str] | None = None,
+        types: Workspace | None = None,
     ) -> tuple[Net, dict[str, str]]: ...
     @property
     def outputs(self) -> tuple[str, ...]: ...
@@ -115,10 +121,15 @@ class Session:
         net_type: _NetType | None = None,
         fallback: _Fallback = "warn",
         seed: int = 0,
+        precision: _Precision | None = None,
     ) -> None: ...
     @property
     def workspace(self) -> Workspace: ...
     def run(self, inputs: Mapping[str, Any] | None = None) -> dict[str, Any]: ...
+
+class ModelSession:
+    def predict(self, inputs: Any = None) -> dict[str, Any]: ...
+    def reset(self) -> None: ...
 
 class Model:
     def __init__(
@@ -131,6 +142,7 @@ class Model:
         engine: str | None = None,
         net_type: _NetType | None = None,
         fallback: _Fallback = "warn",
+        precision: _Precision | None = None,
     ) -> None: ...
     @staticmethod
     def from_bytes(
@@ -141,8 +153,10 @@ class Model:
         engine: str | None = None,
         net_type: _NetType | None = None,
         fallback: _Fallback = "warn",
+        precision: _Precision | None = None,
     ) -> Model: ...
     def predict(self, inputs: Any = None) -> dict[str, Any]: ...
+    def session(self, state: Mapping[str, str]) -> ModelSession: ...
     @property
     def inputs(self) -> list[Port]: ...
     @property

@@ -1,5 +1,6 @@
 // The definition of Attention, and its expansion for all that the tiled kernel does not serve.
 #include "attention/settings.hpp"
+#include "attention/state.hpp"
 #include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
 
@@ -104,8 +105,9 @@ class SpeltOutAttention : AttentionSettings {
   }
 
   const char* for_each_query_head(int input, const char* q) const {
-    const char* own =
-        split_heads(e_, swapped(converted(e_, e_.in(input), dtype_), input), key_heads);
+    const char* own = e_.in(input);
+    if (e_.has_input(extent_of(input))) own = op(kReadState, own, e_.in(extent_of(input)));
+    own = split_heads(e_, swapped(converted(e_, own, dtype_), input), key_heads);
     const char* group = op("Div", size(q, 1), size(own, 1));
     return e_.compute("Gather", {own, op("Div", count_to(size(q, 1)), group)}, {{"axis", 1}});
   }
@@ -154,8 +156,11 @@ void expand_attention(const Expansion& e) {
 }
 
 struct TiledAttention : AttentionSettings {
-  using AttentionSettings::AttentionSettings;
-  void run(const RunContext& c) const { attend(c, *this); }
+  explicit TiledAttention(const KernelSetup& setup)
+      : AttentionSettings(setup), may_round(setup.allows_bfloat16()) {}
+  void run(const RunContext& c) const { attend(c, *this, may_round); }
+
+  bool may_round;
 };
 
 }  // namespace
@@ -176,6 +181,8 @@ void add_attention(Registry& r) {
              "count, or else start at 0.",
              kSkippable)
       .input("factor", "One number that multiplies the scale.", kSkippable)
+      .input("key_extent", "If K is a store, its extent as for ReadState.", kSkippable | kShapeOnly)
+      .input("value_extent", "The same for V.", kSkippable | kShapeOnly)
       .output("Y", "In the form of Q, with the size of V.")
       .output("scores", "batch x heads x queries x keys. Asking for them is slow.", kOptional)
       .attribute("heads", 0, "How many a Q of rank 3 has.")
@@ -199,8 +206,8 @@ void add_attention(Registry& r) {
                  "before its heads.")
       .expand(expand_attention)
       .infer(infer_attention);
-  r.kernel<TiledAttention>("Attention@2",
-                           {kFloat32, kFloat32, kFloat32, kFloat32, kIndex, kIndex, kFloat32});
+  r.kernel<TiledAttention>(
+      "Attention@2", {kFloat32, kFloat32, kFloat32, kFloat32, kIndex, kIndex, kFloat32, kAnyDType});
 
   r.define("SplitHeads@2", "Gives each attention head an axis of its own.")
       .input("X", "batch x length x (heads x size). A tensor of rank 4 stays as it is.")

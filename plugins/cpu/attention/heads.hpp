@@ -11,6 +11,7 @@ struct Heads {
   int64_t length;
   int64_t size;
   bool are_joined;
+  int64_t room = length;  // for positions, in each head
 
   // `joined_count` is the number of heads in a tensor of rank 3.
   static Heads of(const Shape& shape, int64_t joined_count) {
@@ -29,7 +30,7 @@ struct Heads {
   // Between two positions of a head.
   int64_t stride() const { return are_joined ? count * size : size; }
   int64_t offset(int64_t sample, int64_t head, int64_t position) const {
-    return sample * count * length * size + head * (are_joined ? size : length * size) +
+    return sample * count * room * size + head * (are_joined ? size : room * size) +
            position * stride();
   }
 };

@@ -1,12 +1,25 @@
 // What Attention's definition and its kernel share.
 #pragma once
 
+#include <utility>
+
 #include "attention/heads.hpp"
 #include "opdock/kernel.hpp"
 
 namespace opdock::cpu {
 
-enum AttentionInput { kQueries, kKeys, kValues, kMask, kKeyCounts, kFirstPositions, kFactor };
+enum AttentionInput {
+  kQueries,
+  kKeys,
+  kValues,
+  kMask,
+  kKeyCounts,
+  kFirstPositions,
+  kFactor,
+  kKeyExtent,
+  kValueExtent
+};
+constexpr int extent_of(int input) { return kKeyExtent + input - kKeys; }
 // In `by_position`, after those of the three inputs.
 inline constexpr int kResultBit = 3;
 
@@ -42,7 +55,12 @@ struct AttentionSettings {
     const Shape shape = c.input(input).shape();
     if (is_by_position(input) && shape.rank() == 4)
       return {shape[0], shape[2], shape[1], shape[3], true};
-    return Heads::of(shape, input == kQueries ? heads : key_heads);
+    Heads found = Heads::of(shape, input == kQueries ? heads : key_heads);
+    if (input == kQueries || !c.has_input(extent_of(input))) return found;
+    found.room = std::exchange(found.length, c.input(extent_of(input)).dim(2));
+    require(!found.are_joined && found.length <= found.room, "the store ", shape, " does not hold ",
+            found.length, " positions");
+    return found;
   }
   template <class Context>
   bool has_flat_result(const Context& c) const {
@@ -56,7 +74,7 @@ struct AttentionSettings {
   }
 };
 
-// For float32 without the scores.
-void attend(const RunContext& c, const AttentionSettings& settings);
+// For float32 without the scores. It may round the factors of its products to bfloat16.
+void attend(const RunContext& c, const AttentionSettings& settings, bool may_round);
 
 }  // namespace opdock::cpu

@@ -5,8 +5,10 @@
 #include "attention/settings.hpp"
 #include "compute/gemm.hpp"
 #include "compute/walk.hpp"
+#include "inference/panels.hpp"
 #include "simd/attention.hpp"
 #include "simd/formulas.hpp"
+#include "simd/narrowing.hpp"
 #include "simd/thin_product.hpp"
 
 namespace opdock::cpu {
@@ -27,7 +29,7 @@ struct Query {
 
 class AttentionRun {
  public:
-  AttentionRun(const RunContext& c, const AttentionSettings& settings)
+  AttentionRun(const RunContext& c, const AttentionSettings& settings, bool may_round)
       : c_(c),
         settings_(settings),
         q_(settings.of(c, kQueries)),
@@ -37,6 +39,7 @@ class AttentionRun {
         group_(q_.count / k_.count),
         rows_(group_ * q_.length),
         packs_(rows_ > kMostUnpackedRows),
+        rounds_(packs_ && may_round && product_loops().has_rounded),
         block_(packs_ ? kBlockKeys : kBlockKeys * kTileQueries / kMostUnpackedRows) {
     if (c.has_input(kMask)) mask_strides_ = broadcast_strides(c.input(kMask).shape(), 4);
   }
@@ -81,7 +84,17 @@ class AttentionRun {
     float* values = memory + round_up(packed_size(k_.size, k_.length), 16);
     pack(Matrix{head.keys, k_.length, k_.size, k_.stride()}.transposed(), memory);
     pack(Matrix{head.values, v_.length, v_.size, v_.stride()}, values);
+    if (rounds_) {
+      narrow_panels(format(), memory, k_.size, k_.length, memory);
+      narrow_panels(format(), values, v_.length, v_.size, values);
+    }
     return {head.sample, head.number, memory, values};
+  }
+
+  PanelFormat format() const { return rounds_ ? PanelFormat::rounded : PanelFormat::float32; }
+  int64_t in_words(int64_t depth) const { return rounds_ ? ceil_div(depth, 2) : depth; }
+  void round_in_place(float* row, int64_t count) const {
+    if (rounds_ && count > 0) narrowing_loops().round_row(row, count, row);
   }
 
   // Sets the range of keys, and the bias.
@@ -135,6 +148,7 @@ class AttentionRun {
       query.softmax = {-std::numeric_limits<float>::infinity(), 0};
       map(times_, {scale}, {c_.in<float>(kQueries) + q_.offset(head.sample, own, index)},
           {scaled + r * q_.size}, q_.size);
+      round_in_place(scaled + r * q_.size, q_.size);
       if (query.first < query.end)
         first = std::min(first, query.first), end = std::max(end, query.end);
     }
@@ -142,8 +156,10 @@ class AttentionRun {
     for (int64_t key = first - first % products_.panel_width; key < end; key += block_) {
       const int64_t keys = std::min(block_, end - key);
       score(head, scaled, rows, key, keys, scores);
-      for (int64_t r = 0; r < rows; ++r)
+      for (int64_t r = 0; r < rows; ++r) {
         weigh(queries[r], key, keys, scores + r * block_, sums + r * v_.size);
+        round_in_place(scores + r * block_, keys);
+      }
       mix(head, scores, rows, key, keys, sums);
     }
     for (int64_t r = 0; r < rows; ++r) {
@@ -162,13 +178,14 @@ class AttentionRun {
       return products_.multiply(
           {.rows = rows,
            .columns = std::min(round_up(keys, products_.panel_width), k_.length - key),
-           .depth = k_.size,
+           .depth = in_words(k_.size),
            .a = queries,
            .a_stride = q_.size,
-           .panels = head.keys + key * k_.size,
-           .packed_depth = k_.size,
+           .panels = head.keys + key * in_words(k_.size),
+           .packed_depth = in_words(k_.size),
            .c = scores,
-           .c_stride = block_});
+           .c_stride = block_,
+           .format = format()});
     }
     for (int64_t r = 0; r < rows; ++r) std::fill_n(scores + r * block_, keys, 0.0F);
     thin_.by_columns({rows, keys, k_.size, queries, q_.size, 1, head.keys + key * k_.stride(),
@@ -199,15 +216,16 @@ class AttentionRun {
                             head.values + key * v_.stride(), v_.stride(), sums, v_.size, 1});
     products_.multiply({.rows = rows,
                         .columns = v_.size,
-                        .depth = keys,
+                        .depth = in_words(keys),
                         .a = weights,
                         .a_stride = block_,
                         .panels = head.values,
-                        .packed_depth = v_.length,
-                        .first_packed_row = key,
+                        .packed_depth = in_words(v_.length),
+                        .first_packed_row = in_words(key),
                         .c = sums,
                         .c_stride = v_.size,
-                        .accumulate = true});
+                        .accumulate = true,
+                        .format = format()});
   }
 
   const RunContext& c_;
@@ -219,6 +237,7 @@ class AttentionRun {
   int64_t group_;
   int64_t rows_;
   bool packs_;
+  bool rounds_;
   int64_t block_;
   Shape mask_strides_;
   const ProductLoops& products_ = product_loops();
@@ -230,8 +249,8 @@ class AttentionRun {
 
 }  // namespace
 
-void attend(const RunContext& c, const AttentionSettings& settings) {
-  AttentionRun(c, settings).run();
+void attend(const RunContext& c, const AttentionSettings& settings, bool may_round) {
+  AttentionRun(c, settings, may_round).run();
 }
 
 }  // namespace opdock::cpu

@@ -25,10 +25,12 @@ struct Taps {
   }
 };
 
-// Calls visit(run, vertical taps, horizontal taps), on several threads.
-template <class Visit>
-void for_each_window_run(const RunContext& c, const Window& window, int64_t batch, int64_t channels,
-                         const float* x, float* y, const Visit& visit) {
+// Calls visit(run, vertical taps, horizontal taps), on several threads, and then finish(row,
+// worker) for each row of the output.
+template <class Visit, class Finish = void (*)(int64_t, int)>
+void for_each_window_run(
+    const RunContext& c, const Window& window, int64_t batch, int64_t channels, const float* x,
+    float* y, const Visit& visit, const Finish& finish = [](int64_t, int) {}) {
   const WindowAxis& down = window.axes[1];
   const WindowAxis& across = window.axes[2];
   // Windows before this one end inside the image.
@@ -36,7 +38,7 @@ void for_each_window_run(const RunContext& c, const Window& window, int64_t batc
   const int64_t inside_end = room < 0 ? 0 : std::min(across.steps, room / across.stride + 1);
   const int64_t work =
       across.steps * channels * std::max<int64_t>(window.product(&WindowAxis::kernel) / 4, 1);
-  for_each_row(c, batch * down.steps, work, [&](int64_t row) {
+  const auto visit_row = [&](int64_t row) {
     const Taps rows(down, row % down.steps);
     const float* line = x + (row / down.steps * down.size + rows.position) * across.size * channels;
     for (int64_t step = 0, pixels = 0; step < across.steps; step += pixels) {
@@ -48,7 +50,11 @@ void for_each_window_run(const RunContext& c, const Window& window, int64_t batc
                     down.dilation * across.size * channels, across.dilation * channels},
           rows, columns);
     }
-  });
+  };
+  c.parallel_for(batch * down.steps, rows_per_piece(work),
+                 [&](int64_t begin, int64_t end, int worker) {
+                   for (int64_t row = begin; row < end; ++row) visit_row(row), finish(row, worker);
+                 });
 }
 
 }  // namespace opdock::cpu

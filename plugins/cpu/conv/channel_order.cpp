@@ -22,7 +22,8 @@ void switch_order(const RunContext& c, Order from) {
   if (c.input(0).dtype() == DType::float32)
     return swap_middle_axes(c, c.in<float>(0), sizes, c.out<float>(0));
   const Shape turned{sizes[0], sizes[2], sizes[1]};
-  copy_strided(c, turned, 1, {c.input(0).bytes(), {sizes.count(1), 1, sizes[2]}},
+  copy_strided(c, turned, size_of(c.input(0).dtype()),
+               {c.input(0).bytes(), {sizes.count(1), 1, sizes[2]}},
                {c.output(0).bytes(), strides_of(turned)});
 }
 
@@ -90,7 +91,7 @@ void add_channel_order(Registry& r) {
       .gradient([](const GradientContext& g) {
         g.emit_plain("NCHW2NHWC", {g.output_gradient(0)}, g.input_gradients());
       });
-  r.kernel<to_channels_first>("NHWC2NCHW", {kFloat32 | kBytes});
+  r.kernel<to_channels_first>("NHWC2NCHW", {kFloat32 | kBytes | kInt32});
 
   add_shuffle(r, "ChannelShuffle", "Takes one channel from each group in turn.")
       .gradient([](const GradientContext& g) {

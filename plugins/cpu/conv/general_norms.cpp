@@ -219,6 +219,7 @@ void add_general_norms(Registry& r) {
   };
   define_form(r, "Softmax@2", "exp(x) over the sum of exp along one axis.", kAny,
               expand_softmax<false>)
+      .infer([](const InferContext& c) { c.output_like(0, 0); })
       .attribute("axis", -1, "That axis.");
   define_form(r, "LogSoftmax@2", "The logarithm of Softmax, without underflow.", kAny,
               expand_softmax<true>)

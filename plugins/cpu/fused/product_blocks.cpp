@@ -25,35 +25,43 @@ Definition& define_weighted_product(Registry& r, const char* name, const char* d
       .input("w_zero_point", "For quantized weights: a constant.", kSkippable)
       .input("bias", "One for each column of the result.", kSkippable)
       .with(Program::declare)
-      .output("Y", "The result of the steps, whose first operand is the product plus the bias.");
+      .output(
+          "Y",
+          "The result of the steps, whose first operand is the product plus the bias. With "
+          "several, the operands are five more inputs like these for each further product of X.",
+          kVariadic);
 }
 
-Shape shape_by_matrix(const InferContext& c) {
+Shape shape_by_matrix(const InferContext& c, int part) {
   c.expect_least_rank(kLeft, 1);
-  c.expect_rank(kWeights, 2);
+  c.expect_rank(input_of(part, kWeights), 2);
   const int inner = c.flag("trans_b") ? 1 : 0;
   const Shape x = c.shape(kLeft);
-  require(agree(x[x.rank() - 1], c.shape(kWeights)[inner]), "the inner dimensions of ", x, " and ",
-          c.shape(kWeights), " differ");
-  return x.with(x.rank() - 1, c.shape(kWeights)[1 - inner]);
+  const Shape w = c.shape(input_of(part, kWeights));
+  require(agree(x[x.rank() - 1], w[inner]), "the inner dimensions of ", x, " and ", w, " differ");
+  return x.with(x.rank() - 1, w[1 - inner]);
 }
 
-void infer_weighted_product(const InferContext& c, const Shape& shape, DType dtype) {
-  const Program program(c, kProductOperands, true);
-  require(dtype == DType::float32 || program.is_empty(), "steps cannot read ", dtype);
+void infer_weighted_product(const InferContext& c, int part, const Shape& shape, DType dtype) {
+  const Program program = program_after_product(c);
+  require(program.is_empty() || (dtype == DType::float32 && c.output_count() == 1),
+          "steps can follow only one float32 product");
   require(agree(program.result_shape(c, shape), shape), "the operands are larger than the product");
-  if (c.has_input(kProductBias)) {
+  if (const int bias = input_of(part, kProductBias); c.has_input(bias)) {
     const int64_t columns = shape[shape.rank() - 1];
-    c.expect_count(kProductBias, columns, "one for each column");
-    require(c.input(kProductBias).rank() == 0 || agree(c.input(kProductBias).dim(-1), columns),
+    c.expect_count(bias, columns, "one for each column");
+    require(c.input(bias).rank() == 0 || agree(c.input(bias).dim(-1), columns),
             "the bias is no row");
   }
-  c.output(0, program.is_empty() ? dtype : program.result_dtype(), shape);
+  c.output(part, program.is_empty() ? dtype : program.result_dtype(), shape);
 }
 
 ProductBlocks::ProductBlocks(const RunContext& c, int64_t cost)
-    : c_(c), columns_(c.output(0).dim(-1)), rows_(c.output(0).count() / columns_) {
-  const int64_t panel = product_loops().panel_width;
+    : c_(c),
+      panel_(product_loops().panel_width),
+      rows_(c.output(0).shape().count(0, c.output(0).rank() - 1)) {
+  for (int part = 0; part < c.output_count(); ++part)
+    columns_ += round_up(c.output(part).dim(-1), panel_);
   const int64_t threads = c.thread_count();
   const int64_t work = (rows_ + kRowsForReading) * columns_ * std::max<int64_t>(cost, 1);
   pieces_ = std::clamp<int64_t>(work / kLeastPieceWork, 1, threads);
@@ -68,7 +76,7 @@ ProductBlocks::ProductBlocks(const RunContext& c, int64_t cost)
     column_parts = round_up(column_parts, pieces_);
   }
   block_rows_ = round_up(ceil_div(rows_, row_parts), kRowsOfTile);
-  block_columns_ = round_up(ceil_div(columns_, column_parts), panel);
+  block_columns_ = round_up(ceil_div(columns_, column_parts), panel_);
 }
 
 void ProductBlocks::run(const Program& program, void (*multiply)(const void*, const ProductBlock&),
@@ -77,26 +85,34 @@ void ProductBlocks::run(const Program& program, void (*multiply)(const void*, co
   const int64_t column_parts = ceil_div(columns_, block_columns_);
   const int64_t blocks = ceil_div(rows_, block_rows_) * column_parts;
   const int64_t room = block_rows_ * block_columns_;
-  auto* results = program.is_empty() ? reinterpret_cast<float*>(c_.output(0).bytes())
-                                     : c_.scratch<float>(room * c_.thread_count());
+  auto* memory = program.is_empty() ? nullptr : c_.scratch<float>(room * c_.thread_count());
+  const auto compute = [&](ProductBlock b) {
+    const int64_t width = b.stride;
+    const int64_t position = b.row * width + b.column;
+    if (memory == nullptr) {
+      b.c = reinterpret_cast<float*>(c_.output(b.part).bytes()) + position;
+      return multiply(user, b);
+    }
+    b.c = memory + b.worker * room;
+    b.stride = b.columns;
+    multiply(user, b);
+    finish.compute_block(position, b.rows, b.columns, width, b.c, b.stride, b.worker);
+  };
   // A piece's blocks follow each other in the packed weights, which can so be fetched ahead.
   c_.parallel_for(pieces_, 1, [&](int64_t piece, int64_t, int worker) {
     for (int64_t index = blocks * piece / pieces_; index < blocks * (piece + 1) / pieces_;
          ++index) {
       const int64_t row = index / column_parts * block_rows_;
-      const int64_t column = index % column_parts * block_columns_;
-      const int64_t rows = std::min(block_rows_, rows_ - row);
-      const int64_t columns = std::min(block_columns_, columns_ - column);
-      const int64_t position = row * columns_ + column;
-      if (program.is_empty()) {
-        multiply(user, {row, rows, column, columns, results + position, columns_, worker});
-        continue;
+      int64_t start = index % column_parts * block_columns_;  // from the part's first column
+      for (int part = 0; part < c_.output_count(); ++part) {
+        const int64_t width = c_.output(part).dim(-1);
+        const int64_t column = std::max<int64_t>(start, 0);
+        const int64_t columns = std::min(start + block_columns_, width) - column;
+        if (columns > 0)
+          compute({part, row, std::min(block_rows_, rows_ - row), column, columns, nullptr, width,
+                   worker});
+        start -= round_up(width, panel_);
       }
-      float* block = results + worker * room;
-      multiply(user, {row, rows, column, columns, block, columns, worker});
-      const int64_t length = columns == columns_ ? rows * columns : columns;
-      for (int64_t r = 0; r * length < rows * columns; ++r)
-        finish.compute(position + r * columns_, length, block + r * length, worker);
     }
   });
 }

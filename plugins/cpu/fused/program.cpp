@@ -32,7 +32,7 @@ void spread(const Walk<1>& walk, const std::byte* source, int64_t size, int64_t 
 void Program::declare(Definition& definition) {
   definition
       .input("operands", "What the steps read: float32, int8 or uint8. They broadcast.",
-             kOptional | kVariadic)
+             kSkippable | kVariadic)
       .optional("steps", AttributeType::integers, "Elementwise operators, in a private encoding.")
       .forbid_gradient();
 }

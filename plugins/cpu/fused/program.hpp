@@ -85,6 +85,14 @@ class ProgramRun {
 
   // Computes `count` results from `position` on. `product` has as many of the first operand.
   void compute(int64_t position, int64_t count, const float* product, int worker) const;
+  // The same for rows that are `width` apart in the output, and `stride` apart in `product`.
+  void compute_block(int64_t position, int64_t rows, int64_t columns, int64_t width,
+                     const float* product, int64_t stride, int worker) const {
+    if (columns == width && stride == width)
+      return compute(position, rows * width, product, worker);
+    for (int64_t r = 0; r < rows; ++r)
+      compute(position + r * width, columns, product + r * stride, worker);
+  }
 
  private:
   struct Operand {

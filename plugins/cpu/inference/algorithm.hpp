@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "fused/program.hpp"
 #include "opdock/kernel.hpp"
 #include "opdock/standard/convolution.hpp"
 #include "simd/fused_activation.hpp"
@@ -25,8 +26,8 @@ struct Filters {
   }
 };
 
-// y = activation(convolution(x) factors + bias + addend). The factors are not folded into the
-// filters: rounded products would no longer cancel where the filters do.
+// y = steps(activation(convolution(x) factors + bias + addend)). The factors are not folded into
+// the filters: rounded products would no longer cancel where the filters do.
 struct ConvOperands {
   const float* x;
   Filters filters;
@@ -36,6 +37,13 @@ struct ConvOperands {
   const float* addend;  // may be null, or y itself
   Activation activation;
   float* y;
+  const ProgramRun* steps;  // may be null
+
+  // Runs the steps on a block of y whose rows are `width` apart.
+  void finish(const float* block, int64_t rows, int64_t columns, int64_t width, int worker) const {
+    if (steps != nullptr)
+      steps->compute_block(block - y, rows, columns, width, block, width, worker);
+  }
 };
 
 // Packing depends on the filters' shape alone, so one instance serves images of any size.
@@ -48,7 +56,8 @@ class ConvAlgorithm {
   virtual void run(const RunContext& c, const ConvShape& shape, const ConvOperands& operands) = 0;
 };
 
-std::unique_ptr<ConvAlgorithm> make_direct();
+// If it rounds to bfloat16, there must be one group or an even number of channels in each.
+std::unique_ptr<ConvAlgorithm> make_direct(bool rounds);
 // For one channel and one filter in each group.
 std::unique_ptr<ConvAlgorithm> make_depthwise();
 // Computes the listed pixels of the output, counted over the batch, from some of the unpacked

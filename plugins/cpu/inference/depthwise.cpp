@@ -27,6 +27,9 @@ class Depthwise final : public ConvAlgorithm {
                      row_size, operands.factors, operands.bias,
                      operands.addend == nullptr ? nullptr : operands.addend + (run.y - operands.y),
                      operands.activation});
+        },
+        [&, size = shape.window.axes[2].steps * shape.groups](int64_t row, int worker) {
+          operands.finish(operands.y + row * size, 1, size, size, worker);
         });
   }
 };

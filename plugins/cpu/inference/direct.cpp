@@ -2,9 +2,11 @@
 #include <numeric>
 #include <utility>
 
+#include "compute/padded_windows.hpp"
 #include "compute/parallel.hpp"
 #include "inference/algorithm.hpp"
 #include "inference/panels.hpp"
+#include "simd/narrowing.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -53,25 +55,34 @@ struct Tasks {
 
 class Direct final : public ConvAlgorithm {
  public:
-  const char* name() const override { return "direct"; }
+  explicit Direct(bool rounds) : rounds_(rounds) {}
+
+  const char* name() const override { return rounds_ ? "direct in bfloat16" : "direct"; }
   int64_t packed_size(const ConvShape& shape) const override {
-    return shape.groups * group_size(shape);
+    return shape.groups * group_size(in_words(shape));
   }
 
   void pack(const ConvShape& shape, const Filters& filters, float* packed) const override {
-    std::fill_n(packed, packed_size(shape), 0.0F);
-    for (int64_t group = 0; group < shape.groups; ++group, packed += group_size(shape)) {
+    const int64_t channels = rounds_ ? round_up(shape.channels, 2) : shape.channels;
+    const int64_t depth = channels * shape.taps();
+    std::vector<float> wide(rounds_ ? cpu::packed_size(depth, shape.filters) : 0);
+    for (int64_t group = 0; group < shape.groups; ++group, packed += group_size(in_words(shape))) {
+      float* panels = rounds_ ? wide.data() : packed;
+      std::fill_n(panels, cpu::packed_size(depth, shape.filters), 0.0F);
       int64_t known_row = -1;
       std::lldiv_t tap{};
-      for_each_packed(shape.depth(), shape.filters, [&](int64_t row, int64_t filter, int64_t at) {
-        if (std::exchange(known_row, row) != row) tap = std::lldiv(row, shape.channels);
-        packed[at] = filters.at(group * shape.filters + filter, tap.rem, tap.quot);
+      for_each_packed(depth, shape.filters, [&](int64_t row, int64_t filter, int64_t at) {
+        if (std::exchange(known_row, row) != row) tap = std::lldiv(row, channels);
+        if (tap.rem < shape.channels)
+          panels[at] = filters.at(group * shape.filters + filter, tap.rem, tap.quot);
       });
+      if (rounds_) narrow_panels(PanelFormat::rounded, panels, depth, shape.filters, packed);
     }
   }
 
-  void run(const RunContext& c, const ConvShape& shape, const ConvOperands& operands) override {
-    const Image image = padded(c, shape, operands.x);
+  void run(const RunContext& c, const ConvShape& given, const ConvOperands& operands) override {
+    const Image image = padded(c, given, operands.x);
+    const ConvShape shape = in_words(given);
     const bool is_plain = shape.taps() == 1 && shape.pixels() == image.height * image.width &&
                           shape.window.product(&WindowAxis::stride) == 1;
     if (!is_plain) find_taps(shape, image);
@@ -99,14 +110,17 @@ class Direct final : public ConvAlgorithm {
               .addend =
                   operands.addend == nullptr ? nullptr : operands.addend + row * filters + filter,
               .factors = is_scaled ? operands.factors + filter : nullptr,
-              .activation = operands.activation.from(filter)};
+              .activation = operands.activation.from(filter),
+              .format = rounds_ ? PanelFormat::rounded : PanelFormat::float32};
           if (!is_plain) {
             int64_t* offsets = all_offsets + worker * tasks.rows;
-            find_pixels(shape, image, row, p.rows, offsets);
+            find_windows(shape.window.axes[1], shape.window.axes[2], image.channels, row, p.rows,
+                         offsets);
             p.row_offsets = offsets;
             p.depth_offsets = tap_offsets_.data();
           }
-          multiply_streaming(p, operands.packed + packed_size(shape));
+          multiply_streaming(p, operands.packed + shape.groups * group_size(shape));
+          operands.finish(p.c, p.rows, p.columns, filters, worker);
         });
   }
 
@@ -122,11 +136,27 @@ class Direct final : public ConvAlgorithm {
     return cpu::packed_size(shape.depth(), shape.filters);
   }
 
-  static Image padded(const RunContext& c, const ConvShape& shape, const float* x) {
+  // Where it rounds, a word holds two channels.
+  ConvShape in_words(ConvShape shape) const {
+    if (rounds_) shape.channels = ceil_div(shape.channels, 2);
+    return shape;
+  }
+
+  void copy_pixels(const float* source, int64_t count, int64_t channels, float* target) const {
+    if (!rounds_) return void(std::copy_n(source, count * channels, target));
+    const auto round_row = narrowing_loops().round_row;
+    if (channels % 2 == 0) return round_row(source, count * channels, target);
+    for (int64_t i = 0; i < count; ++i)
+      round_row(source + i * channels, channels, target + i * ceil_div(channels, 2));
+  }
+
+  Image padded(const RunContext& c, const ConvShape& shape, const float* x) const {
     const WindowAxis& down = shape.window.axes[1];
     const WindowAxis& across = shape.window.axes[2];
-    Image image{x, down.padded_size(), across.padded_size(), shape.groups * shape.channels};
-    if (image.height == down.size && image.width == across.size) return image;
+    const int64_t channels = shape.groups * shape.channels;
+    Image image{x, down.padded_size(), across.padded_size(),
+                shape.groups * in_words(shape).channels};
+    if (!rounds_ && image.height == down.size && image.width == across.size) return image;
     const int64_t length = dim_product(image.width, image.channels);
     auto* copy = c.scratch<float>(dim_product(dim_product(shape.batch, image.height), length));
     for_each_row(c, shape.batch * image.height, length, [&](int64_t row) {
@@ -134,9 +164,10 @@ class Direct final : public ConvAlgorithm {
       float* target = copy + row * length;
       float* end = target + length;
       if (inside >= 0 && inside < down.size) {
-        const int64_t size = across.size * image.channels;
         target = std::fill_n(target, across.input_start() * image.channels, 0.0F);
-        target = std::copy_n(x + (row / image.height * down.size + inside) * size, size, target);
+        copy_pixels(x + (row / image.height * down.size + inside) * across.size * channels,
+                    across.size, channels, target);
+        target += across.size * image.channels;
       }
       std::fill(target, end, 0.0F);
     });
@@ -158,25 +189,13 @@ class Direct final : public ConvAlgorithm {
     }
   }
 
-  static void find_pixels(const ConvShape& shape, const Image& image, int64_t first, int64_t count,
-                          int64_t* offsets) {
-    const WindowAxis& down = shape.window.axes[1];
-    const WindowAxis& across = shape.window.axes[2];
-    for (int64_t line = first / across.steps, x = first % across.steps; count > 0; ++line, x = 0) {
-      const int64_t y = down.window_start() + line % down.steps * down.stride;
-      const int64_t start =
-          (line / down.steps * image.height + y) * image.width + across.window_start();
-      for (; x < across.steps && count > 0; ++x, --count)
-        *offsets++ = (start + x * across.stride) * image.channels;
-    }
-  }
-
+  bool rounds_;
   std::vector<int64_t> tap_offsets_;
   int64_t tabled_width_ = -1;
 };
 
 }  // namespace
 
-std::unique_ptr<ConvAlgorithm> make_direct() { return std::make_unique<Direct>(); }
+std::unique_ptr<ConvAlgorithm> make_direct(bool rounds) { return std::make_unique<Direct>(rounds); }
 
 }  // namespace opdock::cpu

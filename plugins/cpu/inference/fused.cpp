@@ -2,12 +2,14 @@
 
 #include <cmath>
 
+#include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "inference/algorithm.hpp"
 #include "inference/channel_steps.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/random.hpp"
 #include "simd/channelwise.hpp"
+#include "simd/product.hpp"
 #include "simd/rows.hpp"
 
 namespace opdock::cpu {
@@ -154,15 +156,18 @@ bool allows_tiles(const ConvShape& shape, const Tensor& w) {
          std::min(shape.channels, shape.filters) >= 8 && !has_outliers(w.elements<float>());
 }
 
-std::unique_ptr<ConvAlgorithm> make_algorithm(const ConvShape& shape, int tile) {
+std::unique_ptr<ConvAlgorithm> make_algorithm(const ConvShape& shape, int tile, bool rounds) {
   if (tile > 1) return make_winograd(tile);
-  return shape.channels == 1 && shape.filters == 1 ? make_depthwise() : make_direct();
+  return shape.channels == 1 && shape.filters == 1 ? make_depthwise() : make_direct(rounds);
 }
 
 class FusedConv {
  public:
   explicit FusedConv(const KernelSetup& setup)
-      : settings_(setup, 4), order_(order_of(setup)), activation_(setup) {
+      : settings_(setup, 4),
+        order_(order_of(setup)),
+        activation_(setup),
+        program_(setup, kFusedConvOperands, true) {
     const Tensor w = setup.input(1);
     if (!w.is_constant()) decline("its filters must be constants");
     allows_tiles_ = allows_tiles(shape_of(settings_, order_, setup.input(0), w), w);
@@ -172,10 +177,13 @@ class FusedConv {
   void bind(const KernelSetup& setup) {
     const Tensor w = setup.input(1);
     const ConvShape shape = shape_of(settings_, order_, setup.input(0), w);
-    const int tile = allows_tiles_ ? choose_tile(shape) : 1;
+    const bool rounds = setup.allows_bfloat16() && product_loops().has_rounded &&
+                        shape.channels > 1 && (shape.groups == 1 || shape.channels % 2 == 0);
+    int tile = allows_tiles_ ? choose_tile(shape) : 1;
+    if (rounds && tile == 2) tile = 1;  // rounding saves as much, with fewer weights
     Method& method = methods_[tile / 2];
     if (method.packed == nullptr) {
-      method.algorithm = make_algorithm(shape, tile);
+      method.algorithm = make_algorithm(shape, tile, rounds);
       method.packed = pack(setup, shape, *method.algorithm);
     }
     chosen_ = &method;
@@ -197,7 +205,10 @@ class FusedConv {
     const Shape y =
         ImageShape{shape.batch, c.shape(1)[0], shape.window.output_extent()}.in(Order::nhwc);
     c.expect_shape(2, {3, y[3]});
-    if (c.input_count() == 4) c.expect_shape(3, y);
+    if (c.has_input(3)) c.expect_shape(3, y);
+    const Program program(c, kFusedConvOperands, true);
+    require(program.result_dtype() == DType::float32 && agree(program.result_shape(c, y), y),
+            "its steps should keep the dtype and the shape");
     c.output(0, DType::float32, y);
   }
 
@@ -205,9 +216,11 @@ class FusedConv {
     const Terms terms(c.in<float>(2), c.input(1).dim(0));
     const ConvShape shape = shape_of(settings_, order_, c.input(0), c.input(1));
     const Filters filters{c.in<float>(1), shape.channels, shape.taps(), order_};
-    chosen_->algorithm->run(c, shape,
-                            {c.in<float>(0), filters, chosen_->packed, terms.factors, terms.shifts,
-                             c.in<float>(3), activation_.with(terms), c.out<float>(0)});
+    const ProgramRun steps(c, program_);
+    chosen_->algorithm->run(
+        c, shape,
+        {c.in<float>(0), filters, chosen_->packed, terms.factors, terms.shifts, c.in<float>(3),
+         activation_.with(terms), c.out<float>(0), program_.is_empty() ? nullptr : &steps});
   }
 
  private:
@@ -225,6 +238,7 @@ class FusedConv {
   ConvSettings settings_;
   Order order_;
   ActivationSettings activation_;
+  Program program_;
   bool allows_tiles_ = false;
   std::array<Method, 3> methods_;  // for tiles of 1, 2 and 4, each from its first use on
   const Method* chosen_ = nullptr;
@@ -261,18 +275,20 @@ void add_fused(Registry& r) {
       .forbid_gradient();
   r.kernel<ChannelMap>(kChannelMap, {kFloat32});
 
-  r.define(kFusedConv, "activation(Conv(X, W) factor + shift + residual). A rewrite makes it.")
+  r.define(kFusedConv,
+           "activation(Conv(X, W) factor + shift + residual), and the steps after it. A rewrite "
+           "makes it.")
       .input("X", "N x H x W x C, whatever `order` says.")
       .input("W", "A constant, as Conv takes it in that order.")
       .input("terms", "From cpu::ChannelTerms.")
-      .input("residual", "Like Y.", kOptional)
+      .input("residual", "Like Y.", kSkippable)
+      .with(Program::declare)
       .output("Y", "Channels last.")
       .with(ConvSettings::declare)
       .with(ActivationSettings::declare)
       .may_run_in_place(3, 0)
-      .infer(FusedConv::infer)
-      .forbid_gradient();
-  r.kernel<FusedConv>(kFusedConv, {kFloat32});
+      .infer(FusedConv::infer);
+  r.kernel<FusedConv>(kFusedConv, {kFloat32, kFloat32, kFloat32, kFloat32, kFloat32 | kBytes});
 }
 
 }  // namespace opdock::cpu

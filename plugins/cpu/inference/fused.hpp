@@ -6,5 +6,7 @@ namespace opdock::cpu {
 inline constexpr const char* kChannelTerms = "cpu::ChannelTerms";
 inline constexpr const char* kChannelMap = "cpu::ChannelMap";
 inline constexpr const char* kFusedConv = "cpu::FusedConv";
+// Its inputs from this one on are the operands of a Program.
+inline constexpr int kFusedConvOperands = 4;
 
 }  // namespace opdock::cpu

@@ -21,6 +21,11 @@ void for_each_packed(int64_t rows, int64_t columns, const Place& place) {
 // How many columns of this depth stay in the level 2 cache together; whole panels.
 int64_t cached_columns(int64_t depth);
 
+// From float32 to another format, which takes packed_size(ceil_div(rows, 2), columns). The target
+// may be the source.
+void narrow_panels(PanelFormat format, const float* panels, int64_t rows, int64_t columns,
+                   float* target);
+
 // Runs a product in blocks that follow each other in the packed weights, and fetches each block
 // while it multiplies by the one before. `end` bounds what is fetched.
 void multiply_streaming(const Product& whole, const float* end);

@@ -135,6 +135,11 @@ class Winograd final : public ConvAlgorithm {
       convolve_pixels(c, shape, operands, pixels_left_out(c, shape, done), filter,
                       std::min(end * kFilterBlock, shape.filters) - filter);
     }
+    if (operands.steps == nullptr) return;
+    c.parallel_for(shape.batch * shape.output_size(), kGrain,
+                   [&](int64_t begin, int64_t end, int worker) {
+                     operands.finish(operands.y + begin, 1, end - begin, end - begin, worker);
+                   });
   }
 
  private:

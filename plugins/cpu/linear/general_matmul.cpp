@@ -3,6 +3,7 @@
 #include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
 #include "compute/walk.hpp"
+#include "fused/names.hpp"
 #include "linear/matrices.hpp"
 #include "opdock/plugin.hpp"
 
@@ -13,6 +14,49 @@ void infer_general_product(const InferContext& c) {
   c.expect_dtype(1, c.dtype(0));
   const BatchMatMulSettings settings(c);
   c.output(0, c.dtype(0), product_shape(c, settings, c.shape(0), c.shape(1)));
+}
+
+// The CPU packs those without a wide copy.
+bool has_short_weights(const Expansion& e) {
+  constexpr int64_t kLeastWeights = 4096;
+  const Tensor w = e.input(1);
+  return e.device() == "cpu" && !e.has_kernel() && !e.flag("trans_a") && w.is_constant() &&
+         is_short_float(w.dtype()) && w.rank() == 2 && w.count() >= kLeastWeights;
+}
+
+// A vector is a matrix whose extra axis the result lacks.
+void differentiate_general_product(const TypedGradient& g) {
+  std::array<const char*, 2> matrices{};
+  std::array<bool, 2> is_turned{g.flag("trans_a"), g.flag("trans_b")};
+  const char* dy = g.output_gradient(0);
+  for (const int i : {1, 0}) {
+    matrices[i] = g.forward_input(i);
+    if (g.value(matrices[i]).rank() > 1) continue;
+    is_turned[i] = false;
+    matrices[i] = g.compute("ExpandDims", {matrices[i]}, {{"dims", Shape{i}}});
+    dy = g.compute("ExpandDims", {dy}, {{"dims", Shape{g.value(dy).rank() + i - 1}}});
+  }
+  const auto product = [&](const char* a, bool trans_a, const char* b, bool trans_b) {
+    return g.compute("MatMul@2", {a, b}, {{"trans_a", trans_a}, {"trans_b", trans_b}});
+  };
+  const auto give = [&](int i, const char* whole) {
+    const char* sum = g.compute("SumReduceLike", {whole, matrices[i]});
+    g.give(i, matrices[i] == g.forward_input(i)
+                  ? sum
+                  : g.compute("Squeeze", {sum}, {{"dims", Shape{i}}}));
+  };
+  const auto [a, b] = matrices;
+  if (g.wants(0))
+    give(0,
+         is_turned[0] ? product(b, is_turned[1], dy, true) : product(dy, false, b, !is_turned[1]));
+  if (!g.wants(1)) return;
+  // One matrix for all rows, as a layer's weights are, needs no product for each of the batch.
+  const bool is_shared = g.value(b).rank() == 2 && !is_turned[0];
+  const auto rows = [&](const char* blob) {
+    return is_shared ? g.compute("Flatten", {blob}, {{"axis", g.value(blob).rank() - 1}}) : blob;
+  };
+  give(1, is_turned[1] ? product(rows(dy), true, rows(a), is_turned[0])
+                       : product(rows(a), !is_turned[0], rows(dy), false));
 }
 
 // The float32 kernel is for a single right factor, and leaves the rest to BatchMatMul.
@@ -33,6 +77,11 @@ void expand_general_product(const Expansion& e) {
     if (has_a_vector) added.append(-2);
     if (has_b_vector) added.append(-1);
     return e.output(0, e.compute("Squeeze", {product}, {{"dims", added}}));
+  }
+  if (has_short_weights(e)) {
+    const char* y = e.compute(kFloatProduct, {converted(e, e.in(0), DType::float32), e.in(1)},
+                              {{"trans_b", e.flag("trans_b")}});
+    return e.output(0, converted(e, y, e.input(0).dtype()));
   }
   if (e.input(0).dtype() != DType::float32) return widen_numbers(e);
   if (e.has_kernel() && e.input(1).rank() == 2 && !e.flag("trans_a")) return;
@@ -143,7 +192,8 @@ void add_general_matmul(Registry& r) {
       .attribute("trans_a", 0, "Transpose the matrices of A.")
       .attribute("trans_b", 0, "Transpose those of B.")
       .expand(expand_general_product)
-      .infer(infer_general_product);
+      .infer(infer_general_product)
+      .gradient(differentiate_general_product);
   r.kernel<RowsTimesMatrix>("MatMul@2", {kFloat32});
   r.kernel<PlainProducts>("MatMul@2", {kFloat64 | kWideIntegers});
 

@@ -45,9 +45,32 @@ void expand_integer_product(const Expansion& e) {
   e.output(0, e.compute("MatMul@2", {centred(0), centred(1)}));
 }
 
+// Null unless the CPU's kernel for constant filters serves it.
+const char* fused_integer_conv(const Expansion& e) {
+  const Tensor w = e.input(1);
+  if (e.device() != "cpu" || !are_constant(e, {1, 3}) || w.rank() != 4 || e.input(0).rank() != 4 ||
+      !has_integer_kernel(w, e.integer("group")) || (e.has_input(2) && e.input(2).count() != 1) ||
+      (e.has_input(3) && e.input(3).rank() > 1)) {
+    return nullptr;
+  }
+  const SlidingSettings settings(e, 2);
+  if (!settings.has_fixed_pads()) return nullptr;
+  const Sliding window = settings.over(e.input(0).shape().slice(2), w.shape().slice(2));
+  const std::vector<int64_t> pads = window.pads();
+  const char* y =
+      e.compute(kIntegerConv, {e.compute("NCHW2NHWC", {e.in(0)}), e.in(1), "", e.in(2), e.in(3)},
+                {{"kernels", window.all(&WindowAxis::kernel)},
+                 {"strides", window.all(&WindowAxis::stride)},
+                 {"dilations", window.all(&WindowAxis::dilation)},
+                 {"pads", pads},
+                 {"group", e.integer("group")}});
+  return e.compute("NHWC2NCHW", {y});
+}
+
 void expand_integer_conv(const Expansion& e) {
   if (e.has_kernel()) return;
   require_bytes(e);
+  if (const char* y = fused_integer_conv(e)) return e.output(0, y);
   const auto centred = [&](int input) {
     const char* values = converted(e, e.in(input), DType::int32);
     return e.has_input(2 + input)
@@ -70,6 +93,7 @@ void expand_block_product(const Expansion& e) {
   if (e.has_kernel()) return;
   if (e.device() == "cpu" && bits == 4 && block % kBlockDepth == 0 &&
       are_constant(e, {kBlockB, kBlockScales, kBlockZeroPoints}) &&
+      e.input(kBlockScales).count() == dim_product(n, ceil_div(k, block)) &&
       (!e.has_input(kBlockZeroPoints) || e.input(kBlockZeroPoints).dtype() == DType::uint8)) {
     const auto floats = [&](int input) {
       return e.has_input(input) ? converted(e, e.in(input), DType::float32) : "";
@@ -78,10 +102,7 @@ void expand_block_product(const Expansion& e) {
       const char* y = e.compute(
           kBlockProduct,
           {floats(kBlockA), e.in(kBlockB), scales, "", e.in(kBlockZeroPoints), floats(kBlockBias)},
-          {{"K", k},
-           {"N", n},
-           {"block_size", block},
-           {"accuracy_level", e.integer("accuracy_level")}});
+          {{"K", k}, {"block_size", block}, {"accuracy_level", e.integer("accuracy_level")}});
       return e.output(0, converted(e, y, dtype));
     }
   }

@@ -205,7 +205,7 @@ class AttentionMatch : public Matcher {
 }  // namespace
 
 void add_attention_recognition(Registry& r) {
-  r.rewrite<visit_plain_nodes<AttentionMatch>>(
+  r.recognition<visit_plain_nodes<AttentionMatch>>(
       "cpu.recognise_attention", "Turns attention that is spelt out into one operator.",
       kRecognition);
 }

@@ -17,9 +17,9 @@ class DequantizedProducts : public Matcher {
     const std::optional<Node> w = dequantizing(node.input_name(1));
     if (!x || !w || c.value(x->input_name(1)).count() != 1) return;
     const Tensor weights = c.value(w->input_name(0));
-    const bool fits =
-        is_conv ? weights.rank() == 4 && order_of(node) == Order::nchw && node.integer("group") == 1
-                : weights.rank() == 2 && !node.flag("trans_a");
+    const bool fits = is_conv ? weights.rank() == 4 && order_of(node) == Order::nchw &&
+                                    has_integer_kernel(weights, node.integer("group"))
+                              : weights.rank() == 2 && !node.flag("trans_a");
     const auto is_constant = [&](const char* blob) {
       return *blob == '\0' || c.value(blob).is_constant();
     };

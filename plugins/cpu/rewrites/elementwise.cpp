@@ -4,6 +4,7 @@
 
 #include "fused/names.hpp"
 #include "fused/program.hpp"
+#include "inference/fused.hpp"
 #include "rewrites/matcher.hpp"
 #include "simd/formulas.hpp"
 
@@ -97,11 +98,11 @@ class Gathering : public Matcher {
     return operands;
   }
 
-  static bool takes_steps(const Node& node) {
-    const std::string_view type = node.type();
-    return (type == kFloatProduct || type == kBlockProduct || type == kIntegerProduct ||
-            type == kIntegerConv) &&
-           !node.has("steps");
+  // `last` is the node whose result the steps give.
+  bool takes_steps(const Node& node, const Node& last) const {
+    return (is_weighted_product(node.type()) || node.type() == kIntegerConv ||
+            (node.type() == kFusedConv && gives_floats(last))) &&
+           !node.has("steps") && node.output_count() == 1;
   }
 
   void gather(int64_t last) {
@@ -122,8 +123,8 @@ class Gathering : public Matcher {
       const Node node = c.node(position);
       if (c.value(node.output_name(0)).shape() != shape) continue;
       const bool is_own = is_inside(node.output_name(0), own);
-      if (is_own && !product && shape.is_known() && takes_steps(node) && is_plain(node) &&
-          gives_floats(node))
+      if (is_own && !product && shape.is_known() && takes_steps(node, c.node(last)) &&
+          is_plain(node) && gives_floats(node))
         product = node;
       const std::optional<Member> member =
           group.size() < kMostProgramSteps && operands.size() < kMostProgramOperands ? step_of(node)
@@ -147,7 +148,8 @@ class Gathering : public Matcher {
     });
     needed_.insert(values.begin(), values.end());
     Names inputs = product ? inputs_of(*product) : Names();
-    if (product) inputs.resize(kProductOperands, "");
+    if (product)
+      inputs.resize(product->type() == kFusedConv ? kFusedConvOperands : int{kProductOperands}, "");
     inputs.insert(inputs.end(), values.begin() + (product ? 1 : 0), values.end());
     const auto number_of = [&](const char* blob) {
       const auto is_it = [&](const char* known) { return std::string_view(known) == blob; };

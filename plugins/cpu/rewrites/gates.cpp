@@ -128,7 +128,7 @@ class Gates : public Matcher {
 }  // namespace
 
 void add_gate_recognition(Registry& r) {
-  r.rewrite<visit_plain_nodes<Gates>>(
+  r.recognition<visit_plain_nodes<Gates>>(
       "cpu.recognise_gates",
       "Turns GELU, SiLU and hard swish that are spelt out into one operator each.", kRecognition);
 }

@@ -7,14 +7,17 @@
 
 namespace opdock::cpu {
 
-// The rewrites' priorities. All but the first come after other plugins' rewrites, which so see the
+// The rewrites' priorities. The negative ones come after other plugins' rewrites, which so see the
 // operators that the net has.
 enum RewriteOrder : int {
+  kWidening = 100,
   kBeforeConvolutions = 5,
   kRecognition = -10,
   kLayouts = -20,
+  kCaches = -25,
   kProducts = -30,
-  kElementwisePasses = -40
+  kElementwisePasses = -40,
+  kSharedInputs = -50
 };
 
 class Matcher {

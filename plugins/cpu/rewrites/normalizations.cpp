@@ -94,7 +94,7 @@ class Normalizations : public Matcher {
 }  // namespace
 
 void add_normalization_recognition(Registry& r) {
-  r.rewrite<visit_plain_nodes<Normalizations>>(
+  r.recognition<visit_plain_nodes<Normalizations>>(
       "cpu.recognise_normalizations",
       "Turns layer and RMS normalizations that are spelt out into one operator each.",
       kRecognition);

@@ -13,7 +13,7 @@ class Products : public Matcher {
     const bool is_float = node.type() == "MatMul@2" && gives_floats(node) &&
                           !node.flag("trans_a") && c.value(node.input_name(1)).rank() == 2 &&
                           c.value(node.input_name(1)).is_constant();
-    if (!is_float && node.type() != kIntegerProduct && node.type() != kBlockProduct) return;
+    if (!is_float && (!is_weighted_product(node.type()) || node.output_count() > 1)) return;
     Names inputs = inputs_of(node);
     if (inputs.size() > kProductOperands || (!is_float && node.has("steps"))) return;
     inputs.resize(kProductOperands, "");

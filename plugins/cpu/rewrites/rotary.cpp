@@ -84,7 +84,7 @@ class Rotations : public Matcher {
 }  // namespace
 
 void add_rotary_recognition(Registry& r) {
-  r.rewrite<visit_plain_nodes<Rotations>>(
+  r.recognition<visit_plain_nodes<Rotations>>(
       "cpu.recognise_rotary", "Turns a rotary embedding that is spelt out into one operator.",
       kRecognition);
 }

@@ -10,9 +10,12 @@
 #include "simd/vector-inl.hpp"
 
 #undef OPDOCK_X86_VECTORS
+#undef OPDOCK_NATIVE_DOT
 #if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
 #define OPDOCK_X86_VECTORS
 #include <cpuid.h>
+#elif HWY_ARCH_ARM_A64
+#include <sys/auxv.h>
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -33,6 +36,7 @@ HWY_INLINE Words splat_word(const void* source) {
 // `add` multiplies the four unsigned bytes of each word by the four signed ones, and adds the
 // products to a sum. `start` begins one, and `finish` turns such a sum into int32.
 struct PortableDot {
+  using Left = uint8_t;
   static constexpr bool kWidens = false;
 
   template <int Byte = 0>
@@ -66,6 +70,7 @@ HWY_INLINE Words in_order(Words sum) {
 
 // For whole bytes, whose products pmaddubsw would saturate: they are widened to 16 bits.
 struct WideningDot {
+  using Left = int16_t;
   static constexpr bool kWidens = true;
 
   static HWY_INLINE Words swap_neighbours(Words words) { return hn::Shuffle2301(words); }
@@ -110,6 +115,7 @@ struct NibbleDot {
 };
 
 #if HWY_TARGET <= HWY_AVX2
+#define OPDOCK_NATIVE_DOT
 // VNNI. In assembly, as it is no part of these targets and a tile is compiled for its target.
 struct NativeDot : PortableDot {
   static bool is_available() {
@@ -136,6 +142,34 @@ struct NativeDot : PortableDot {
   }
 };
 #endif
+
+// Products of numbers that fit 16 bits, of which the second has been through as_short_factor.
+HWY_INLINE Words as_short_factor(Words x) { return x & hn::Set(kWordTag, 0xFFFF); }
+HWY_INLINE Words multiply_shorts(Words x, Words factor) {
+  return {OPDOCK_INTRINSIC(madd_epi16)(x.raw, factor.raw)};
+}
+#else
+HWY_INLINE Words as_short_factor(Words x) { return x; }
+HWY_INLINE Words multiply_shorts(Words x, Words factor) { return x * factor; }
+#endif
+
+#if HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+#define OPDOCK_NATIVE_DOT
+// Arm's dot product, whose factors are both signed. Weights of 4 bits are the same either way.
+struct NativeDot : PortableDot {
+  using Left = int8_t;
+
+  static bool is_available() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+  static HWY_INLINE Words add(Words sum, Words first, Words second) {
+    asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(first.raw), "w"(second.raw));
+    return sum;
+  }
+  static HWY_INLINE Words start(Words first, Words second) {
+    return add(hn::Zero(kWordTag), first, second);
+  }
+};
 #endif
 
 }  // namespace opdock::cpu::HWY_NAMESPACE

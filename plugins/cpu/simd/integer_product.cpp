@@ -154,8 +154,9 @@ void convert_left(const std::byte* source, bool is_signed, std::byte* target, in
     is_signed ? widen_bytes(reinterpret_cast<const int8_t*>(source), wide, count)
               : widen_bytes(reinterpret_cast<const uint8_t*>(source), wide, count);
   } else {
-    const auto flip = static_cast<std::byte>(is_signed ? 0x80 : 0);
-    const Words flips = hn::Set(kWordTag, static_cast<int32_t>(is_signed ? 0x80808080U : 0));
+    const bool moves = is_signed != std::is_signed_v<typename Dot::Left>;
+    const auto flip = static_cast<std::byte>(moves ? 0x80 : 0);
+    const Words flips = hn::Set(kWordTag, static_cast<int32_t>(moves ? 0x80808080U : 0));
     int64_t at = 0;
     for (; at + 4 * kLanes <= count; at += 4 * kLanes)
       hn::StoreU(load_words(source + at) ^ flips, kWordTag,
@@ -206,8 +207,7 @@ void multiply_bytes(const ByteProduct& p) {
   const int64_t quads = p.segments * p.quads;
   int32_t* row_sums = p.scratch + 2 * quads * kPanelWidth;
   int32_t* row_terms = row_sums + p.rows;
-  if (p.zero_points != nullptr)
-    sum_rows<std::conditional_t<Dot::kWidens, int16_t, uint8_t>>(p, row_sums);
+  if (p.zero_points != nullptr) sum_rows<typename Dot::Left>(p, row_sums);
   if constexpr (Dot::kWidens) {
     if (p.rows > 2) find_row_terms<Dot>(p, row_terms);
   }
@@ -231,6 +231,61 @@ void multiply_bytes(const ByteProduct& p) {
         multiply =
             p.rows == 1 ? multiply_byte_tile<Dot, 1, false> : multiply_byte_tile<Dot, 2, false>;
       multiply(p, panel, row, rows, Upcoming(weights, quads, 4 * kPanelWidth, tile, tiles));
+    }
+  }
+}
+
+template <class Left, int64_t Rows, bool IsTail>
+HWY_INLINE void multiply_channel_tile(const ByteProduct& p, int64_t row, int64_t column,
+                                      const int32_t* weights, Words start) {
+  constexpr hn::Rebind<Left, decltype(kWordTag)> kLeftTag;
+  Words sums[Rows];
+#pragma GCC unroll 4
+  for (Words& sum : sums) sum = start;
+  for (int64_t segment = 0; segment < p.segments; ++segment) {
+    const Words weight = load_words(weights + segment * kLanes);
+#pragma GCC unroll 4
+    for (int64_t r = 0; r < Rows; ++r) {
+      const Left* a =
+          reinterpret_cast<const Left*>(p.a + p.row_offsets[row + r] + p.segment_offsets[segment]) +
+          column;
+      Left few[kLanes] = {};
+      if (IsTail) std::copy_n(a, p.columns - column, few);
+      sums[r] =
+          sums[r] +
+          multiply_shorts(hn::PromoteTo(kWordTag, hn::LoadU(kLeftTag, IsTail ? few : a)), weight);
+    }
+  }
+#pragma GCC unroll 4
+  for (int64_t r = 0; r < Rows; ++r) {
+    const V result = p.scales == nullptr
+                         ? hn::BitCast(kTag, sums[r])
+                         : hn::MulAdd(hn::ConvertTo(kTag, sums[r]), load(p.scales + column),
+                                      p.bias != nullptr ? load(p.bias + column) : zeros());
+    store_columns(result, p.c + (row + r) * p.c_stride, column, p.columns);
+  }
+}
+
+template <class Left>
+void multiply_channels(const ByteProduct& p) {
+  for (int64_t column = 0; column < p.columns; column += kLanes) {
+    const int32_t* panel = p.panels + column / kPanelWidth * kPanelWidth * p.segments;
+    const Words zero_point =
+        p.zero_points != nullptr ? load_words(p.zero_points + column) : hn::Zero(kWordTag);
+    Words start = hn::Zero(kWordTag);
+    for (int64_t segment = 0; segment < p.segments; ++segment) {
+      const Words quad = load_words(panel + segment * kPanelWidth + column % kPanelWidth);
+      const Words weight = hn::ShiftRight<24>(hn::ShiftLeft<24>(quad)) - zero_point;
+      start = start - weight * hn::Set(kWordTag, p.a_zero_point);
+      hn::StoreU(as_short_factor(weight), kWordTag, p.scratch + segment * kLanes);
+    }
+    int64_t row = 0;
+    for (; column + kLanes <= p.columns && row + 4 <= p.rows; row += 4)
+      multiply_channel_tile<Left, 4, false>(p, row, column, p.scratch, start);
+    for (; row < p.rows; ++row) {
+      column + kLanes <= p.columns
+          ? multiply_channel_tile<Left, 1, false>(p, row, column, p.scratch, start)
+          : multiply_channel_tile<Left, 1, true>(p, row, column, p.scratch, start);
     }
   }
 }
@@ -384,20 +439,22 @@ void unpack_blocks(const uint32_t* b, int64_t blocks, bool has_zero_points, int6
 
 template <class ForBytes, class ForNibbles = ForBytes>
 constexpr IntegerProductLoops kLoopsWith{
-    ForBytes::kWidens ? 2 : 1,
+    sizeof(typename ForBytes::Left),
+    std::is_signed_v<typename ForBytes::Left>,
     {0, ForBytes::kWidens ? 2 : 1, ForBytes::kWidens ? 1 : 2, 3},
     convert_left<ForBytes>,
     multiply_bytes<ForBytes>,
+    multiply_channels<typename ForBytes::Left>,
     round_left,
     multiply_blocks<ForNibbles>,
     unpack_blocks};
 
 const IntegerProductLoops& table() {
-#ifdef OPDOCK_X86_VECTORS
-#if HWY_TARGET <= HWY_AVX2
-  static const bool has_vnni = NativeDot::is_available();
-  if (has_vnni) return kLoopsWith<NativeDot>;
+#ifdef OPDOCK_NATIVE_DOT
+  static const bool is_native = NativeDot::is_available();
+  if (is_native) return kLoopsWith<NativeDot>;
 #endif
+#ifdef OPDOCK_X86_VECTORS
   return kLoopsWith<WideningDot, NibbleDot>;
 #else
   return kLoopsWith<PortableDot>;

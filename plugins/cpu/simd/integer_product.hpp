@@ -54,11 +54,14 @@ struct NibbleProduct {
 };
 
 struct IntegerProductLoops {
-  int64_t left_size;          // A is uint8 or int16
+  int64_t left_size;  // A has bytes, or int16
+  bool is_left_signed;
   std::array<int, 4> places;  // of a quad's weights, among the bytes of its word
-  // To that type. As uint8, signed bytes are raised by 128.
+  // To that type. Bytes of the other signedness move by 128.
   void (*convert_left)(const std::byte* source, bool is_signed, std::byte* target, int64_t count);
   void (*multiply_bytes)(const ByteProduct& product);
+  // Column i meets only element i of each segment, whose quad has one weight.
+  void (*multiply_channels)(const ByteProduct& product);
   void (*round_left)(const float* x, int64_t count, LeftBlock* blocks);
   void (*multiply_blocks)(const NibbleProduct& product);
   // To a panel of Product that is `vectors` wide.

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "simd/fused_activation-inl.hpp"
+#include "simd/panel_steps-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opdock::cpu::HWY_NAMESPACE {
@@ -53,7 +54,7 @@ struct Fetching {
 };
 
 // A tile with fewer rows than Rows computes its last row several times, and stores it once.
-template <int64_t Rows, int64_t Width, bool IsIndirect>
+template <class Step, int64_t Rows, int64_t Width, bool IsIndirect>
 HWY_NOINLINE void multiply_tile(const Product& p, int64_t row, int64_t rows, int64_t column,
                                 Fetching& fetched) {
   const float* a[Rows];
@@ -95,20 +96,25 @@ HWY_NOINLINE void multiply_tile(const Product& p, int64_t row, int64_t rows, int
   } else if (const int64_t next = row + rows + column / kPanelWidth; !IsIndirect && next < p.rows) {
     // The rows of A are too short for the hardware's prefetcher, so each panel fetches a later one.
     upcoming = p.a + next * p.a_stride;
-    fetch_step = 1;
+    fetch_step = Step::kParts;
   }
 #pragma GCC unroll 2
   for (int64_t k = 0; k < depth; ++k, b += Width * kLanes) {
-    const int64_t offset = IsIndirect ? offsets[k] : k;
+    const int64_t offset = IsIndirect ? offsets[k] : k * Step::kParts;
     prefetch_line(upcoming + k * fetch_step);
-    V right[Width];
+#pragma GCC unroll 2
+    for (int64_t part = 0; part < Step::kParts; ++part) {
+      // Or GCC keeps the words from one part for the next, and runs out of registers.
+      if (part > 0) asm volatile("" : "+r"(b));
+      V right[Width];
 #pragma GCC unroll 4
-    for (int64_t v = 0; v < Width; ++v) right[v] = load(b + v * kLanes);
+      for (int64_t v = 0; v < Width; ++v) right[v] = Step::right(b + v * kLanes, part);
 #pragma GCC unroll 8
-    for (int64_t r = 0; r < Rows; ++r) {
-      const V left = splat(a[r][offset]);
+      for (int64_t r = 0; r < Rows; ++r) {
+        const V left = splat(a[r][offset + part]);
 #pragma GCC unroll 4
-      for (int64_t v = 0; v < Width; ++v) sums[v][r] = hn::MulAdd(left, right[v], sums[v][r]);
+        for (int64_t v = 0; v < Width; ++v) sums[v][r] = Step::add(sums[v][r], left, right[v]);
+      }
     }
   }
 
@@ -122,17 +128,18 @@ HWY_NOINLINE void multiply_tile(const Product& p, int64_t row, int64_t rows, int
   }
 }
 
-template <int64_t Rows, bool IsIndirect, int64_t Width = kTileVectors>
+template <class Step, int64_t Rows, bool IsIndirect, int64_t Width = kTileVectors>
 HWY_INLINE void multiply_rows(const Product& p, int64_t row, int64_t rows, Fetching& fetched,
                               int64_t column = 0) {
   for (; p.columns - column > (Width - 1) * kLanes; column += kPanelWidth) {
-    multiply_tile<Rows, Width, IsIndirect>(p, row, rows, column, fetched);
+    multiply_tile<Step, Rows, Width, IsIndirect>(p, row, rows, column, fetched);
   }
   if constexpr (Width > 1)
-    multiply_rows<Rows, IsIndirect, Width - 1>(p, row, rows, fetched, column);
+    multiply_rows<Step, Rows, IsIndirect, Width - 1>(p, row, rows, fetched, column);
 }
 
 // Returns how many columns it has done.
+template <class Step>
 int64_t stream_row(const Product& p) {
   constexpr int64_t kLead = 128;
   const int64_t gap = p.columns / (kRowStreams * kPanelWidth) * kPanelWidth;
@@ -146,14 +153,17 @@ int64_t stream_row(const Product& p) {
     for (int64_t i = 0; i < kRowStreams * kTileVectors; ++i)
       sums[i][0] = starts_from_bias ? load(p.bias + column_of(i)) : zeros();
     const float* b = p.panels + column * p.packed_depth + p.first_packed_row * kPanelWidth;
+    const float* a = p.a;
     for (int64_t k = 0; k < p.depth; ++k, b += kPanelWidth) {
-      const V left = splat(p.a[k]);
 #pragma GCC unroll 16
       for (int64_t i = 0; i < kRowStreams * kTileVectors; ++i) {
         const float* right =
             b + i / kTileVectors * gap * p.packed_depth + i % kTileVectors * kLanes;
         if (i % kTileVectors * kLanes % kFloatsPerLine == 0) __builtin_prefetch(right + kLead);
-        sums[i][0] = hn::MulAdd(left, load(right), sums[i][0]);
+#pragma GCC unroll 2
+        for (int64_t part = 0; part < Step::kParts; ++part)
+          sums[i][0] =
+              Step::add(sums[i][0], splat(a[k * Step::kParts + part]), Step::right(right, part));
       }
     }
 #pragma GCC unroll 16
@@ -163,27 +173,40 @@ int64_t stream_row(const Product& p) {
   return kRowStreams * gap;
 }
 
-template <bool IsIndirect>
+template <class Step, bool IsIndirect = false>
 void multiply_block(const Product& p) {
   Fetching fetched(p);
-  if (!IsIndirect && p.rows == 1) return multiply_rows<1, false>(p, 0, 1, fetched, stream_row(p));
+  if (!IsIndirect && p.rows == 1)
+    return multiply_rows<Step, 1, false>(p, 0, 1, fetched, stream_row<Step>(p));
   for (int64_t row = 0; row < p.rows;) {
     const int64_t left = p.rows - row;
     // Seven or eight rows are better split evenly, as a low tile waits for memory.
     const int64_t rows = left == 7 || left == 8 ? 4 : HWY_MIN(left, kTileRows);
     if (rows > 4) {
-      multiply_rows<kTileRows, IsIndirect>(p, row, rows, fetched);
+      multiply_rows<Step, kTileRows, IsIndirect>(p, row, rows, fetched);
     } else if (IsIndirect || rows > 1) {
-      multiply_rows<4, IsIndirect>(p, row, rows, fetched);
+      multiply_rows<Step, 4, IsIndirect>(p, row, rows, fetched);
     } else {
-      multiply_rows<1, false>(p, row, rows, fetched);
+      multiply_rows<Step, 1, false>(p, row, rows, fetched);
     }
     row += rows;
   }
 }
 
+template <class Step>
+void multiply_in_any_way(const Product& p) {
+  p.depth_offsets != nullptr ? multiply_block<Step, true>(p) : multiply_block<Step>(p);
+}
+
 void multiply(const Product& p) {
-  p.depth_offsets != nullptr ? multiply_block<true>(p) : multiply_block<false>(p);
+  if (p.format == PanelFormat::float32) return multiply_in_any_way<FloatStep>(p);
+  if constexpr (Float16Step::kIsNative) {
+    if (p.format == PanelFormat::float16) return multiply_block<Float16Step>(p);
+  }
+  if constexpr (RoundedStep::kIsCompiled) {
+    if (p.format == PanelFormat::rounded) return multiply_in_any_way<RoundedStep>(p);
+  }
+  multiply_block<BFloat16Step>(p);
 }
 
 void copy_padded(const float* source, int64_t stride, int64_t rows, int64_t columns, float* target,
@@ -270,7 +293,13 @@ void transpose(const float* source, int64_t stride, int64_t rows, int64_t column
 }
 
 const ProductLoops& table() {
-  static constexpr ProductLoops kLoops{kLanes, kPanelWidth, multiply, copy_padded, transpose};
+  static const ProductLoops kLoops{kLanes,
+                                   kPanelWidth,
+                                   multiply,
+                                   copy_padded,
+                                   transpose,
+                                   Float16Step::kIsNative,
+                                   RoundedStep::is_available()};
   return kLoops;
 }
 

@@ -5,6 +5,20 @@
 
 namespace opdock::cpu {
 
+// What a word of a panel holds. In all but the first, that is two weights that follow each other in
+// a column, and depths count such pairs.
+enum class PanelFormat : int32_t {
+  float32,
+  bfloat16,  // the first in the low half
+  float16,   // each vector has the first of all its pairs, and then the second
+  rounded    // as bfloat16, and A holds such pairs too
+};
+
+// The words of A that meet one word of a panel.
+constexpr int64_t left_words(PanelFormat format) {
+  return format == PanelFormat::bfloat16 || format == PanelFormat::float16 ? 2 : 1;
+}
+
 // C = A B, for one block that fits the caches.
 //
 // Element (r, k) of A is a[row_offsets[r] + depth_offsets[k]], so a convolution reads its image
@@ -32,6 +46,7 @@ struct Product {
   Activation activation;
   const float* upcoming = nullptr;  // what the next product will read, to be fetched meanwhile
   int64_t upcoming_size = 0;
+  PanelFormat format = PanelFormat::float32;  // with the tables, its left_words must be 1
 };
 
 struct ProductLoops {
@@ -43,6 +58,9 @@ struct ProductLoops {
                       float* target, int64_t target_stride);
   void (*transpose)(const float* source, int64_t stride, int64_t rows, int64_t columns,
                     float* target, int64_t target_stride);
+  // Whether the processor makes these formats worth having.
+  bool has_float16;
+  bool has_rounded;
 };
 
 const ProductLoops& product_loops();
