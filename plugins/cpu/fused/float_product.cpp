@@ -27,7 +27,7 @@ class FloatWeights {
     size_ = packed_size(depth_, w.dim(is_transposed ? 0 : 1));
     panels_ = setup.derived<float>(
         input, concat("panels in format ", static_cast<int>(format_), is_transposed ? "T" : ""),
-        size_, [&](float* panels) { pack_weights(w, is_transposed, panels); });
+        size_ + 1, [&](float* panels) { pack_weights(w, is_transposed, panels); });
   }
 
   void multiply(const ProductBlock& b, const float* left, const float* bias) const {

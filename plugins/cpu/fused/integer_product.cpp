@@ -46,7 +46,7 @@ class ByteWeights {
     if (std::ranges::count(zero_points_, 0) == columns_) zero_points_.clear();
     column_sums_ = setup.derived<int32_t>(
         input, concat("quads of ", layout.columns, " by ", layout.column_stride),
-        dim_product(columns_, quads + 1), [&](int32_t* words) { pack(w, words); });
+        dim_product(columns_, quads + 1) + width_, [&](int32_t* words) { pack(w, words); });
   }
 
   void describe(const ProductBlock& b, ByteProduct& p) const {
@@ -72,7 +72,7 @@ class ByteWeights {
  private:
   // The columns' sums, and then the panels. uint8 weights become int8, less 128.
   void pack(const Tensor& w, int32_t* words) const {
-    std::fill_n(words, columns_ * (quads + 1), 0);
+    std::fill_n(words, columns_ * (quads + 1) + width_, 0);
     const std::array<int, 4> places = integer_product_loops().places;
     const auto* source = reinterpret_cast<const uint8_t*>(w.bytes());
     const int flip = w.dtype() == DType::uint8 ? 0x80 : 0;
@@ -118,16 +118,15 @@ class ByteParts {
                      parts_[part].for_each_column(c, input_of(part, kProductBias))};
     }
     const ProductBlocks blocks(c, 2 * quads);
-    const int64_t room =
-        round_up(2 * quads * product_loops().panel_width + 2 * blocks.most_rows(), 16);
+    const int64_t room = round_up(loops.scratch_words(blocks.most_rows(), quads), 16);
     auto* memory = c.scratch<int32_t>(room * c.thread_count());
     auto* all_offsets = c.scratch<int64_t>(blocks.most_rows() * c.thread_count());
     blocks.run(program_, [&](const ProductBlock& b) {
       int64_t* offsets = all_offsets + b.worker * blocks.most_rows();
-      image.find_rows(b.row, b.rows, offsets);
+      if (!b.repeats_rows) image.find_rows(b.row, b.rows, offsets);
       ByteProduct p{.rows = b.rows,
                     .columns = b.columns,
-                    .a = image.data + (is_depthwise ? b.column * loops.left_size : 0),
+                    .a = image.data + (is_depthwise ? b.column : 0),
                     .row_offsets = offsets,
                     .segment_offsets = segment_offsets,
                     .segments = segments,
@@ -137,7 +136,8 @@ class ByteParts {
                     .bias = b.from_column(terms[b.part][1]),
                     .c = b.c,
                     .c_stride = b.stride,
-                    .scratch = memory + b.worker * room};
+                    .scratch = memory + b.worker * room,
+                    .repeats_rows = b.repeats_rows};
       parts_[b.part].describe(b, p);
       (is_depthwise ? loops.multiply_channels : loops.multiply_bytes)(p);
     });

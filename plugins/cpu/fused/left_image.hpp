@@ -21,29 +21,29 @@ class LeftImage {
   LeftImage(const RunContext& c, const ConvShape& shape)
       : down_(shape.window.axes[1]),
         across_(shape.window.axes[2]),
-        size_(integer_product_loops().left_size),
-        pixel_(round_up(shape.groups * shape.channels, 4) * size_),
+        pixel_(round_up(shape.groups * shape.channels, 4)),
         line_(dim_product(across_.padded_size(), pixel_)) {
     const Tensor x = c.input(kLeft);
     const int64_t channels = shape.groups * shape.channels;
     const bool is_signed = x.dtype() == DType::int8;
-    const bool is_moved = size_ == 1 && is_signed != integer_product_loops().is_left_signed;
+    const bool is_moved = is_signed != integer_product_loops().is_left_signed;
     zero_point = (c.has_input(kLeftZero) ? byte_at(c.input(kLeftZero), 0) : 0) +
                  (is_moved ? (is_signed ? 128 : -128) : 0);
     const int64_t lines = shape.batch * down_.padded_size();
     const bool is_bare = channels % 4 == 0 && down_.padded_size() == down_.size &&
                          across_.padded_size() == across_.size;
     data = x.bytes();
-    if (is_bare && size_ == 1 && !is_moved) return;
+    if (is_bare && !is_moved) return;
     auto* copy = c.scratch<std::byte>(dim_product(lines, line_));
     data = copy;
-    const auto convert = [&, loop = integer_product_loops().convert_left](
+    const auto convert = [&, flip = integer_product_loops().flip_signs](
                              int64_t from, std::byte* target, int64_t count) {
-      loop(x.bytes() + from, is_signed, target, count);
+      is_moved ? flip(x.bytes() + from, target, count)
+               : void(std::copy_n(x.bytes() + from, count, target));
     };
     if (is_bare) {
       c.parallel_for(x.count(), 4 * kGrain, [&](int64_t begin, int64_t end) {
-        convert(begin, copy + begin * size_, end - begin);
+        convert(begin, copy + begin, end - begin);
       });
       return;
     }
@@ -80,14 +80,11 @@ class LeftImage {
 
  private:
   void blank(std::byte* target, int64_t bytes) const {
-    size_ == 1 ? void(std::fill_n(target, bytes, static_cast<std::byte>(zero_point)))
-               : void(std::fill_n(reinterpret_cast<int16_t*>(target), bytes / 2,
-                                  static_cast<int16_t>(zero_point)));
+    std::fill_n(target, bytes, static_cast<std::byte>(zero_point));
   }
 
   const WindowAxis& down_;
   const WindowAxis& across_;
-  int64_t size_;   // of an element
   int64_t pixel_;  // in bytes, as is this
   int64_t line_;
 };

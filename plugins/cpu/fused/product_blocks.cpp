@@ -1,5 +1,7 @@
 #include "fused/product_blocks.hpp"
 
+#include <utility>
+
 #include "simd/product.hpp"
 
 namespace opdock::cpu {
@@ -100,6 +102,7 @@ void ProductBlocks::run(const Program& program, void (*multiply)(const void*, co
   };
   // A piece's blocks follow each other in the packed weights, which can so be fetched ahead.
   c_.parallel_for(pieces_, 1, [&](int64_t piece, int64_t, int worker) {
+    int64_t last_row = -1;
     for (int64_t index = blocks * piece / pieces_; index < blocks * (piece + 1) / pieces_;
          ++index) {
       const int64_t row = index / column_parts * block_rows_;
@@ -110,7 +113,7 @@ void ProductBlocks::run(const Program& program, void (*multiply)(const void*, co
         const int64_t columns = std::min(start + block_columns_, width) - column;
         if (columns > 0)
           compute({part, row, std::min(block_rows_, rows_ - row), column, columns, nullptr, width,
-                   worker});
+                   worker, std::exchange(last_row, row) == row});
         start -= round_up(width, panel_);
       }
     }

@@ -46,6 +46,7 @@ struct ProductBlock {
   float* c;
   int64_t stride;
   int worker;
+  bool repeats_rows;  // of the worker's last block
 
   // Of a list with a value for each column, or of none.
   template <class T>

@@ -1,5 +1,5 @@
-// The one step in which integer products differ from processor to processor. Highway includes this
-// once for each target.
+// What the integer tiles share, and the one step in which they differ from processor to processor.
+// Highway includes this once for each target.
 #if defined(OPDOCK_CPU_INTEGER_DOTS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef OPDOCK_CPU_INTEGER_DOTS_INL
 #undef OPDOCK_CPU_INTEGER_DOTS_INL
@@ -7,6 +7,7 @@
 #define OPDOCK_CPU_INTEGER_DOTS_INL
 #endif
 
+#include "simd/integer_product.hpp"
 #include "simd/vector-inl.hpp"
 
 #undef OPDOCK_X86_VECTORS
@@ -31,6 +32,32 @@ HWY_INLINE Words splat_word(const void* source) {
   int32_t word = 0;
   std::memcpy(&word, source, sizeof word);
   return hn::Set(kWordTag, word);
+}
+
+// Bytes by which fetching leads reading, where each weight is used once.
+inline constexpr int64_t kStreamingLead = 1024;
+
+// What a tile fetches: `step` more bytes in each turn of its loop.
+struct Upcoming {
+  const char* address;
+  int64_t step;
+
+  // The tiles on one panel share out the next one. A single tile just stays ahead of itself.
+  Upcoming(const void* panel, int64_t turns, int64_t turn_bytes, int64_t tile, int64_t tiles)
+      : address(static_cast<const char*>(panel)), step((turn_bytes + tiles - 1) / tiles) {
+    address += tiles == 1 ? kStreamingLead : turns * (turn_bytes + tile * step);
+  }
+  template <int64_t MostBytes>
+  HWY_INLINE void fetch() {
+#pragma GCC unroll 8
+    for (int64_t at = 0; at < MostBytes; at += 64) prefetch_line(address + at);
+    address += step;
+  }
+};
+
+HWY_INLINE void store_columns(V value, float* row, int64_t column, int64_t columns) {
+  if (HWY_LIKELY(column + kLanes <= columns)) return store(value, row + column);
+  if (column < columns) store_first(value, row + column, columns - column);
 }
 
 // `add` multiplies the four unsigned bytes of each word by the four signed ones, and adds the

@@ -9,7 +9,8 @@
 namespace opdock::cpu {
 
 // C = (A - a_zero_point) (B - zero_points), exactly. A row of A is made of segments, which lie at
-// row_offsets[r] + segment_offsets[s] bytes. The lists for the columns fill whole panels.
+// row_offsets[r] + segment_offsets[s] bytes. The lists for the columns fill whole panels, and one
+// more row of words must follow the last panel.
 struct ByteProduct {
   int64_t rows;
   int64_t columns;
@@ -26,7 +27,8 @@ struct ByteProduct {
   const float* bias;           // may be null
   float* c;
   int64_t c_stride;
-  int32_t* scratch;  // two panels, and two words for each row
+  int32_t* scratch;   // of scratch_words, on a cache line
+  bool repeats_rows;  // A is as in the last call with this scratch memory
 };
 
 inline constexpr int64_t kBlockDepth = 32;
@@ -54,11 +56,11 @@ struct NibbleProduct {
 };
 
 struct IntegerProductLoops {
-  int64_t left_size;  // A has bytes, or int16
-  bool is_left_signed;
+  bool is_left_signed;        // or else A is uint8
   std::array<int, 4> places;  // of a quad's weights, among the bytes of its word
-  // To that type. Bytes of the other signedness move by 128.
-  void (*convert_left)(const std::byte* source, bool is_signed, std::byte* target, int64_t count);
+  // From int8 to uint8 or back, which moves the numbers by 128.
+  void (*flip_signs)(const std::byte* source, std::byte* target, int64_t count);
+  int64_t (*scratch_words)(int64_t rows, int64_t quads);
   void (*multiply_bytes)(const ByteProduct& product);
   // Column i meets only element i of each segment, whose quad has one weight.
   void (*multiply_channels)(const ByteProduct& product);

@@ -28,7 +28,10 @@ HWY_INLINE V half_of_pairs(V pairs, int64_t part) {
 struct BFloat16Step : FloatStep {
   static constexpr int64_t kParts = 2;
   static HWY_INLINE V right(const float* words, int64_t part) {
-    return half_of_pairs(load(words), part);
+    if (kTileVectors > 2) return half_of_pairs(load(words), part);
+    // With 16 registers, a tile has none left for a mask. This reads two bytes beyond the panels.
+    return half_of_pairs(
+        load(reinterpret_cast<const float*>(reinterpret_cast<const char*>(words) + 2 * part)), 0);
   }
 };
 

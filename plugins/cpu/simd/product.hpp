@@ -9,7 +9,7 @@ namespace opdock::cpu {
 // a column, and depths count such pairs.
 enum class PanelFormat : int32_t {
   float32,
-  bfloat16,  // the first in the low half
+  bfloat16,  // the first in the low half; one more word must follow the panels
   float16,   // each vector has the first of all its pairs, and then the second
   rounded    // as bfloat16, and A holds such pairs too
 };

@@ -24,6 +24,24 @@ HWY_INLINE Q quantized(float x, float scale, float zero_point, float least, floa
   }
 }
 
+// The compiler would narrow by masks and shuffles. Returns how many it has done.
+template <class Byte>
+HWY_INLINE int64_t quantize_vectors(const float* x, const QuantizedRun& run, Byte* y,
+                                    int64_t count) {
+  constexpr hn::Rebind<Byte, Tag> kCodes;
+  const V scale = splat(*run.scales);
+  const V least = splat(run.least - *run.zero_points);
+  const V most = splat(run.most - *run.zero_points);
+  const auto zero_point = hn::NearestInt(splat(*run.zero_points));
+  int64_t at = 0;
+  for (; at + kLanes <= count; at += kLanes) {
+    const V steps = load(x + at) / scale;
+    const V bounded = hn::Min(hn::IfThenElse(steps > least, steps, least), most);
+    hn::StoreU(hn::DemoteTo(kCodes, hn::NearestInt(bounded) + zero_point), kCodes, y + at);
+  }
+  return at;
+}
+
 template <class Q, bool Quantizes>
 void convert_run(const void* source, const QuantizedRun& given, void* target, int64_t count) {
   const auto* __restrict from = static_cast<const std::conditional_t<Quantizes, float, Q>*>(source);
@@ -39,7 +57,9 @@ void convert_run(const void* source, const QuantizedRun& given, void* target, in
   if (run.repeats) {
     const float scale = *run.scales;
     const float zero_point = *run.zero_points;
-    for (int64_t i = 0; i < count; ++i) element(i, scale, zero_point);
+    int64_t i = 0;
+    if constexpr (Quantizes && sizeof(Q) == 1) i = quantize_vectors(from, run, to, count);
+    for (; i < count; ++i) element(i, scale, zero_point);
   } else {
     for (int64_t i = 0; i < count; ++i) element(i, run.scales[i], run.zero_points[i]);
   }
