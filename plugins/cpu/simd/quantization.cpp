@@ -11,33 +11,45 @@ HWY_BEFORE_NAMESPACE();
 namespace opdock::cpu::HWY_NAMESPACE {
 namespace {
 
+// Adding it rounds to a whole number, ties to even, and leaves that in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+
 template <class Q>
 HWY_INLINE Q quantized(float x, float scale, float zero_point, float least, float most) {
   const float steps = x / scale;
   if constexpr (std::is_same_v<Q, float>) {
     return steps + zero_point;
   } else {
-    constexpr float kRounder = 0x1.8p23F;  // adding it rounds to a whole number, ties to even
     const float raised = steps > least - zero_point ? steps : least - zero_point;
     const float bounded = raised < most - zero_point ? raised : most - zero_point;
     return static_cast<Q>(static_cast<int32_t>(((bounded + kRounder) - kRounder) + zero_point));
   }
 }
 
+// NaN gives the bound.
+HWY_INLINE V at_least(V x, V bound) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  return hn::Max(x, bound);
+#else
+  return hn::IfThenElse(x > bound, x, bound);
+#endif
+}
+
 // The compiler would narrow by masks and shuffles. Returns how many it has done.
 template <class Byte>
 HWY_INLINE int64_t quantize_vectors(const float* x, const QuantizedRun& run, Byte* y,
                                     int64_t count) {
-  constexpr hn::Rebind<Byte, Tag> kCodes;
+  constexpr hn::RebindToUnsigned<Tag> kWords;
+  constexpr hn::Rebind<uint8_t, Tag> kCodes;
   const V scale = splat(*run.scales);
   const V least = splat(run.least - *run.zero_points);
   const V most = splat(run.most - *run.zero_points);
-  const auto zero_point = hn::NearestInt(splat(*run.zero_points));
+  const auto zero_point = hn::BitCast(kWords, hn::NearestInt(splat(*run.zero_points)));
   int64_t at = 0;
   for (; at + kLanes <= count; at += kLanes) {
-    const V steps = load(x + at) / scale;
-    const V bounded = hn::Min(hn::IfThenElse(steps > least, steps, least), most);
-    hn::StoreU(hn::DemoteTo(kCodes, hn::NearestInt(bounded) + zero_point), kCodes, y + at);
+    const V bounded = hn::Min(at_least(load(x + at) / scale, least), most);
+    const auto codes = hn::BitCast(kWords, bounded + splat(kRounder)) + zero_point;
+    hn::StoreU(hn::TruncateTo(kCodes, codes), kCodes, reinterpret_cast<uint8_t*>(y) + at);
   }
   return at;
 }
@@ -74,17 +86,17 @@ QuantizationLoop find_loop(DType dtype, bool quantizes) {
 }
 
 FloatRange find_range(const float* x, int64_t count) {
-  V least[2] = {zeros(), zeros()};
+  V least[2] = {zeros(), zeros()};  // negated
   V most[2] = {zeros(), zeros()};
   const auto take = [&](int i, V value) HWY_ATTR {
-    least[i] = hn::IfThenElse(value < least[i], value, least[i]);
-    most[i] = hn::IfThenElse(value > most[i], value, most[i]);
+    least[i] = at_least(hn::Neg(value), least[i]);
+    most[i] = at_least(value, most[i]);
   };
   int64_t at = 0;
   for (; at + 2 * kLanes <= count; at += 2 * kLanes)
     take(0, load(x + at)), take(1, load(x + at + kLanes));
   for (; at < count; at += kLanes) take(0, load_first(x + at, HWY_MIN(kLanes, count - at)));
-  return {hn::GetLane(hn::MinOfLanes(kTag, hn::Min(least[0], least[1]))),
+  return {0 - hn::GetLane(hn::MaxOfLanes(kTag, hn::Max(least[0], least[1]))),
           hn::GetLane(hn::MaxOfLanes(kTag, hn::Max(most[0], most[1])))};
 }
 

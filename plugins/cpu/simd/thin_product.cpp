@@ -12,6 +12,15 @@ namespace {
 
 constexpr int64_t kDotColumns = 4;
 
+// Lines of B that are as short as attention's heads are too short for the hardware's prefetcher.
+HWY_INLINE void fetch_ahead(const ThinProduct& p, int64_t line, int64_t count, int64_t length) {
+  constexpr int64_t kLongest = 256;
+  constexpr int64_t kLinesAhead = 16;
+  if (length > kLongest) return;
+  for (int64_t i = line + kLinesAhead; i < line + kLinesAhead + count; ++i)
+    prefetch_row(p.b + i * p.b_stride, length * 4);
+}
+
 // The dot products of some rows with kDotColumns columns. Past the last, that one is read again.
 template <int64_t Rows>
 HWY_INLINE void add_dots(const ThinProduct& p, int64_t row, int64_t column) {
@@ -48,6 +57,7 @@ HWY_INLINE void add_dots(const ThinProduct& p, int64_t row, int64_t column) {
 void by_columns(const ThinProduct& shared) {
   const ThinProduct p = shared;
   for (int64_t column = 0; column < p.columns; column += kDotColumns) {
+    fetch_ahead(p, column, kDotColumns, p.depth);
     int64_t row = 0;
     for (; p.rows - row == 3 || p.rows - row > 4; row += 3) add_dots<3>(p, row, column);
     for (; p.rows - row >= 2; row += 2) add_dots<2>(p, row, column);
@@ -59,6 +69,7 @@ void by_columns(const ThinProduct& shared) {
 template <int64_t Depth>
 HWY_INLINE void add_rows(const ThinProduct& p, int64_t k) {
   constexpr int64_t kRowsAtOnce = 8;
+  fetch_ahead(p, k, Depth, p.columns);
   for (int64_t first = 0; first < p.rows; first += kRowsAtOnce) {
     const int64_t rows = HWY_MIN(kRowsAtOnce, p.rows - first);
     float left[kRowsAtOnce][Depth];
