@@ -668,3 +668,14 @@ def test_products_on_each_vector_target(python):
     (targets,) = [words[1:] for words in lines if words[:1] == ["vector_targets"]]
     for target in targets:
         python(program, OPDOCK_CPU_TARGET=target)
+
+
+def test_inspect_says_what_was_fused():
+    g = Net()
+    x = g.MatMul(g.given("b", 8), g.weights(8, 8))
+    g.Mul(x, g.Sigmoid(x))
+    Path("model.onnx").write_bytes(g.model().SerializeToString())
+    text = printed("inspect", "--model", "model.onnx")
+    assert "cpu.recognise_gates turned 1 Mul, 1 Sigmoid into 1 Swish@2" in text
+    rewrites = json.loads(printed("inspect", "--json", "--model", "model.onnx"))["rewrites"]
+    assert rewrites[-1] == {"name": "cpu.fuse_elementwise", "removed": {"Swish@2": 1}, "added": {}}

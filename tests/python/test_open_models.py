@@ -7,7 +7,9 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
+from onnx_models import Graph
 
 import opdock
 
@@ -60,3 +62,18 @@ def test_a_checkpoint_that_is_overwritten_in_place():
     before = model.predict(x)["scores"]
     shutil.copyfile(second, first)
     assert np.array_equal(model.predict(x)["scores"], before)
+
+
+@pytest.mark.parametrize("shift", range(8))
+def test_weights_at_any_offset_survive_being_aligned_and_packed(shift):
+    random, g = np.random.default_rng(0), Graph()
+    w, rows = random.normal(size=(300, 300)).astype(np.float32), np.arange(2000) % 300
+    y = g.MatMul(g.input(np.float32, [300, 300], "x"), g.constant(w, "w" + "_" * shift))
+    g.Gather(y, rows, outputs=["y"])
+    onnx.save(g.model(), "model.onnx")
+    model = opdock.Model("model.onnx")
+    os.truncate("model.onnx", 0)
+    unit = np.eye(300, dtype=np.float32)
+    assert (model.predict(unit)["y"] == w[rows]).all()
+    again = model.session({})  # a new plan, with the weights that are packed already
+    assert (again.predict(2 * unit)["y"] == 2 * w[rows]).all()

@@ -77,9 +77,12 @@ class ShortFloats : public Matcher {
     if (c.value(x).dtype() == DType::float32 && is_short(cast.output_name(0)))
       twins_[cast.output_name(0)] = {x, cast.flag("implicit")};
     const auto twin = twins_.find(x);
-    if (twin != twins_.end() && gives_floats(cast) &&
-        (twin->second.is_implicit || cast.flag("implicit")) && !is_compared(cast.output_name(0)))
+    if (!is_short(x) || !gives_floats(cast)) return;
+    if (twin == twins_.end()) {
+      twins_[x] = {cast.output_name(0), true};
+    } else if ((twin->second.is_implicit || cast.flag("implicit")) && !is_compared(cast.output_name(0))) {
       replace(position, twin->second.blob);
+    }
   }
 
   void widen(int64_t position, const Node& node) {

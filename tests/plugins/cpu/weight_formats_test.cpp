@@ -55,7 +55,7 @@ TEST_CASE_FIXTURE(Formats, "float weights give the same products however they ar
 }
 
 TEST_CASE_FIXTURE(Formats, "weights are rounded only on request, and then to the nearest") {
-  Floats w(128 * 128, 1);
+  Floats w(size_t{128} * 128, 1);
   w.back() = 1 + 0x3p-9F;
   feed("w", {128, 128}, w);
   workspace.at("w").freeze();
@@ -99,6 +99,43 @@ TEST_CASE_FIXTURE(Formats, "products of one input share a call, in each format")
     compare(three(R"(# = MatMulNBits@2(x n# s#) {"K": 64, "N": 40, "block_size": 32};)"),
             {"na", "nb", "nc", "sa", "sb", "sc"}, results, "cpu::BlockProduct");
   }
+}
+
+TEST_CASE_FIXTURE(Formats, "products of bytes are exact however many inputs lie far from the zero point") {
+  // Whole columns of either end of the range, which saturate soonest.
+  std::vector<int8_t> w(size_t{135} * 37);
+  for (size_t i = 0; i < w.size(); ++i)
+    w[i] = static_cast<int8_t>(i % 37 == 0 ? -128 : (i % 37 == 1 ? 127 : i * 89));
+  feed("w", {135, 37}, w);
+  whole<int8_t>("wz", {37}, -128, 127);
+  for (const int zero : {0, 100, 255}) {
+    for (const auto& [spread, period] : {std::pair(32, 1 << 20), {32, 41}, {64, 37}, {32, 3}}) {
+      const int least = std::clamp(zero - spread, 0, 255 - 2 * spread);
+      std::vector<uint8_t> x(size_t{13} * 135);
+      for (int i = 0; i < std::ssize(x); ++i) {
+        const int inside = least + (i < 135 ? 2 * spread : i * 7 % (2 * spread + 1));
+        x[i] = static_cast<uint8_t>(i % period == 1 ? 255 * (i / period % 2) : inside);
+      }
+      feed("x", {13, 135}, x);
+      feed<uint8_t>("xz", {}, {static_cast<uint8_t>(zero)});
+      compare(R"(p = MatMulInteger@2(x w xz wz); y = Cast(p) {"to": "float32"})", {"w", "wz"}, {"y"},
+              "cpu::IntegerProduct");
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Formats, "a weight whose pages have been given back can be read and written") {
+  const Floats w = feed_random("w", {600, 500});
+  feed_random("x", {1, 600});
+  workspace.at("w").freeze();
+  const Floats y = compute("y = MatMul@2(x w)", "y");
+  CHECK(get("w") == w);
+  run("w = Negative(w)", {});
+  workspace.at("w").freeze();
+  run("n = MatMul@2(x w); y = Negative(n)", {"y"});
+  CHECK(get("y") == y);
+  CHECK(get("w").back() == -w.back());
+  CHECK(get("w")[w.size() / 2] == -w[w.size() / 2]);
 }
 
 TEST_CASE_FIXTURE(Formats, "a convolution runs the steps after it, in either precision") {
