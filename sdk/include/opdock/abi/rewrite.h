@@ -60,7 +60,7 @@ typedef struct opd_rewrite {
   const char* device;
   uint64_t flags;
   /* Types of operators that are not folded until this rewrite has run, so that it can match them
-   * where their inputs are constants. */
+   * where their inputs are constants. On the CPU, those with inference are not expanded either. */
   const char* const* unfolded;
   int64_t unfolded_count;
 } opd_rewrite;
