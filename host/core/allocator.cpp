@@ -75,7 +75,9 @@ Buffer Allocator::allocate(int64_t size) {
   require_room_locked(size);
   Buffer buffer;
   buffer.capacity_ = capacity_for(size);
-  if (const auto found = cache_.find(buffer.capacity_); found != cache_.end()) {
+  // The block that was released last is the likeliest to be in the processor's caches.
+  if (auto found = cache_.upper_bound(buffer.capacity_);
+      found != cache_.begin() && (--found)->first == buffer.capacity_) {
     buffer.data_ = found->second.data;
     statistics_.cached -= buffer.capacity_;
     cache_.erase(found);

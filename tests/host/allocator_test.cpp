@@ -18,6 +18,16 @@ TEST_CASE("blocks are aligned, whole, and reused") {
   CHECK(allocator.statistics().in_use == 0);
 }
 
+TEST_CASE("the block that was released last is the first to be used again") {
+  host::Allocator allocator(1 << 30);
+  host::Buffer earlier = allocator.allocate(1000);
+  host::Buffer later = allocator.allocate(1000);
+  const std::byte* warm = later.data();
+  earlier = {};
+  later = {};
+  CHECK(allocator.allocate(1000).data() == warm);
+}
+
 TEST_CASE("blocks of sizes that are no longer asked for make room for those that are") {
   host::Allocator allocator(1 << 30);
   for (const int64_t megabytes : {60, 64}) allocator.allocate(megabytes << 20);
