@@ -1,4 +1,9 @@
 // opdock.Operator: a registered operator as a function.
+#include <algorithm>
+#include <exception>
+#include <memory>
+#include <span>
+
 #include "host/core/text.hpp"
 #include "host/registry/reference.hpp"
 #include "python/native/attributes.hpp"
@@ -85,6 +90,65 @@ Request read_keywords(const host::OperatorEntry& definition, size_t input_count,
   return request;
 }
 
+// Reads keywords, but not again in a loop that passes the very same numbers and texts each time.
+class KeywordReader {
+ public:
+  std::shared_ptr<Request> read(const host::OperatorEntry& definition, size_t input_count,
+                                const nb::kwargs& keywords) {
+    if (definition_ == &definition && request_->form.input_count == input_count &&
+        repeats(keywords))
+      return request_;
+    auto request = std::make_shared<Request>(read_keywords(definition, input_count, keywords));
+    forget();
+    if (!request->places.empty()) return request;
+    for (const auto& [key, value] : keywords) {
+      // A list may change, so a copy of it is kept.
+      nb::object kept = is_sequence(value) ? nb::tuple(value) : nb::borrow(value);
+      if (!is_constant(key.ptr()) ||
+          !(is_sequence(kept) ? std::ranges::all_of(items_of(kept), is_constant)
+                              : is_constant(kept.ptr())))
+        return request;
+      keywords_.emplace_back(nb::borrow(key), std::move(kept));
+    }
+    definition_ = &definition;
+    return request_ = std::move(request);
+  }
+
+  void forget() {
+    definition_ = nullptr;
+    keywords_.clear();
+  }
+
+ private:
+  static bool is_constant(PyObject* object) {
+    return PyLong_CheckExact(object) || PyBool_Check(object) || PyFloat_CheckExact(object) ||
+           PyUnicode_CheckExact(object);
+  }
+  static bool is_sequence(nb::handle object) {
+    return PyList_CheckExact(object.ptr()) || PyTuple_CheckExact(object.ptr());
+  }
+  static std::span<PyObject*> items_of(nb::handle sequence) {
+    return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(Py_SIZE(sequence.ptr()))};
+  }
+
+  bool repeats(const nb::kwargs& keywords) const {
+    if (keywords.size() != keywords_.size()) return false;
+    Py_ssize_t position = 0;
+    return std::ranges::all_of(keywords_, [&](const auto& kept) {
+      PyObject* key = nullptr;
+      PyObject* value = nullptr;
+      PyDict_Next(keywords.ptr(), &position, &key, &value);
+      return kept.first.is(key) && (kept.second.is(value) ||
+                                    (is_sequence(value) && is_sequence(kept.second) &&
+                                     std::ranges::equal(items_of(value), items_of(kept.second))));
+    });
+  }
+
+  const host::OperatorEntry* definition_ = nullptr;  // null while nothing is kept
+  std::vector<std::pair<nb::object, nb::object>> keywords_;
+  std::shared_ptr<Request> request_;
+};
+
 class OperatorFunction {
  public:
   explicit OperatorFunction(const std::string& name)
@@ -103,7 +167,8 @@ class OperatorFunction {
     follow_runtime();
     const std::shared_ptr<Runtime> runtime = runtime_;
     const host::OperatorEntry& definition = *definition_;
-    Request request = read_keywords(definition, inputs.size(), keywords);
+    const std::shared_ptr<Request> asked = reader_.read(definition, inputs.size(), keywords);
+    Request& request = *asked;
     std::vector<Feed> feeds;
     feeds.reserve(inputs.size());
     for (const nb::handle input : inputs) {
@@ -166,13 +231,15 @@ class OperatorFunction {
     if (runtime_ == current && plugin_count_ == current->host().plugins().size()) return;
     // A new plugin may have brought a better kernel.
     idle_.clear();
+    reader_.forget();
     definition_ = &current->host().registry().at(name_);
     runtime_ = current;
     plugin_count_ = current->host().plugins().size();
   }
 
   std::unique_ptr<PreparedCall> prepare(const std::shared_ptr<Runtime>& runtime,
-                                        const host::OperatorEntry& definition, Request& request) {
+                                        const host::OperatorEntry& definition,
+                                        const Request& request) {
     std::unique_ptr<PreparedCall> prepared =
         runtime == runtime_ ? idle_.take(request.form) : nullptr;
     if (!prepared) {
@@ -181,7 +248,7 @@ class OperatorFunction {
       std::erase(options.fetches, "");
       runtime->load_plugins_for(call.net, options);
       runtime->host().registry().require_engine(request.form.engine);
-      prepared = std::make_unique<PreparedCall>(runtime, std::move(request.form), std::move(call),
+      prepared = std::make_unique<PreparedCall>(runtime, request.form, std::move(call),
                                                 std::move(options));
     }
     prepared->run_counter = request.seed ? *request.seed : runtime->fresh_seed();
@@ -211,14 +278,34 @@ class OperatorFunction {
   const host::OperatorEntry* definition_ = nullptr;
   size_t plugin_count_ = 0;
   IdleRunners<PreparedCall> idle_;
+  KeywordReader reader_;
 };
+
+// The type's own slot for calls. A method named __call__ would take as long as a small operator.
+PyObject* call_operator(PyObject* self, PyObject* inputs, PyObject* keywords) {
+  try {
+    try {
+      return nb::cast<OperatorFunction&>(nb::handle(self))
+          .call(nb::borrow<nb::args>(inputs),
+                keywords != nullptr ? nb::borrow<nb::kwargs>(keywords) : nb::kwargs())
+          .release()
+          .ptr();
+    } catch (const std::exception&) {
+      // Only a function of nanobind's can have an exception translated.
+      nb::cpp_function([thrown = std::current_exception()] { std::rethrow_exception(thrown); })();
+    }
+  } catch (nb::python_error& error) {
+    error.restore();
+  }
+  return nullptr;
+}
 
 }  // namespace
 
 void bind_operators(nb::module_& module) {
-  nb::class_<OperatorFunction>(module, "Operator", nb::dynamic_attr())
+  static const PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(call_operator)}, {}};
+  nb::class_<OperatorFunction>(module, "Operator", nb::dynamic_attr(), nb::type_slots(kSlots))
       .def(nb::init<std::string>(), "name"_a)
-      .def("__call__", &OperatorFunction::call)
       .def("__repr__",
            [](const OperatorFunction& op) { return concat("<opdock.Operator ", op.name(), ">"); })
       .def_prop_ro("name", &OperatorFunction::name)

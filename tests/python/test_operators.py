@@ -29,6 +29,22 @@ def test_more_attribute_values_than_are_kept():
     assert [ops.Scale(floats(1), scale=n)[0] for n in [*range(50)] * 2] == [*range(50)] * 2
 
 
+def test_keywords_that_change_between_calls():
+    x, axes = np.ones((2, 3), np.float32), [0]
+    assert ops.ReduceSum(x, axes=axes).shape == ops.ReduceSum(x, axes=axes).shape == (1, 3)
+    axes[0] = 1
+    assert ops.ReduceSum(x, axes=axes).shape == (2, 1)
+    axes.append(0)
+    assert ops.ReduceSum(x, axes=axes).shape == (1, 1)
+    assert ops.ReduceSum(x, axes=axes, keepdims=0).shape == ()
+    factor = floats(2).reshape(())
+    assert ops.Scale(floats(1), scale=factor)[0] == 2
+    factor += 1
+    assert ops.Scale(floats(1), scale=factor)[0] == 3
+    assert [ops.Clip(floats(0), **{bound: 1})[0] for bound in ("min", "max")] == [1, 0]
+    assert [ops.Sum(*[floats(1)] * count)[0] for count in (2, 3)] == [2, 3]
+
+
 def test_a_view_is_not_the_input():
     x = floats(1, 2, 3, 4)
     y, old_shape = ops.Reshape(x, shape=(2, 2), outputs=2)
