@@ -1,5 +1,7 @@
-// Matrix products in any dtype. All but float32 are plain loops.
+// Matrix products in float32, float64, and integers of 32 and 64 bits.
 #pragma once
+
+#include <type_traits>
 
 #include "compute/gemm.hpp"
 #include "compute/parallel.hpp"
@@ -7,25 +9,26 @@
 
 namespace opdock::cpu {
 
+// For double, uint32_t and uint64_t.
+template <class T>
+void multiply_unpacked(const RunContext& c, GemmRoom& room, const MatrixOf<T>& a,
+                       const MatrixOf<T>& b, T* result);
+
 // The result is row-major. Integers wrap around.
 template <class T>
 void multiply_any(const RunContext& c, GemmRoom& room, const MatrixOf<T>& a, const MatrixOf<T>& b,
                   T* result) {
   if constexpr (std::is_same_v<T, float>) {
     gemm(c, {a, b, result}, &room);
+  } else if constexpr (std::is_integral_v<T>) {
+    using Word = std::make_unsigned_t<T>;
+    const auto as_words = [](const MatrixOf<T>& m) {
+      return MatrixOf<Word>{reinterpret_cast<const Word*>(m.data), m.rows, m.columns, m.stride,
+                            m.is_transposed};
+    };
+    multiply_unpacked(c, room, as_words(a), as_words(b), reinterpret_cast<Word*>(result));
   } else {
-    const int64_t step = b.is_transposed ? b.stride : 1;
-    for_each_row(c, a.rows, a.columns * b.columns, [&](int64_t row) {
-      T* sums = result + row * b.columns;
-      std::fill_n(sums, b.columns, T{0});
-      for (int64_t k = 0; k < a.columns; ++k) {
-        const T left = *a.block(row, 1, k, 1).data;
-        const T* right = b.block(k, 1, 0, 1).data;
-        for (int64_t i = 0; i < b.columns; ++i)
-          sums[i] =
-              compute(Operation::add, sums[i], compute(Operation::multiply, left, right[i * step]));
-      }
-    });
+    multiply_unpacked(c, room, a, b, result);
   }
 }
 

@@ -75,10 +75,13 @@ const int64_t* offsets_from_lengths(const RunContext& c, const Tensor& lengths, 
   const IndexList list = index_list(lengths);
   auto* offsets = c.scratch<int64_t>(list.count + 1);
   offsets[0] = 0;
-  for (int64_t bag = 0; bag < list.count; ++bag) {
-    if (list[bag] < 0) fail(negative_length_message(list[bag], bag));
-    offsets[bag + 1] = dim_sum(offsets[bag], list[bag]);
-  }
+  list.visit([&](const auto* sizes) {
+    for (int64_t bag = 0, total = 0, count = list.count; bag < count; ++bag) {
+      if (sizes[bag] < 0) fail(negative_length_message(list[bag], bag));
+      total = dim_sum(total, sizes[bag]);
+      offsets[bag + 1] = total;
+    }
+  });
   if (offsets[list.count] != entries) fail(wrong_total_message(offsets[list.count], entries));
   return offsets;
 }

@@ -8,6 +8,13 @@
 
 namespace opdock::cpu {
 
+// Of the first two inputs. Equal shapes are the commonest, and need no rule.
+inline Broadcast operand_shapes(const RunContext& c, const BroadcastRule& rule) {
+  const Shape a = c.input(0).shape();
+  const Shape b = c.input(1).shape();
+  return a == b ? Broadcast{a, a, a} : rule.apply(a, b);
+}
+
 // Consecutive elements of the result. Along them at most one operand repeats its first element.
 template <class T>
 struct BroadcastRun {
@@ -60,9 +67,13 @@ class SpreadOperand {
 template <class T, class Body>
 void for_each_run(const RunContext& c, const Broadcast& shapes, const T* a, const T* b,
                   const Body& body) {
-  constexpr int64_t kShortRow = 48;
   const int64_t total = shapes.result.count();
   if (total == 0) return;
+  if (shapes.a == shapes.b) {
+    return c.parallel_for(total, kGrain, [&](int64_t begin, int64_t end) {
+      body(BroadcastRun<T>{a + begin, b + begin, false, false, begin, end - begin});
+    });
+  }
   const BroadcastLoops loops(shapes);
   const int last = loops.innermost();
   const int64_t width = loops.sizes[last];
@@ -71,7 +82,9 @@ void for_each_run(const RunContext& c, const Broadcast& shapes, const T* a, cons
   const int64_t height = last == 0 ? 1 : loops.sizes[last - 1];
   const int64_t a_row_stride = last == 0 ? 0 : loops.a_strides[last - 1];
   const int64_t b_row_stride = last == 0 ? 0 : loops.b_strides[last - 1];
-  if (last == 0 || width >= kShortRow) {
+  // A row that repeats is written out only once, so that pays for longer ones than a column does.
+  const int64_t short_row = a_step == b_step && height >= 64 ? 256 : 48;
+  if (last == 0 || width >= short_row) {
     return c.parallel_for(total, kGrain, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin / width, at = begin % width; begin < end;) {
         const T* left = a + loops.offset(row, loops.a_strides);

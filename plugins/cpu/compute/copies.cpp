@@ -9,6 +9,7 @@ namespace {
 
 constexpr int64_t kTileBytes = 16384;
 constexpr int64_t kTurnedSide = 64;
+constexpr int64_t kLeastTileSide = 4;
 
 struct CopyAxis {
   int64_t size = 1;
@@ -36,6 +37,16 @@ struct CopyLoops {
       run *= axes[--rank].size;
   }
 
+  // The target's densest axis. A very short one gives way to the next, unless it is interleaved
+  // with the source's densest.
+  int across() const {
+    const int last = rank - 1;
+    return last >= 2 && axes[last].size < kLeastTileSide && run < 64 && axes[last].source > run &&
+                   axes[last - 1].source != run
+               ? last - 1
+               : last;
+  }
+
   CopyAxis take(int index) {
     if (index < 0) return {};
     const CopyAxis axis = axes[index];
@@ -43,10 +54,12 @@ struct CopyLoops {
     return axis;
   }
 
-  // The axis along which the source is densest, if that is not `across`; otherwise -1.
+  // The axis along which the source is densest, if that is not `across`; otherwise -1. A very
+  // short one would make tiny tiles, so it counts only where `across` goes on from it.
   int denser_than(const CopyAxis& across) const {
     int best = -1;
     for (int i = 0; i < rank; ++i) {
+      if (axes[i].size < kLeastTileSide && axes[i].size * axes[i].source != across.source) continue;
       if (axes[i].source != 0 && axes[i].source < (best < 0 ? across : axes[best]).source) best = i;
     }
     return best;
@@ -54,10 +67,22 @@ struct CopyLoops {
 };
 
 constexpr int64_t kPatternBytes = 32;
+// So many pay for the call of a vector loop.
+constexpr int64_t kLeastVectorBytes = 256;
 
 // Writes each row's one run all along it, from a pattern that stays in registers.
 template <int64_t Run>
 void repeat_runs(const std::byte* source, std::byte* target, const CopyAxis& down, int64_t bytes) {
+  if (bytes >= kLeastVectorBytes) {
+    constexpr uint64_t kOnesOfRuns = UINT64_MAX / (UINT64_MAX >> (64 - 8 * Run));
+    const auto repeat = arithmetic_loops().repeat;
+    for (int64_t row = 0; row < down.size; ++row, source += down.source, target += down.target) {
+      uint64_t run = 0;
+      std::memcpy(&run, source, Run);
+      repeat(run * kOnesOfRuns, Run, target, bytes);
+    }
+    return;
+  }
   for (int64_t row = 0; row < down.size; ++row, source += down.source, target += down.target) {
     std::byte pattern[kPatternBytes];
 #pragma GCC unroll 32
@@ -112,7 +137,7 @@ void copy_strided(const RunContext& c, const Shape& sizes, int64_t element_size,
   CopyLoops loops(sizes, element_size, source.strides, target.strides);
   const int64_t run = loops.run;
   if (loops.rank == 0) return parallel_copy(c, source.data, target.data, run);
-  const CopyAxis across = loops.take(loops.rank - 1);
+  const CopyAxis across = loops.take(loops.across());
   const int turned = run < 64 ? loops.denser_than(across) : -1;
   const CopyAxis down = loops.take(turned >= 0 ? turned : loops.rank - 1);
   const int64_t runs = std::max<int64_t>(kTileBytes / run, 1);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/parallel.hpp"
 #include "compute/thin_gemm.hpp"
 #include "simd/arithmetic.hpp"
 
@@ -94,6 +95,25 @@ void run_task(const Gemm& g, int64_t row, int64_t rows, int64_t column, int64_t 
   }
 }
 
+// Packing and cutting would cost more than products this small do.
+bool multiply_tiny(const RunContext& c, const GemmBatch& batch, const Gemm& first) {
+  constexpr int64_t kSide = 16;
+  if (std::max({first.a.rows, first.a.columns, first.b.columns}) > kSide ||
+      first.packed_b != nullptr || first.bias != nullptr) {
+    return false;
+  }
+  const auto multiply = unpacked_product_loops().of_floats;
+  for_each_row(c, batch.count, first.a.rows * (first.a.columns + kSide), [&](int64_t index) {
+    const Gemm g = batch.locate(batch.user, index);
+    float turned[kSide * kSide];
+    if (g.b.is_transposed) g.b.copy_to(turned, kSide);
+    multiply(unpacked_product(
+        g.a, g.b.is_transposed ? Matrix{turned, g.b.rows, g.b.columns, kSide} : g.b, g.c,
+        g.b.columns));
+  });
+  return true;
+}
+
 }  // namespace
 
 int64_t packed_size(int64_t rows, int64_t columns) {
@@ -150,7 +170,9 @@ void gemm(const RunContext& c, const GemmBatch& batch, GemmRoom* shared) {
   GemmRoom own;
   GemmRoom& room = shared != nullptr ? *shared : own;
   const Gemm first = batch.locate(batch.user, 0);
-  if (first.a.rows == 0 || first.b.columns == 0 || multiply_thin(c, batch, room)) return;
+  if (first.a.rows == 0 || first.b.columns == 0 || multiply_tiny(c, batch, first) ||
+      multiply_thin(c, batch, room))
+    return;
   const Partition cut(first, ceil_div(c.thread_count(), batch.count));
   const int64_t parts = cut.row_parts * cut.column_parts;
   static_assert(kMostDepth * kMostColumns + kTurnedRows * (kMostDepth + 16) <= GemmRoom::kFloats);

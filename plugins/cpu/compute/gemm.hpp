@@ -1,8 +1,11 @@
 // Matrix products.
 #pragma once
 
+#include <algorithm>
+
 #include "opdock/kernel.hpp"
 #include "simd/product.hpp"
+#include "simd/unpacked_product.hpp"
 
 namespace opdock::cpu {
 
@@ -25,7 +28,26 @@ struct MatrixOf {
     const int64_t offset = is_transposed ? column * stride + row : row * stride + column;
     return {data + offset, row_count, column_count, stride, is_transposed};
   }
+
+  int64_t row_step() const { return is_transposed ? 1 : stride; }
+  int64_t column_step() const { return is_transposed ? stride : 1; }
+  // To rows that are `target_stride` apart.
+  void copy_to(T* target, int64_t target_stride) const {
+    for (int64_t r = 0; r < rows; ++r, target += target_stride) {
+      const T* row = data + r * row_step();
+      if (!is_transposed) std::copy_n(row, columns, target);
+      for (int64_t i = 0; is_transposed && i < columns; ++i) target[i] = row[i * stride];
+    }
+  }
 };
+
+// B is not transposed.
+template <class T>
+UnpackedProduct<T> unpacked_product(const MatrixOf<T>& a, const MatrixOf<T>& b, T* c,
+                                    int64_t c_stride, bool accumulate = false) {
+  return {a.rows, b.columns, a.columns, a.data,   a.row_step(), a.column_step(),
+          b.data, b.stride,  c,         c_stride, accumulate};
+}
 
 using Matrix = MatrixOf<float>;
 

@@ -8,8 +8,9 @@ namespace opdock::cpu {
 
 enum class Reduction { sum, max };
 
-// `to` has the rank of `from`, and 1 on the axes to reduce.
+// `to` has the rank of `from`, and 1 on the axes to reduce. The source also goes to `copy`, if
+// there is one, while it is in the cache.
 void reduce(const RunContext& c, Reduction reduction, const float* source, const Shape& from,
-            float* target, const Shape& to);
+            float* target, const Shape& to, float* copy = nullptr);
 
 }  // namespace opdock::cpu

@@ -62,6 +62,10 @@ void run_thin_task(const Gemm& g, const Oriented& o, int64_t column, int64_t col
                 .c = g.c + (o.is_flipped ? column * rows : column),
                 .c_row_stride = o.is_flipped ? 1 : o.wide.columns,
                 .c_column_stride = o.is_flipped ? rows : 1};
+  if (o.is_shallow() && g.bias == nullptr) {
+    return unpacked_product_loops().of_floats(
+        unpacked_product(o.thin, o.wide.block(0, o.depth(), column, columns), p.c, p.c_row_stride));
+  }
   float* const result = p.c;
   const bool turns_result = o.sweeps_rows() && p.c_column_stride > 1;
   if (turns_result) p.c = scratch, p.c_row_stride = columns, p.c_column_stride = 1;
@@ -85,8 +89,8 @@ void run_thin_task(const Gemm& g, const Oriented& o, int64_t column, int64_t col
       b = with_contiguous_rows(b.transposed(), scratch + kTurnedThin);
     }
     p.a = a.data;
-    p.a_row_stride = a.is_transposed ? 1 : a.stride;
-    p.a_depth_stride = a.is_transposed ? a.stride : 1;
+    p.a_row_stride = a.row_step();
+    p.a_depth_stride = a.column_step();
     p.b = b.data;
     p.b_stride = b.stride;
     o.sweeps_rows() ? thin_product_loops().by_rows(p) : thin_product_loops().by_columns(p);

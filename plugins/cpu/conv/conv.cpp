@@ -2,6 +2,7 @@
 #include "compute/depthwise.hpp"
 #include "compute/parallel.hpp"
 #include "compute/pointwise.hpp"
+#include "compute/shallow_convolution.hpp"
 #include "opdock/plugin.hpp"
 
 namespace opdock::cpu {
@@ -23,7 +24,7 @@ class ConvKernel {
     if (x == x_ && w == w_) return false;
     x_ = {};
     shape_ = settings_.shape_for(x, w);
-    if (!is_plain_depthwise(shape_)) layout_.lay_out(shape_);
+    if (!is_plain_depthwise(shape_) && !is_shallow(shape_)) layout_.lay_out(shape_);
     x_ = x;
     w_ = w;
     return true;
@@ -56,6 +57,10 @@ class Conv : ConvKernel {
     if (is_plain_depthwise(shape())) {
       return convolve_depthwise(c, shape(), c.in<float>(0), c.in<float>(1), c.in<float>(2),
                                 c.out<float>(0));
+    }
+    if (is_shallow(shape())) {
+      return convolve_shallow(c, shape(), c.in<float>(0), c.in<float>(1), c.in<float>(2),
+                              c.out<float>(0));
     }
     if (is_plain_pointwise(shape())) {
       return convolve_pointwise(c, shape(), c.in<float>(0), c.in<float>(1), c.in<float>(2),
@@ -102,6 +107,10 @@ class ConvGradient : ConvKernel {
     if (is_plain_depthwise(shape())) {
       return differentiate_depthwise(c, shape(), c.in<float>(0), c.in<float>(1), c.in<float>(2), dx,
                                      c.out<float>(0), db);
+    }
+    if (is_shallow(shape())) {
+      return differentiate_shallow(c, shape(), c.in<float>(0), c.in<float>(1), c.in<float>(2), dx,
+                                   c.out<float>(0), db);
     }
     if (c.wants(0) || db != nullptr) {
       convolve_for_filters(c, shape(), layout(), c.in<float>(0), c.in<float>(2), c.out<float>(0),

@@ -1,5 +1,7 @@
 // The second versions of MaxPool and AveragePool, for what the first ones cannot do.
 #include <cmath>
+#include <limits>
+#include <type_traits>
 #include <utility>
 
 #include "compute/dtypes.hpp"
@@ -7,6 +9,8 @@
 #include "conv/sliding.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/lists.hpp"
+#include "simd/arithmetic.hpp"
+#include "simd/strided_runs.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -56,33 +60,55 @@ class GeneralMaxPool {
         is_column_major_(setup.flag("storage_order")) {}
 
   void run(const RunContext& c) const {
+    visit_among<float, double, int32_t>(c.input(0).dtype(), [&]<class T>(T) {
+      // The vector loop counts places in 32 bits.
+      if constexpr (std::is_same_v<T, float>) {
+        if (c.input(0).shape().count(2) <= INT32_MAX) return pool<float, int32_t>(c);
+      }
+      pool<T, int64_t>(c);
+    });
+  }
+
+ private:
+  template <class T, class Place>
+  void pool(const RunContext& c) const {
     const Shape extent = c.input(0).shape().slice(2);
     const Sliding window = settings_.over(extent);
+    const int64_t size = extent.count();
     const int64_t steps = c.output(0).shape().count(2);
-    int64_t* places = c.wants(1) ? c.out<int64_t>(1) : c.scratch<int64_t>(c.output(0).count());
-    visit_among<float, double, int32_t>(c.input(0).dtype(), [&]<class T>(T) {
-      for_each_row(c, c.output(0).count() / steps, extent.count(), [&](int64_t plane) {
-        const T* x = c.in<T>(0) + plane * extent.count();
-        T* y = c.out<T>(0) + plane * steps;
-        int64_t* best = places + plane * steps;
-        std::fill_n(y, steps, std::numeric_limits<T>::lowest());
-        std::fill_n(best, steps, -1);
-        window.for_each_run([&](const TapRun& run) {
+    auto* places = c.scratch<Place>(steps * c.thread_count());
+    auto* indices = c.out<int64_t>(1);
+    const auto raise = strided_run_loops().raise;
+    const auto pool_plane = [&](int64_t plane, Place* best) {
+      const T* x = c.in<T>(0) + plane * size;
+      T* y = c.out<T>(0) + plane * steps;
+      std::fill_n(y, steps, std::numeric_limits<T>::lowest());
+      std::fill_n(best, steps, -1);
+      window.for_each_run([&](const TapRun& run) {
+        if constexpr (std::is_same_v<Place, int32_t>) {
+          raise(x + run.input, window.stride(), static_cast<int32_t>(run.input), y + run.step,
+                best + run.step, run.count);
+        } else {
           for (int64_t at = run.step, from = run.input; at < run.step + run.count;
                ++at, from += window.stride()) {
             if (best[at] < 0 || x[from] > y[at] || std::isnan(x[from]))
               y[at] = x[from], best[at] = from;
           }
-        });
-        for (int64_t& place : std::span(best, c.wants(1) ? steps : 0)) {
-          if (place >= 0)
-            place = plane * extent.count() + (is_column_major_ ? turned(place, extent) : place);
         }
       });
-    });
+      for (int64_t i = 0; indices != nullptr && i < steps; ++i) {
+        indices[plane * steps + i] =
+            best[i] < 0 ? -1
+                        : plane * size + (is_column_major_ ? turned(best[i], extent) : best[i]);
+      }
+    };
+    c.parallel_for(c.output(0).count() / steps, rows_per_piece(size),
+                   [&](int64_t begin, int64_t end, int worker) {
+                     for (int64_t plane = begin; plane < end; ++plane)
+                       pool_plane(plane, places + worker * steps);
+                   });
   }
 
- private:
   static int64_t turned(int64_t place, const Shape& extent) {
     int64_t result = 0;
     for (int axis = extent.rank() - 1; axis >= 0; place /= extent[axis--])
@@ -117,17 +143,29 @@ class GeneralAveragePool {
     counted.for_each_run([&](const TapRun& run) {
       for (int64_t& count : std::span(terms + run.step, run.count)) ++count;
     });
+    const auto add = strided_run_loops().add;
     visit_reals(c.input(0).dtype(), [&]<class T>(T) {
+      T* divisors = c.scratch<T>(steps);
+      for (int64_t i = 0; i < steps; ++i)
+        divisors[i] = static_cast<T>(std::max<int64_t>(terms[i], 1));
       for_each_row(c, c.output(0).count() / steps, size, [&](int64_t plane) {
         const T* x = c.in<T>(0) + plane * size;
         T* y = c.out<T>(0) + plane * steps;
         std::fill_n(y, steps, T{0});
         window.for_each_run([&](const TapRun& run) {
-          for (int64_t i = 0; i < run.count; ++i)
-            y[run.step + i] += x[run.input + i * window.stride()];
+          if constexpr (std::is_same_v<T, float>) {
+            add(x + run.input, window.stride(), y + run.step, run.count);
+          } else {
+            for (int64_t i = 0; i < run.count; ++i)
+              y[run.step + i] += x[run.input + i * window.stride()];
+          }
         });
-        for (int64_t i = 0; i < steps && !only_sums_; ++i)
-          y[i] /= static_cast<T>(std::max<int64_t>(terms[i], 1));
+        if (only_sums_) return;
+        if constexpr (std::is_same_v<T, float>) {
+          map(arithmetic_loops().divide.both, {}, {y, divisors}, {y}, steps);
+        } else {
+          for (int64_t i = 0; i < steps; ++i) y[i] /= divisors[i];
+        }
       });
     });
   }

@@ -29,23 +29,40 @@ struct Sliding {
     const Shape kernel = all(&WindowAxis::kernel);
     Shape tap = Shape::filled(rank, 0);
     for (int64_t number = 0, taps = kernel.count(); number < taps; ++number) {
-      descend(0, tap, {number, 0, 0, 0}, visit);
+      std::array<Inside, kMaxRank> inside;
+      for (int axis = 0; axis < rank; ++axis) {
+        const WindowAxis& a = axes[axis];
+        const int64_t shift = tap[axis] * a.dilation - a.head;
+        inside[axis] = {shift, std::max<int64_t>(ceil_div(-shift, a.stride), 0),
+                        std::min(ceil_div(a.size - shift, a.stride), a.steps)};
+      }
+      descend(0, inside.data(), {number, 0, 0, 0}, visit);
       for (int axis = rank - 1; axis >= 0 && ++tap[axis] == kernel[axis]; --axis) tap[axis] = 0;
     }
   }
 
  private:
+  // The positions along one axis at which a tap lies inside the input.
+  struct Inside {
+    int64_t shift;
+    int64_t first;
+    int64_t end;
+  };
+
   template <class Visit>
-  void descend(int axis, const Shape& tap, const TapRun& outer, const Visit& visit) const {
-    const WindowAxis& a = axes[axis];
-    const int64_t shift = tap[axis] * a.dilation - a.head;
-    const int64_t first = std::max<int64_t>(ceil_div(-shift, a.stride), 0);
-    const int64_t end = std::min(ceil_div(a.size - shift, a.stride), a.steps);
-    for (int64_t step = first; step < end; ++step) {
-      const TapRun run{outer.tap, outer.step * a.steps + step,
-                       outer.input * a.size + step * a.stride + shift, end - first};
-      if (axis == rank - 1) return visit(run);
-      descend(axis + 1, tap, run, visit);
+  void descend(int axis, const Inside* inside, const TapRun& outer, const Visit& visit) const {
+    const auto at = [&](int on, const TapRun& from, int64_t step) {
+      return TapRun{from.tap, from.step * axes[on].steps + step,
+                    from.input * axes[on].size + step * axes[on].stride + inside[on].shift,
+                    inside[on].end - step};
+    };
+    const int last = rank - 1;
+    if (inside[last].first >= inside[last].end) return;
+    if (axis == last) return visit(at(last, outer, inside[last].first));
+    for (int64_t step = inside[axis].first; step < inside[axis].end; ++step) {
+      const TapRun run = at(axis, outer, step);
+      axis + 1 == last ? visit(at(last, run, inside[last].first))
+                       : descend(axis + 1, inside, run, visit);
     }
   }
 };

@@ -14,7 +14,7 @@ class BinaryKernel {
   explicit BinaryKernel(const KernelSetup& setup) : rule_(setup) {}
 
   void run(const RunContext& c) const {
-    const Broadcast shapes = rule_.apply(c.input(0).shape(), c.input(1).shape());
+    const Broadcast shapes = operand_shapes(c, rule_);
     if (c.input(0).dtype() == DType::float32) {
       const ArithmeticLoops& all = arithmetic_loops();
       const BinaryLoops* loops[] = {&all.add, &all.subtract, &all.multiply, &all.divide};
@@ -45,9 +45,12 @@ class BinaryGradientKernel {
     const Broadcast shapes = rule_.apply(c.input(1).shape(), c.input(2).shape());
     const Shape& full = shapes.result;
     const ArithmeticLoops& loops = arithmetic_loops();
+    // Where dA is dY itself, it is copied in the pass that makes dB.
+    const bool is_copied =
+        (Op == Operation::add || Op == Operation::subtract) && shapes.a == full && c.wants(1);
     for (const int side : {0, 1}) {
       float* gradient = c.out<float>(side);
-      if (gradient == nullptr) continue;
+      if (gradient == nullptr || (side == 0 && is_copied)) continue;
       const Shape& own = side == 0 ? shapes.a : shapes.b;
       const float* terms = c.in<float>(0);
       if constexpr (Op == Operation::multiply || Op == Operation::divide) {
@@ -64,7 +67,7 @@ class BinaryGradientKernel {
         }
         terms = product;
       }
-      reduce(c, Reduction::sum, terms, full, gradient, own);
+      reduce(c, Reduction::sum, terms, full, gradient, own, is_copied ? c.out<float>(0) : nullptr);
       if (side == 1 && (Op == Operation::subtract || Op == Operation::divide)) {
         parallel_map(c, loops.multiply.scalar_right, {-1}, {gradient}, {gradient}, own.count());
       }

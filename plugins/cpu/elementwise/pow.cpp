@@ -26,8 +26,8 @@ class Pow {
     float* y = c.out<float>(0);
     const Shape shape = c.input(0).shape();
     if (c.input_count() == 2)
-      return broadcast(c, power_loop(), rule_.apply(shape, c.input(1).shape()), c.input(0),
-                       c.input(1), c.output(0));
+      return broadcast(c, power_loop(), operand_shapes(c, rule_), c.input(0), c.input(1),
+                       c.output(0));
     const auto apply = [&](ScalarLoop loop) {
       parallel_map(c, loop, {1}, {base}, {y}, shape.count());
     };

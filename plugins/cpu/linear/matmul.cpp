@@ -119,6 +119,7 @@ class BatchMatMul : BatchMatMulSettings {
       const auto& batch = *static_cast<const Batch*>(user);
       const auto position = [&](const Shape& strides) {
         const int last = batch.loops.innermost();
+        if (last == 0) return index * strides[0];
         return batch.loops.offset(index / batch.loops.sizes[last], strides) +
                index % batch.loops.sizes[last] * strides[last];
       };

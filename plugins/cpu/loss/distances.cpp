@@ -1,6 +1,7 @@
 // Operators that compare two matrices row by row.
 #include <cmath>
 
+#include "compute/broadcast.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/loss.hpp"
@@ -13,11 +14,6 @@ namespace {
 float dot(const float* a, const float* b, int64_t width) {
   return row_loops().dot(a, 0, b, 0, width);
 }
-
-struct DotProduct {
-  static float value(const float* a, const float* b, int64_t width) { return dot(a, b, width); }
-  static DistanceSlopes slopes(const float*, const float*, int64_t) { return {0, 0, 1}; }
-};
 
 struct SquaredL2Distance {
   static float value(const float* a, const float* b, int64_t width) {
@@ -81,7 +77,24 @@ void backward(const RunContext& c) {
   });
 }
 
-template <class Measure>
+void dot_products(const RunContext& c) {
+  const int64_t width = c.input(0).shape().count(1);
+  c.parallel_for(row_count(c.input(0)), rows_per_piece(width), [&](int64_t begin, int64_t end) {
+    row_loops().dot_rows(c.in<float>(0) + begin * width, c.in<float>(1) + begin * width,
+                         end - begin, width, c.out<float>(0) + begin);
+  });
+}
+
+void dot_product_gradients(const RunContext& c) {
+  const Shape rows{row_count(c.input(0)), c.input(0).shape().count(1)};
+  for (const int side : {0, 1}) {
+    if (!c.wants(side)) continue;
+    broadcast(c, arithmetic_loops().multiply, {rows, rows.with(1, 1), rows}, c.in<float>(1 - side),
+              c.in<float>(2), c.out<float>(side));
+  }
+}
+
+template <auto Forward, auto Backward>
 void add_measure(Registry& r, const char* name, const char* doc) {
   r.define(name, doc)
       .input("A", "N rows.")
@@ -95,7 +108,7 @@ void add_measure(Registry& r, const char* name, const char* doc) {
         g.emit(concat(g.type(), "Gradient").c_str(), {g.input(0), g.input(1), g.output_gradient(0)},
                g.input_gradients());
       });
-  r.kernel<forward<Measure>>(name, {kFloat32});
+  r.kernel<Forward>(name, {kFloat32});
 
   const char* gradient = r.keep(concat(name, "Gradient"));
   r.define(gradient, "The gradients of both matrices.")
@@ -110,17 +123,18 @@ void add_measure(Registry& r, const char* name, const char* doc) {
         c.output_like(0, 0);
         c.output_like(1, 1);
       });
-  r.kernel<backward<Measure>>(gradient, {kFloat32}).skips_unread_outputs();
+  r.kernel<Backward>(gradient, {kFloat32}).skips_unread_outputs();
 }
 
 }  // namespace
 
 void add_distances(Registry& r) {
-  add_measure<DotProduct>(r, "DotProduct", "The dot product of each pair of rows.");
-  add_measure<SquaredL2Distance>(r, "SquaredL2Distance",
-                                 "Half the squared distance of each pair of rows.");
-  add_measure<CosineSimilarity>(r, "CosineSimilarity",
-                                "The cosine of the angle between each pair of rows.");
+  add_measure<dot_products, dot_product_gradients>(r, "DotProduct",
+                                                   "The dot product of each pair of rows.");
+  add_measure<forward<SquaredL2Distance>, backward<SquaredL2Distance>>(
+      r, "SquaredL2Distance", "Half the squared distance of each pair of rows.");
+  add_measure<forward<CosineSimilarity>, backward<CosineSimilarity>>(
+      r, "CosineSimilarity", "The cosine of the angle between each pair of rows.");
 }
 
 }  // namespace opdock::cpu

@@ -9,6 +9,11 @@
 namespace opdock::cpu {
 namespace {
 
+// Lines::start, without its divisions where the lines lie one after another.
+int64_t line_start(const Lines& lines, int64_t line, int64_t size) {
+  return lines.stride == 1 ? line * size : lines.start(line, size);
+}
+
 struct ArgMax : AlongAxis {
   using AlongAxis::AlongAxis;
 
@@ -62,28 +67,51 @@ struct TopK : AlongAxis {
     auto* values = c.out<float>(0);
     auto* indices = c.out<int64_t>(1);
     auto* flat_indices = c.out<int64_t>(2);
-    c.parallel_for(
-        lines.count, rows_per_piece(lines.length), [&](int64_t begin, int64_t end, int worker) {
-          const int64_t own = 2 * worker * room;
-          const Candidates memory{keys + own, positions + own, positions + own + room};
-          for (int64_t line = begin; line < end; ++line) {
-            const int64_t start = lines.start(line, lines.length);
-            const float* x = all + start;
-            if (lines.stride > 1) {
-              for (int64_t i = 0; i < lines.length; ++i)
-                copies[worker * room + i] = x[i * lines.stride];
-              x = copies + worker * room;
+    const auto write = [&](int64_t line, int64_t start, const auto* order, int64_t order_step) {
+      for (int64_t i = 0, at = line_start(lines, line, k); i < k; ++i, at += lines.stride) {
+        const int64_t index = i < found ? order[i * order_step] : -1;
+        const int64_t flat = index >= 0 ? start + index * lines.stride : -1;
+        values[at] = index >= 0 ? all[flat] : 0;
+        indices[at] = index;
+        if (flat_indices != nullptr) flat_indices[at] = flat;
+      }
+    };
+    if (lines.length <= kShortLine && lines.count > 2) {
+      return for_each_row(
+          c, ceil_div(lines.count, kLinesAbreast), kLinesAbreast * lines.length,
+          [&](int64_t block) {
+            const int64_t first = block * kLinesAbreast;
+            const int64_t count = std::min(kLinesAbreast, lines.count - first);
+            int64_t starts[kLinesAbreast];
+            float turned[kShortLine * kLinesAbreast];
+            int32_t order[kShortLine * kLinesAbreast];
+            for (int64_t line = 0; line < count; ++line)
+              starts[line] = line_start(lines, first + line, lines.length);
+            for (int64_t i = 0; i < lines.length; ++i) {
+              for (int64_t line = 0; line < count; ++line)
+                turned[i * kLinesAbreast + line] = all[starts[line] + i * lines.stride];
             }
-            if (found > 0) search(x, lines.length, found, memory);
-            for (int64_t i = 0, at = lines.start(line, k); i < k; ++i, at += lines.stride) {
-              const int64_t index = i < found ? memory.order[i] : -1;
-              values[at] = index >= 0 ? x[index] : 0;
-              indices[at] = index;
-              if (flat_indices != nullptr)
-                flat_indices[at] = index >= 0 ? start + index * lines.stride : -1;
-            }
-          }
-        });
+            selection_loops().find_top_abreast(turned, count, lines.length, found, order);
+            for (int64_t line = 0; line < count; ++line)
+              write(first + line, starts[line], order + line, kLinesAbreast);
+          });
+    }
+    c.parallel_for(lines.count, rows_per_piece(lines.length),
+                   [&](int64_t begin, int64_t end, int worker) {
+                     const int64_t own = 2 * worker * room;
+                     const Candidates memory{keys + own, positions + own, positions + own + room};
+                     for (int64_t line = begin; line < end; ++line) {
+                       const int64_t start = line_start(lines, line, lines.length);
+                       const float* x = all + start;
+                       if (lines.stride > 1) {
+                         for (int64_t i = 0; i < lines.length; ++i)
+                           copies[worker * room + i] = x[i * lines.stride];
+                         x = copies + worker * room;
+                       }
+                       if (found > 0) search(x, lines.length, found, memory);
+                       write(line, start, memory.order, 1);
+                     }
+                   });
   }
 };
 
@@ -102,11 +130,12 @@ struct TopKGradient : AlongAxis {
     const int64_t k = lines_of(c.input(0)).length;
     const IndexList indices = checked_indices(c.input(1), lines.length, "index", -1);
     zero(c, c.output(0));
+    const float* dy = c.in<float>(0);
+    float* all = c.out<float>(0);
     for_each_row(c, lines.count, k, [&](int64_t line) {
-      float* dx = c.out<float>(0) + lines.start(line, lines.length);
-      for (int64_t i = 0; i < k; ++i) {
-        const int64_t at = lines.start(line, k) + i * lines.stride;
-        if (indices[at] >= 0) dx[indices[at] * lines.stride] = c.in<float>(0)[at];
+      float* dx = all + line_start(lines, line, lines.length);
+      for (int64_t i = 0, at = line_start(lines, line, k); i < k; ++i, at += lines.stride) {
+        if (indices[at] >= 0) dx[indices[at] * lines.stride] = dy[at];
       }
     });
   }

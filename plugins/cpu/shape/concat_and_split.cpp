@@ -1,5 +1,9 @@
+#include <algorithm>
+#include <span>
+
 #include "compute/copies.hpp"
 #include "compute/dtypes.hpp"
+#include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/rearrange.hpp"
 #include "opdock/standard/window.hpp"
@@ -69,42 +73,58 @@ void infer_split(const InferContext& c) {
           whole, " is ", whole[axis]);
 }
 
-class Concat {
+// Each row of the whole is a row of each part, one after the other.
+template <bool Joins>
+class Parts {
  public:
-  explicit Concat(const KernelSetup& setup) : axis_(joining_axis(setup, setup.output(0).rank())) {}
+  explicit Parts(const KernelSetup& setup)
+      : axis_(joining_axis(setup, (Joins ? setup.output(0) : setup.input(0)).rank())) {}
 
   void run(const RunContext& c) const {
-    const MutableTensor whole = c.output(0);
+    const Tensor whole = Joins ? c.output(0) : c.input(0);
     if (whole.count() == 0) return;
     const int64_t rows = whole.shape().count(0, axis_);
-    std::byte* target = whole.bytes();
-    for (int i = 0; i < c.input_count(); ++i) {
-      const int64_t size = c.input(i).byte_size() / rows;
-      copy_rows(c, c.input(i).bytes(), size, target, whole.byte_size() / rows, rows, size);
-      target += size;
+    const int64_t width = whole.byte_size() / rows;
+    const int count = Joins ? c.input_count() : c.output_count();
+    auto* parts = c.scratch<Part>(count);
+    for (int64_t i = 0, start = 0; i < count; start += parts[i++].size) {
+      const auto index = static_cast<int>(i);
+      if constexpr (Joins) {
+        const int64_t size = c.input(index).byte_size() / rows;
+        parts[i] = {c.input(index).bytes(), size, c.output(0).bytes() + start, width, size};
+      } else {
+        const int64_t size = c.output(index).byte_size() / rows;
+        parts[i] = {whole.bytes() + start, width, c.output(index).bytes(), size, size};
+      }
     }
+    // Row by row, the whole is one stream. That needs no plan, but a call for each piece.
+    const bool is_small = rows <= kFewRows && whole.byte_size() <= kGrain;
+    if (is_small || (width >= kLeastPiece * count && rows > kFewRows)) {
+      const auto copy = arithmetic_loops().copy;
+      return for_each_row(c, rows, width / 8, [&](int64_t row) {
+        for (const Part& p : std::span(parts, count)) {
+          const std::byte* source = p.source + row * p.source_stride;
+          std::byte* target = p.target + row * p.target_stride;
+          p.size >= 64 ? copy(source, target, p.size) : void(std::copy_n(source, p.size, target));
+        }
+      });
+    }
+    for (const Part& p : std::span(parts, count))
+      copy_rows(c, p.source, p.source_stride, p.target, p.target_stride, rows, p.size);
   }
 
  private:
-  int axis_;
-};
+  static constexpr int64_t kFewRows = 16;
+  static constexpr int64_t kLeastPiece = 256;
 
-class Split {
- public:
-  explicit Split(const KernelSetup& setup) : axis_(joining_axis(setup, setup.input(0).rank())) {}
+  struct Part {
+    const std::byte* source;
+    int64_t source_stride;
+    std::byte* target;
+    int64_t target_stride;
+    int64_t size;
+  };
 
-  void run(const RunContext& c) const {
-    const Tensor whole = c.input(0);
-    const int64_t rows = whole.shape().count(0, axis_);
-    const std::byte* source = whole.bytes();
-    for (int i = 0; i < c.output_count(); ++i) {
-      const int64_t size = c.output(i).byte_size() / rows;
-      copy_rows(c, source, whole.byte_size() / rows, c.output(i).bytes(), size, rows, size);
-      source += size;
-    }
-  }
-
- private:
   int axis_;
 };
 
@@ -121,7 +141,7 @@ void add_concat_and_split(Registry& r) {
       .gradient([](const GradientContext& g) {
         g.emit("Split", {g.output_gradient(0), g.output(1)}, g.input_gradients());
       });
-  r.kernel<Concat>("Concat", {kAnyDType});
+  r.kernel<Parts<true>>("Concat", {kAnyDType});
 
   r.define("Split", "Cuts a tensor along an axis, into equal parts unless sizes are given.")
       .input("X", "Any shape and dtype.")
@@ -138,7 +158,7 @@ void add_concat_and_split(Registry& r) {
         for (int i = 0; i < g.output_count(); ++i) parts.push_back(g.output_gradient(i));
         g.emit("Concat", parts, {g.input_gradient(0), g.temporary()});
       });
-  r.kernel<Split>("Split", {kAnyDType});
+  r.kernel<Parts<false>>("Split", {kAnyDType});
 }
 
 }  // namespace opdock::cpu

@@ -67,10 +67,27 @@ void copy(const void* source, void* target, int64_t size) {
   move(size - kStep);
 }
 
+void repeat(uint64_t pattern, int64_t period, void* target, int64_t size) {
+  const hn::ScalableTag<uint64_t> words;
+  constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(words) * sizeof pattern);
+  const auto values = hn::Set(words, pattern);
+  auto* to = static_cast<uint8_t*>(target);
+  const auto put = [&](int64_t at) HWY_ATTR {
+    hn::StoreU(values, words, reinterpret_cast<uint64_t*>(to + at));
+  };
+  put(0);
+#pragma GCC unroll 4
+  for (auto at = static_cast<int64_t>(kStep - reinterpret_cast<uintptr_t>(to) % kStep) & -period;
+       at < size - kStep; at += kStep)
+    put(at);
+  put(size - kStep);
+}
+
 const ArithmeticLoops& table() {
   static constexpr ArithmeticLoops kLoops{
       .fill = fill,
       .copy = copy,
+      .repeat = repeat,
       .add = Binary<add>::loops(),
       .subtract = Binary<subtract>::loops(),
       .multiply = Binary<multiply>::loops(),

@@ -16,6 +16,8 @@ struct ArithmeticLoops {
   void (*fill)(float value, float* target, int64_t count);
   // Of at least 64 bytes. On AMD's processors memcpy is ten times slower at some alignments.
   void (*copy)(const void* source, void* target, int64_t size);
+  // Likewise at least 64 bytes, from a pattern that repeats every 1, 2, 4 or 8 of them.
+  void (*repeat)(uint64_t pattern, int64_t period, void* target, int64_t size);
   BinaryLoops add, subtract, multiply, divide;
   ScalarLoop maximum, minimum;  // NaN wins
   ScalarLoop weighted_sum;      // a x + b y

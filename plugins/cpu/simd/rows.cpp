@@ -1,5 +1,6 @@
 #include "simd/rows.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -50,6 +51,9 @@ HWY_INLINE float sum_terms(const float* x, const float* y, int64_t count, const 
 struct First {
   HWY_INLINE V operator()(V x, V) const { return x; }
 };
+struct PlainProduct {
+  HWY_INLINE V operator()(V x, V y) const { return x * y; }
+};
 struct CentredProduct {
   V x_centre;
   V y_centre;
@@ -63,6 +67,11 @@ HWY_INLINE float sum(const float* x, int64_t count) { return sum_terms(x, x, cou
 
 float dot(const float* x, float x_centre, const float* y, float y_centre, int64_t count) {
   return sum_terms(x, y, count, CentredProduct{splat(x_centre), splat(y_centre)});
+}
+
+void dot_rows(const float* x, const float* y, int64_t rows, int64_t columns, float* sums) {
+  for (int64_t row = 0; row < rows; ++row, x += columns, y += columns)
+    sums[row] = sum_terms(x, y, columns, PlainProduct());
 }
 
 float squared_distance(const float* x, const float* y, int64_t count) {
@@ -132,6 +141,16 @@ HWY_INLINE V plus(V x, V y) { return x + y; }
 // finished in a register. Wide ones are swept from end to end, as prefetching wants it.
 template <V (*Combine)(V, V)>
 void down_columns(const float* x, int64_t stride, int64_t rows, int64_t columns, float* y) {
+  // Short rows that follow each other are first taken kLanes at a time, which fills whole vectors.
+  constexpr int64_t kShortRow = 16;
+  if (kLanes > 1 && stride == columns && columns < kShortRow && columns % kLanes != 0 &&
+      rows >= 8 * kLanes) {
+    float folded[2 * kLanes * kShortRow];
+    const int64_t width = kLanes * columns;
+    down_columns<Combine>(x, width, rows / kLanes, width, folded);
+    std::copy(x + rows / kLanes * width, x + rows * columns, folded + width);
+    return down_columns<Combine>(folded, columns, kLanes + rows % kLanes, columns, y);
+  }
   const int64_t sweep = columns <= 64 ? rows : 8;
   for (int64_t first = 0; first < rows; first += sweep) {
     const int64_t end = HWY_MIN(first + sweep, rows);
@@ -213,6 +232,7 @@ const RowLoops& table() {
                                    .sum = sum,
                                    .largest_magnitude = largest_magnitude,
                                    .dot = dot,
+                                   .dot_rows = dot_rows,
                                    .squared_distance = squared_distance,
                                    .deviations = deviations,
                                    .find_largest = find_largest,

@@ -29,6 +29,8 @@ struct RowLoops {
   float (*largest_magnitude)(const float* x, int64_t count);
   // The sum of (x - x_centre) (y - y_centre).
   float (*dot)(const float* x, float x_centre, const float* y, float y_centre, int64_t count);
+  // For each row of two matrices, the sum of x y.
+  void (*dot_rows)(const float* x, const float* y, int64_t rows, int64_t columns, float* sums);
   float (*squared_distance)(const float* x, const float* y, int64_t count);
   Deviations (*deviations)(const float* x, float centre, int64_t count);
   // For each row, the position of its first largest value.

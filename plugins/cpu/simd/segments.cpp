@@ -20,9 +20,14 @@ void find_range_of(const T* values, int64_t count, int64_t* least, int64_t* most
   auto low = hn::Set(tag, values[0]);
   auto high = low;
   int64_t at = 0;
-  for (; at + lanes <= count; at += lanes) {
-    low = hn::Min(low, hn::LoadU(tag, values + at));
-    high = hn::Max(high, hn::LoadU(tag, values + at));
+  // Four at a time, as a comparison of 64 bits is slow to finish.
+  for (; at + 4 * lanes <= count; at += 4 * lanes) {
+    const auto a = hn::LoadU(tag, values + at);
+    const auto b = hn::LoadU(tag, values + at + lanes);
+    const auto c = hn::LoadU(tag, values + at + 2 * lanes);
+    const auto d = hn::LoadU(tag, values + at + 3 * lanes);
+    low = hn::Min(low, hn::Min(hn::Min(a, b), hn::Min(c, d)));
+    high = hn::Max(high, hn::Max(hn::Max(a, b), hn::Max(c, d)));
   }
   *least = hn::GetLane(hn::MinOfLanes(tag, low));
   *most = hn::GetLane(hn::MaxOfLanes(tag, high));
@@ -127,35 +132,53 @@ struct Entries {
   float factor;
 };
 
-constexpr int64_t kMostBagVectors = 8;
+// Each entry's row and weight. The commonest bags have a form without branches.
+struct AnyTerms {
+  Bags bags;
+
+  HWY_INLINE int64_t row(int64_t entry) const { return bags.row(entry); }
+  HWY_INLINE V add(int64_t entry, V values, V sum) const {
+    return hn::MulAdd(splat(bags.weights == nullptr ? 1 : bags.weights[entry]), values, sum);
+  }
+};
+
+template <class Id>
+struct PlainTerms {
+  const Id* rows;
+
+  HWY_INLINE int64_t row(int64_t entry) const { return rows[entry]; }
+  HWY_INLINE V add(int64_t, V values, V sum) const { return sum + values; }
+};
+
+constexpr int64_t kMostBagVectors = 12;
 
 // Sums `Count` vectors of columns in registers, of which the last ends at `end` and may overlap the
 // one before it. Meanwhile it fetches those of the coming rows.
-template <int64_t Count, class T>
-HWY_INLINE void sum_columns(const Bags& b, const Entries& entries, int64_t column, int64_t end,
-                            float* sums) {
+template <int64_t Count, class T, class Terms>
+HWY_INLINE void sum_columns(const Bags& b, const Terms& terms, const Entries& entries,
+                            int64_t column, int64_t end, float* sums) {
   constexpr int64_t kBytes = Count * kLanes * sizeof(T);
   const T* table = static_cast<const T*>(b.table) + column;
   const auto start_of = [last = end - kLanes - column](int64_t v) {
     return v + 1 < Count ? v * kLanes : last;
   };
   V totals[Count];
-#pragma GCC unroll 8
+#pragma GCC unroll 12
   for (V& sum : totals) sum = zeros();
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
     if (entry + kRowsAhead < entries.last_known) {
       const auto* coming =
-          reinterpret_cast<const char*>(table + b.row(entry + kRowsAhead) * b.width);
-#pragma GCC unroll 8
+          reinterpret_cast<const char*>(table + terms.row(entry + kRowsAhead) * b.width);
+#pragma GCC unroll 12
       for (int64_t at = 0; at < kBytes; at += 64) prefetch_line(coming + at);
+      prefetch_line(coming + kBytes - 1);
     }
-    const T* row = table + b.row(entry) * b.width;
-    const V weight = splat(b.weights == nullptr ? 1 : b.weights[entry]);
-#pragma GCC unroll 8
+    const T* row = table + terms.row(entry) * b.width;
+#pragma GCC unroll 12
     for (int64_t v = 0; v < Count; ++v)
-      totals[v] = hn::MulAdd(weight, load_row(row + start_of(v)), totals[v]);
+      totals[v] = terms.add(entry, load_row(row + start_of(v)), totals[v]);
   }
-#pragma GCC unroll 8
+#pragma GCC unroll 12
   for (int64_t v = 0; v < Count; ++v)
     store(totals[v] * splat(entries.factor), sums + column + start_of(v));
 }
@@ -168,51 +191,38 @@ HWY_INLINE V load_row(const Half* source, int64_t count) {
   return load_row(lanes);
 }
 
-// Rows that are less than a vector take so little work that a branch for each would show.
-template <class T>
-HWY_INLINE void sum_few_columns(const Bags& b, const Entries& entries, float* sums) {
+// A row of less than a vector. With `has_room`, it may overwrite what follows its sums.
+template <class T, class Terms>
+HWY_INLINE void sum_few_columns(const Bags& b, const Terms& terms, const Entries& entries,
+                                float* sums, bool has_room) {
   const T* table = static_cast<const T*>(b.table);
   V sum = zeros();
-  if (b.weights != nullptr || b.indices.data == nullptr) {
-    for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-      const V weight = splat(b.weights == nullptr ? 1 : b.weights[entry]);
-      sum = hn::MulAdd(weight, load_row(table + b.row(entry) * b.width, b.width), sum);
-    }
-  } else if (b.width == 1) {
-    float single = 0;
-    b.indices.visit([&](const auto* rows) {
-      for (int64_t entry = entries.begin; entry < entries.end; ++entry)
-        single += static_cast<float>(table[rows[entry]]);
-    });
-    *sums = single * entries.factor;
+  if (b.width == 1) {
+    for (int64_t entry = entries.begin; entry < entries.end; ++entry)
+      sum = terms.add(entry, splat(static_cast<float>(table[terms.row(entry)])), sum);
+    *sums = hn::GetLane(sum) * entries.factor;
     return;
-  } else {
-    const auto add_rows = [&](const auto* rows) __attribute__((always_inline)) HWY_ATTR {
-      for (int64_t entry = entries.begin; entry < entries.end; ++entry)
-        sum = sum + load_row(table + rows[entry] * b.width, b.width);
-    };
-    b.indices.is_wide ? add_rows(static_cast<const int64_t*>(b.indices.data))
-                      : add_rows(static_cast<const int32_t*>(b.indices.data));
   }
-  store_first(sum * splat(entries.factor), sums, b.width);
+  for (int64_t entry = entries.begin; entry < entries.end; ++entry)
+    sum = terms.add(entry, load_row(table + terms.row(entry) * b.width, b.width), sum);
+  store_first(sum * splat(entries.factor), sums, has_room ? kLanes : b.width);
 }
 
 // Up to Count vectors' worth of columns, in one pass over the entries.
-template <class T, int64_t Count = kMostBagVectors>
-HWY_INLINE void sum_strip(const Bags& b, const Entries& entries, int64_t column, int64_t end,
-                          float* sums) {
+template <class T, int64_t Count = kMostBagVectors, class Terms>
+HWY_INLINE void sum_strip(const Bags& b, const Terms& terms, const Entries& entries, int64_t column,
+                          int64_t end, float* sums) {
   if (end - column > (Count - 1) * kLanes)
-    return sum_columns<Count, T>(b, entries, column, end, sums);
-  if constexpr (Count > 1) sum_strip<T, Count - 1>(b, entries, column, end, sums);
+    return sum_columns<Count, T>(b, terms, entries, column, end, sums);
+  if constexpr (Count > 1) sum_strip<T, Count - 1>(b, terms, entries, column, end, sums);
 }
 
-// The columns from `column` up to `end`, which are all or at least a vector's worth.
-template <class T>
-HWY_INLINE void sum_bag(const Bags& b, const Entries& entries, int64_t column, int64_t end,
-                        float* sums) {
-  if (b.width < kLanes) return sum_few_columns<T>(b, entries, sums);
+// The columns from `column` up to `end`, which are at least a vector's worth.
+template <class T, class Terms>
+HWY_INLINE void sum_strips(const Bags& b, const Terms& terms, const Entries& entries,
+                           int64_t column, int64_t end, float* sums) {
   for (; column < end; column += kMostBagVectors * kLanes)
-    sum_strip<T>(b, entries, column, HWY_MIN(end, column + kMostBagVectors * kLanes), sums);
+    sum_strip<T>(b, terms, entries, column, HWY_MIN(end, column + kMostBagVectors * kLanes), sums);
 }
 
 // Adds up its runs of kLongestSum entries in double precision, a strip of columns at a time.
@@ -225,7 +235,8 @@ HWY_NOINLINE void sum_long_bag(const Bags& b, const Entries& entries, float* sum
     double totals[2 * kStrip] = {};
     for (int64_t first = entries.begin; first < entries.end; first += kLongestSum) {
       const Entries run{first, HWY_MIN(first + kLongestSum, entries.end), entries.last_known, 1};
-      sum_bag<T>(b, run, column, end, sums);
+      b.width < kLanes ? sum_few_columns<T>(b, AnyTerms{b}, run, sums, false)
+                       : sum_strips<T>(b, AnyTerms{b}, run, column, end, sums);
       for (int64_t i = column; i < end; ++i) totals[i - column] += sums[i];
     }
     for (int64_t i = column; i < end; ++i)
@@ -233,25 +244,45 @@ HWY_NOINLINE void sum_long_bag(const Bags& b, const Entries& entries, float* sum
   }
 }
 
-template <class T>
-HWY_INLINE void sum_bags_of(const Bags& shared, int64_t begin, int64_t end, float* sums) {
+template <class T, bool IsNarrow, class Terms>
+HWY_NOINLINE void sum_each_bag(const Bags& shared, Terms terms, int64_t begin, int64_t end,
+                               float* sums) {
   const Bags b = shared;
-  for (int64_t bag = begin; bag < end; ++bag, sums += b.width) {
-    Entries entries{b.start(bag), b.start(bag + 1), b.start(end), 1};
+  const int64_t last_known = b.start(end);
+  for (int64_t bag = begin, first = b.start(begin); bag < end; ++bag, sums += b.width) {
+    Entries entries{first, b.start(bag + 1), last_known, 1};
+    first = entries.end;
     if (b.is_mean && entries.end > entries.begin) {
       entries.factor = 1 / static_cast<float>(entries.end - entries.begin);
     }
     if (HWY_UNLIKELY(entries.end - entries.begin > kLongestSum)) {
       sum_long_bag<T>(shared, Entries(entries), sums);
+    } else if constexpr (IsNarrow) {
+      sum_few_columns<T>(b, terms, entries, sums, bag + kLanes <= end);
     } else {
-      sum_bag<T>(b, entries, 0, b.width, sums);
+      sum_strips<T>(b, terms, entries, 0, b.width, sums);
     }
   }
 }
 
+template <class T, class Terms>
+HWY_INLINE void sum_bags_of(const Bags& bags, Terms terms, int64_t begin, int64_t end,
+                            float* sums) {
+  bags.width < kLanes ? sum_each_bag<T, true>(bags, terms, begin, end, sums)
+                      : sum_each_bag<T, false>(bags, terms, begin, end, sums);
+}
+
 void sum_bags(const Bags& bags, int64_t begin, int64_t end, float* sums) {
-  bags.is_half ? sum_bags_of<Half>(bags, begin, end, sums)
-               : sum_bags_of<float>(bags, begin, end, sums);
+  if (bags.width == 0) return;
+  if (bags.is_half) return sum_bags_of<Half>(bags, AnyTerms{bags}, begin, end, sums);
+  const void* rows = bags.indices.data;
+  if (bags.weights != nullptr || rows == nullptr)
+    return sum_bags_of<float>(bags, AnyTerms{bags}, begin, end, sums);
+  bags.indices.is_wide
+      ? sum_bags_of<float>(bags, PlainTerms<int64_t>{static_cast<const int64_t*>(rows)}, begin, end,
+                           sums)
+      : sum_bags_of<float>(bags, PlainTerms<int32_t>{static_cast<const int32_t*>(rows)}, begin, end,
+                           sums);
 }
 #undef OPDOCK_NATIVE_HALF
 

@@ -91,7 +91,8 @@ void find_top(const float* x, int64_t count, int64_t k, const Candidates& memory
                kKeyTag, keys + at);
   });
 
-  const int64_t groups = (2 * k + kLanes - 1) / kLanes * kLanes;
+  // A long line has enough groups that no maximum waits for the store of the one before it.
+  const int64_t groups = (HWY_MAX(2 * k, HWY_MIN(count / 32, 64)) + kLanes - 1) / kLanes * kLanes;
   if (count < 2 * groups) {
     std::iota(positions, positions + count, 0);
   } else {
@@ -127,8 +128,29 @@ void find_top(const float* x, int64_t count, int64_t k, const Candidates& memory
   for (int64_t i = 0; i < k; ++i) order[i] = positions[order[i]];
 }
 
+void find_top_abreast(const float* x, int64_t lines, int64_t count, int64_t k, int32_t* order) {
+  for_each_vector(lines, [&](int64_t line, auto lanes) HWY_ATTR {
+    Keys keys[kShortLine];
+    for (int64_t i = 0; i < count; ++i) keys[i] = keys_of(lanes.read(x + i * kLinesAbreast + line));
+    const Keys lowest = hn::Set(kKeyTag, INT32_MIN);
+    Keys taken = lowest;
+    for (int64_t rank = 0; rank < k; ++rank) {
+      Keys peak = lowest;
+      Keys place = lowest;
+      for (int64_t i = 0; i < count; ++i) {
+        const Keys index = hn::Set(kKeyTag, static_cast<int32_t>(i));
+        keys[i] = hn::IfThenElse(taken == index, lowest, keys[i]);
+        place = hn::IfThenElse(keys[i] > peak, index, place);
+        peak = hn::Max(peak, keys[i]);
+      }
+      taken = place;
+      hn::StoreU(place, kKeyTag, order + rank * kLinesAbreast + line);
+    }
+  });
+}
+
 const SelectionLoops& table() {
-  static constexpr SelectionLoops kLoops{find_in_columns, find_top};
+  static constexpr SelectionLoops kLoops{find_in_columns, find_top, find_top_abreast};
   return kLoops;
 }
 

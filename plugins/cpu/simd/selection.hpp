@@ -7,6 +7,10 @@ namespace opdock::cpu {
 
 inline constexpr int64_t kMostSearchedColumns = 512;
 
+// Lines this short are searched side by side, so many at a time.
+inline constexpr int64_t kShortLine = 32;
+inline constexpr int64_t kLinesAbreast = 64;
+
 // Memory for a search of `count` values: each array has room for count + kSelectionSlack.
 inline constexpr int64_t kSelectionSlack = 64;
 struct Candidates {
@@ -22,6 +26,9 @@ struct SelectionLoops {
   // Leaves the positions of the k largest values, falling, at the start of `order`. k is from 1 to
   // `count`.
   void (*find_top)(const float* x, int64_t count, int64_t k, const Candidates& memory);
+  // The same for the first `lines` columns of x. Both matrices have kLinesAbreast columns; x has
+  // `count` rows, which are up to kShortLine, and `order` has k.
+  void (*find_top_abreast)(const float* x, int64_t lines, int64_t count, int64_t k, int32_t* order);
 };
 
 const SelectionLoops& selection_loops();

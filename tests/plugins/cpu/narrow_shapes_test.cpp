@@ -5,6 +5,7 @@
 #include <set>
 
 #include "opdock/standard/cast.hpp"
+#include "opdock/standard/elementwise.hpp"
 #include "tests/support/support.hpp"
 
 namespace opdock::test {
@@ -72,11 +73,14 @@ struct Drawn : Bench {
     const auto [a, b, c] = axes;
     check("y = Transpose(x) {\"axes\": " + list({a, b, c}) + "}",
           offsets({sizes[a], sizes[b], sizes[c]}, {from[a], from[b], from[c]}));
-    const int64_t tiles = sizes.count() > 2000 ? 2 : pick({2, 3, 9, 40});
+    const int64_t tiles = sizes.count() > 2000 ? 2 : pick({2, 3, 9, 40, 300});
     check(concat(R"(y = Tile(x) {"tiles": )", tiles, R"(, "axis": )", a, "}"),
           offsets(sizes.inserting(a, tiles), from.inserting(a, 0)));
     check(concat(R"(y parts = Concat(x x) {"axis": )", b, "}"),
           offsets(sizes.inserting(b, 2), from.inserting(b, 0)));
+    check(concat(R"(y parts = Concat(x x x) {"axis": )", c, R"(}; p y q = Split(y) {"axis": )", c,
+                 "}"),
+          offsets(sizes, from));
     const int64_t skipped = sizes[c] / 2;
     check(concat(R"(y = Slice(x) {"ends": [-1, -1, -1], "starts": )",
                  list(Shape{0, 0, 0}.with(c, skipped)), "}"),
@@ -106,6 +110,22 @@ TEST_CASE_FIXTURE(Drawn, "elements of every size are transposed, tiled, joined a
     check_copies<int16_t>();
     check_copies<float>();
     check_copies<int64_t>();
+  }
+}
+
+TEST_CASE_FIXTURE(Drawn, "very short axes are moved to either end") {
+  for (const Shape& sizes : {Shape{2, 5, 9, 17}, Shape{17, 5, 9, 3}, Shape{3, 9, 8, 2}}) {
+    const Floats x = feed_random("x", sizes);
+    const Shape from = strides(sizes);
+    std::array<int, 4> axes{0, 1, 2, 3};
+    while (std::ranges::next_permutation(axes).found) {
+      const auto [a, b, c, d] = axes;
+      const Integers sources =
+          offsets({sizes[a], sizes[b], sizes[c], sizes[d]}, {from[a], from[b], from[c], from[d]});
+      CHECK(std::ranges::equal(
+          compute("y = Transpose(x) {\"axes\": " + list({a, b, c, d}) + "}", "y"), sources, {}, {},
+          [&](int64_t at) { return x[at]; }));
+    }
   }
 }
 
@@ -307,6 +327,135 @@ TEST_CASE_FIXTURE(Drawn, "windows over planes agree with the general kernels") {
       for (const auto& [name, slope] : gradients(plain + "; loss = Mul(y seed)", "loss", by))
         check_near(slope, slopes.at(name), 1e-3);
     }
+  }
+}
+
+TEST_CASE_FIXTURE(Drawn, "a difference's gradients are copied and summed in one pass") {
+  for (int round = 0; round < 30; ++round) {
+    const Shape sizes = shape(3);
+    Shape right = sizes;
+    for (int axis = 0; axis < 3; ++axis) right[axis] = pick({1, sizes[axis]});
+    const Floats dy = feed_random("dy", sizes);
+    feed_random("b", right);
+    run("da db = SubGradient(dy dy b)", {"da", "db"});
+    const Integers in_b = offsets(sizes, strides(right));
+    std::vector<double> sums(right.count());
+    for (size_t i = 0; i < dy.size(); ++i) sums[in_b[i]] -= dy[i];
+    CAPTURE(list(sizes) + list(right));
+    CHECK((get("da") == dy));
+    check_near(get("db"), Floats(sums.begin(), sums.end()), 1e-3);
+  }
+}
+
+TEST_CASE_FIXTURE(Drawn, "bags of any width are summed, and multiplied row by row") {
+  for (const int64_t width : {1, 2, 3, 7, 8, 13, 72, 97, 200}) {
+    const Floats table = feed_random("table", {50, width});
+    std::vector<int32_t> lengths(41);
+    Integers ids;
+    Floats sums(lengths.size() * width);
+    Floats squares(lengths.size());
+    for (size_t bag = 0; bag < lengths.size(); ++bag) {
+      lengths[bag] = static_cast<int32_t>(pick({0, 1, 2, 9}));
+      for (int i = 0; i < lengths[bag]; ++i) {
+        ids.push_back(static_cast<int64_t>(random() % 50));
+        for (int64_t j = 0; j < width; ++j) sums[bag * width + j] += table[ids.back() * width + j];
+      }
+      for (const float sum : std::span(sums).subspan(bag * width, width)) squares[bag] += sum * sum;
+    }
+    feed("lengths", {41}, lengths);
+    feed("wide", {std::ssize(ids)}, ids);
+    feed("narrow", {std::ssize(ids)}, std::vector<int32_t>(ids.begin(), ids.end()));
+    for (const char* name : {"wide", "narrow"}) {
+      run(concat("y = SparseLengthsSum(table ", name, " lengths); z = DotProduct(y y)"),
+          {"y", "z"});
+      CHECK((get("y") == sums));
+      check_near(get("z"), squares, 1e-4);
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Drawn, "products of doubles and of integers are exact") {
+  const auto check = [&]<class T>(T largest) {
+    const int64_t m = pick({1, 2, 3, 7, 37});
+    const int64_t k = pick({0, 1, 5, 130});
+    const int64_t n = pick({1, 3, 9, 50, 200});
+    const bool turns_a = pick({0, 1}) == 1;
+    const bool turns_b = pick({0, 1}) == 1;
+    const auto draw = [&](const char* name, const Shape& sizes) {
+      std::vector<T> values(sizes.count());
+      for (T& value : values) value = largest / 8 * static_cast<T>(pick({-7, -2, 0, 1, 3, 5}));
+      feed(name, sizes, values);
+      return values;
+    };
+    const std::vector<T> a = draw("a", turns_a ? Shape{k, m} : Shape{m, k});
+    const std::vector<T> b = draw("b", turns_b ? Shape{n, k} : Shape{k, n});
+    std::vector<T> expected(m * n);
+    for (int64_t i = 0; i < m * n; ++i) {
+      for (int64_t j = 0; j < k; ++j) {
+        const T term =
+            opdock::compute(Operation::multiply, a[turns_a ? j * m + i / n : i / n * k + j],
+                            b[turns_b ? i % n * k + j : j * n + i % n]);
+        expected[i] = opdock::compute(Operation::add, expected[i], term);
+      }
+    }
+    run(concat(R"(y = MatMul@2(a b) {"trans_a": )", int{turns_a}, R"(, "trans_b": )", int{turns_b},
+               "}"),
+        {"y"});
+    CHECK_MESSAGE((elements<T>("y") == expected), list({m, k, n}));
+  };
+  for (int round = 0; round < 20; ++round) {
+    check(1e6);
+    check(INT32_MAX);
+    check(INT64_MAX);
+  }
+}
+
+TEST_CASE_FIXTURE(Drawn,
+                  "wide images with few channels are convolved as with their channels last") {
+  for (int round = 0; round < 24; ++round) {
+    const int64_t groups = pick({1, 1, 2});
+    const int64_t channels = pick({1, 2, 4});
+    const int64_t filters = groups * pick({2, 3, 5, 21});
+    const Shape kernel{pick({1, 2, 3}), pick({1, 3, 4})};
+    const Shape image{pick({1, 1, 3}), groups * channels, pick({5, 9, 40}), pick({56, 57, 83})};
+    feed_random("x", image);
+    feed_random("w", {filters, channels, kernel[0], kernel[1]});
+    feed_random("b", {filters});
+    const std::string settings =
+        concat(R"({"group": )", groups, R"(, "strides": )", list({pick({1, 2, 3}), pick({1, 2})}),
+               R"(, "dilations": )", list({pick({1, 2}), pick({1, 2})}), R"(, "pads": )",
+               list({pick({0, 1, 4}), pick({0, 1, 4}), pick({0, 2}), pick({0, 2})}));
+    const std::string plain = "y = Conv(x w b) " + settings + "}";
+    const std::string turned = "tx = NCHW2NHWC(x); tw = NCHW2NHWC(w); y = Conv(tx tw b) " +
+                               settings + R"(, "order": "NHWC"}; y = NHWC2NCHW(y))";
+    CAPTURE(plain + list(image) + list(kernel));
+    const Floats expected = compute(turned, "y");
+    feed_random("seed", session->output("y").shape());
+    check_near(compute(plain, "y"), expected, 1e-4);
+    const auto slopes = gradients(turned + "; loss = Mul(y seed)", "loss", {"x", "w", "b"});
+    for (const auto& [name, slope] :
+         gradients(plain + "; loss = Mul(y seed)", "loss", {"x", "w", "b"}))
+      check_near(slope, slopes.at(name), 1e-3);
+  }
+}
+
+TEST_CASE_FIXTURE(Drawn, "dilated pools of floats agree with those of doubles") {
+  for (int round = 0; round < 30; ++round) {
+    const Shape image{2, 2, pick({5, 12}), pick({5, 9, 20, 21, 37, 70})};
+    const std::string settings =
+        concat(R"({"kernel_shape": [2, 3], "dilations": [2, )", pick({1, 2}), R"(], "strides": )",
+               list({pick({1, 2}), pick({1, 2, 3})}), R"(, "ceil_mode": )", pick({0, 1}),
+               R"(, "pads": )", list({pick({0, 1}), pick({0, 2}), 1, pick({0, 1})}), "}");
+    feed("x", image, with_ties(image.count(), round, round % 2 == 0));
+    CAPTURE(settings + list(image));
+    run(concat(R"(wide = Cast(x) {"to": "float64"}; peak at = MaxPool@2(x) )", settings,
+               "; wide_peak wide_at = MaxPool@2(wide) ", settings, "; mean = AveragePool@2(x) ",
+               settings, "; wide_mean = AveragePool@2(wide) ", settings),
+        {"peak", "at", "mean", "wide_peak", "wide_at", "wide_mean"});
+    const auto agree = [](float a, double b) { return is_same(a, static_cast<float>(b)); };
+    CHECK((elements<int64_t>("at") == elements<int64_t>("wide_at")));
+    CHECK(std::ranges::equal(get("peak"), elements<double>("wide_peak"), agree));
+    CHECK(std::ranges::equal(get("mean"), elements<double>("wide_mean"), agree));
   }
 }
 
