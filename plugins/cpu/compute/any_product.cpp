@@ -33,9 +33,21 @@ void multiply_unpacked(const RunContext& c, GemmRoom& room, const MatrixOf<T>& a
                         kLeastUnpackedWork / row_work),
                4);
   float* scratch = room.take(c);
+  // A thin result is made of dot products, if both factors run along the depth.
+  MatrixOf<T> deep = b;
+  if (b.columns == 1 && b.row_step() == 1)
+    deep = MatrixOf<T>::row_major(b.data, 1, b.rows).transposed();
+  const bool takes_dots = deep.is_transposed && a.column_step() == 1 && a.columns >= 32 &&
+                          std::min(a.rows, b.columns) <= 4;
   const auto run_task = [&](int64_t row, int64_t column, T* copy) {
     const int64_t rows = std::min(height, a.rows - row);
     const int64_t columns = std::min(kWidth, b.columns - column);
+    T* target = result + row * b.columns + column;
+    if (takes_dots) {
+      return run_loop(unpacked_product(a.block(row, rows, 0, a.columns),
+                                       deep.block(0, a.columns, column, columns), target,
+                                       b.columns));
+    }
     for (int64_t k = 0; k < a.columns || k == 0; k += kBlockDepth) {
       const int64_t depth = std::min(kBlockDepth, a.columns - k);
       MatrixOf<T> right = b.block(k, depth, column, columns);
@@ -43,8 +55,7 @@ void multiply_unpacked(const RunContext& c, GemmRoom& room, const MatrixOf<T>& a
         right.copy_to(copy, kWidth);
         right = {copy, depth, columns, kWidth};
       }
-      run_loop(unpacked_product(a.block(row, rows, k, depth), right,
-                                result + row * b.columns + column, b.columns, k > 0));
+      run_loop(unpacked_product(a.block(row, rows, k, depth), right, target, b.columns, k > 0));
     }
   };
   c.parallel_for(ceil_div(a.rows, height) * strips,

@@ -75,13 +75,22 @@ const int64_t* offsets_from_lengths(const RunContext& c, const Tensor& lengths, 
   const IndexList list = index_list(lengths);
   auto* offsets = c.scratch<int64_t>(list.count + 1);
   offsets[0] = 0;
+  // Only lengths that are wrong need the loop that says why, which is slower.
+  uint64_t bits = 0;
   list.visit([&](const auto* sizes) {
-    for (int64_t bag = 0, total = 0, count = list.count; bag < count; ++bag) {
-      if (sizes[bag] < 0) fail(negative_length_message(list[bag], bag));
-      total = dim_sum(total, sizes[bag]);
-      offsets[bag + 1] = total;
+    uint64_t total = 0;
+    uint64_t seen = 0;
+    for (int64_t bag = 0, count = list.count; bag < count; ++bag) {
+      total += static_cast<uint64_t>(sizes[bag]);
+      seen |= total | static_cast<uint64_t>(sizes[bag]);
+      offsets[bag + 1] = static_cast<int64_t>(total);
     }
+    bits = seen;
   });
+  for (int64_t bag = 0; bits > INT64_MAX && bag < list.count; ++bag) {
+    if (list[bag] < 0) fail(negative_length_message(list[bag], bag));
+    offsets[bag + 1] = dim_sum(offsets[bag], list[bag]);
+  }
   if (offsets[list.count] != entries) fail(wrong_total_message(offsets[list.count], entries));
   return offsets;
 }

@@ -153,21 +153,33 @@ void copy_strided(const RunContext& c, const Shape& sizes, int64_t element_size,
   int64_t tiles = 1;
   for (int i = 0; i <= last; ++i) tiles *= axes[i].size;
 
-  c.parallel_for(tiles, rows_per_piece(rows * columns * run / 8), [&](int64_t begin, int64_t end) {
+  // Copies `size` bytes of each run, from `start` on.
+  const auto copy_tiles = [&](int64_t begin, int64_t end, int64_t start, int64_t size) {
     std::array<int64_t, kMaxRank> at{};
     for (int64_t i = last, rest = begin; rest > 0; rest /= axes[i--].size)
       at[i] = rest % axes[i].size;
     for (int64_t tile = begin; tile < end; ++tile) {
-      const std::byte* from = source.data;
-      std::byte* to = target.data;
+      const std::byte* from = source.data + start;
+      std::byte* to = target.data + start;
       for (int i = 0; i <= last; ++i) from += at[i] * axes[i].source, to += at[i] * axes[i].target;
       const int64_t height = std::min(rows, down.size - at[last - 1] * rows);
       const int64_t width = std::min(columns, across.size - at[last] * columns);
       copy_tile(from, to, {height, down.source, down.target}, {width, across.source, across.target},
-                run);
+                size);
       for (int i = last; i >= 0 && ++at[i] == axes[i].size; --i) at[i] = 0;
     }
-  });
+  };
+  // A few long runs would leave threads idle, so those are cut too.
+  if (const int64_t pieces = run / (8 * kGrain); pieces > 1) {
+    const int64_t size = round_up(ceil_div(run, pieces), 64);
+    const int64_t count = ceil_div(run, size);
+    return c.parallel_for(tiles * count, 1, [&](int64_t task, int64_t) {
+      const int64_t start = task % count * size;
+      copy_tiles(task / count, task / count + 1, start, std::min(size, run - start));
+    });
+  }
+  c.parallel_for(tiles, rows_per_piece(rows * columns * run / 8),
+                 [&](int64_t begin, int64_t end) { copy_tiles(begin, end, 0, run); });
 }
 
 void swap_middle_axes(const RunContext& c, const float* source, const Shape& sizes, float* target) {

@@ -41,12 +41,12 @@ struct MatrixOf {
   }
 };
 
-// B is not transposed.
+// B may be transposed only if the rows of A are contiguous.
 template <class T>
 UnpackedProduct<T> unpacked_product(const MatrixOf<T>& a, const MatrixOf<T>& b, T* c,
                                     int64_t c_stride, bool accumulate = false) {
-  return {a.rows, b.columns, a.columns, a.data,   a.row_step(), a.column_step(),
-          b.data, b.stride,  c,         c_stride, accumulate};
+  return {a.rows,   b.columns, a.columns, a.data,     a.row_step(), a.column_step(), b.data,
+          b.stride, c,         c_stride,  accumulate, nullptr,      b.is_transposed};
 }
 
 using Matrix = MatrixOf<float>;

@@ -15,7 +15,7 @@ constexpr int64_t kMostShallowChannels = 4;
 constexpr int64_t kMostShallowTaps = 64;
 constexpr int64_t kLeastShallowWidth = 24;
 // Of an unfolded block. Its rows are whole tiles of the product on every target.
-constexpr int64_t kUnfoldedFloats = 12288;
+constexpr int64_t kUnfoldedFloats = 36864;
 constexpr int64_t kUnfoldedMultiple = 48;
 
 // A part is one group of one image.

@@ -203,8 +203,11 @@ HWY_INLINE void sum_few_columns(const Bags& b, const Terms& terms, const Entries
     *sums = hn::GetLane(sum) * entries.factor;
     return;
   }
-  for (int64_t entry = entries.begin; entry < entries.end; ++entry)
+  for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
+    if (entry + kRowsAhead < entries.last_known)
+      prefetch_line(table + terms.row(entry + kRowsAhead) * b.width);
     sum = terms.add(entry, load_row(table + terms.row(entry) * b.width, b.width), sum);
+  }
   store_first(sum * splat(entries.factor), sums, has_room ? kLanes : b.width);
 }
 

@@ -92,7 +92,31 @@ struct Tiles {
     }
   }
 
+  static HWY_INLINE T dot(const T* x, const T* y, int64_t count, T sum) {
+    Vector sums[4] = {hn::Zero(D()), hn::Zero(D()), hn::Zero(D()), hn::Zero(D())};
+    int64_t at = 0;
+    for (; at + 4 * kWidth <= count; at += 4 * kWidth) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < 4; ++i)
+        sums[i] = add_product(hn::LoadU(D(), x + at + i * kWidth),
+                              hn::LoadU(D(), y + at + i * kWidth), sums[i]);
+    }
+    for (; at < count; ++at) sum += x[at] * y[at];
+    return sum + hn::GetLane(hn::SumOfLanes(D(), (sums[0] + sums[1]) + (sums[2] + sums[3])));
+  }
+
+  static void dots(const UnpackedProduct<T>& p) {
+    for (int64_t row = 0; row < p.rows; ++row) {
+      T* c = p.c + row * p.c_stride;
+      for (int64_t i = 0; i < p.columns; ++i) {
+        c[i] = dot(p.a + row * p.a_row_stride, p.b + i * p.b_stride, p.depth,
+                   p.accumulate ? c[i] : (p.bias == nullptr ? 0 : p.bias[row]));
+      }
+    }
+  }
+
   static void multiply(const UnpackedProduct<T>& p) {
+    if (p.is_b_transposed) return dots(p);
     int64_t row = 0;
     for (; p.rows - row >= kUnpackedRows; row += kUnpackedRows) sweep<kUnpackedRows>(p, row);
     if (p.rows - row == 3) sweep<3>(p, row);

@@ -21,6 +21,8 @@ struct UnpackedProduct {
   int64_t c_stride;
   bool accumulate = false;  // add to C
   const T* bias = nullptr;  // or else start each row from its element of this
+  // Then `b_stride` is between B's columns, and A's depth stride is 1. It suits thin results.
+  bool is_b_transposed = false;
 };
 
 struct UnpackedProductLoops {

@@ -113,6 +113,13 @@ TEST_CASE_FIXTURE(Drawn, "elements of every size are transposed, tiled, joined a
   }
 }
 
+TEST_CASE_FIXTURE(Drawn, "a few long rows are copied in pieces") {
+  const Floats x = feed_random("x", {3, 100'003});
+  CHECK(std::ranges::equal(compute(R"(y = Slice(x) {"starts": [0, 2], "ends": [-1, -1]})", "y"),
+                           offsets({3, 100'001}, {100'003, 1}, 2), {}, {},
+                           [&](int64_t at) { return x[at]; }));
+}
+
 TEST_CASE_FIXTURE(Drawn, "very short axes are moved to either end") {
   for (const Shape& sizes : {Shape{2, 5, 9, 17}, Shape{17, 5, 9, 3}, Shape{3, 9, 8, 2}}) {
     const Floats x = feed_random("x", sizes);
@@ -377,7 +384,7 @@ TEST_CASE_FIXTURE(Drawn, "bags of any width are summed, and multiplied row by ro
 TEST_CASE_FIXTURE(Drawn, "products of doubles and of integers are exact") {
   const auto check = [&]<class T>(T largest) {
     const int64_t m = pick({1, 2, 3, 7, 37});
-    const int64_t k = pick({0, 1, 5, 130});
+    const int64_t k = pick({0, 1, 5, 70, 130});
     const int64_t n = pick({1, 3, 9, 50, 200});
     const bool turns_a = pick({0, 1}) == 1;
     const bool turns_b = pick({0, 1}) == 1;
