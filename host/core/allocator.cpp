@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 
 #include "host/core/device.hpp"
 #include "host/core/system_memory.hpp"
@@ -76,8 +77,8 @@ Buffer Allocator::allocate(int64_t size) {
   Buffer buffer;
   buffer.capacity_ = capacity_for(size);
   // The block that was released last is the likeliest to be in the processor's caches.
-  if (auto found = cache_.upper_bound(buffer.capacity_);
-      found != cache_.begin() && (--found)->first == buffer.capacity_) {
+  if (const auto [first, end] = cache_.equal_range(buffer.capacity_); first != end) {
+    const auto found = std::prev(end);
     buffer.data_ = found->second.data;
     statistics_.cached -= buffer.capacity_;
     cache_.erase(found);

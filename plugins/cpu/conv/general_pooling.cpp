@@ -10,6 +10,7 @@
 #include "opdock/plugin.hpp"
 #include "opdock/standard/lists.hpp"
 #include "simd/arithmetic.hpp"
+#include "simd/interleave.hpp"
 #include "simd/strided_runs.hpp"
 
 namespace opdock::cpu {
@@ -53,6 +54,73 @@ void expand_general_pool(const Expansion& e) {
                     {"count_include_pad", counts_padding}}));
 }
 
+// Planes of floats whose rows would not fill vectors are interleaved, and pooled side by side.
+template <class T>
+class PooledPlanes {
+ public:
+  PooledPlanes(const RunContext& c, const Sliding& window)
+      : size(c.input(0).shape().count(2)),
+        steps(c.output(0).shape().count(2)),
+        c_(c),
+        window_(window),
+        planes_(c.output(0).count() / steps),
+        most_(std::is_same_v<T, float> && planes_ >= 8 && size + steps <= 2048 &&
+                      window.axes[window.rank - 1].steps < 24
+                  ? 64
+                  : 1) {}
+
+  // Of the outputs that a worker has at a time.
+  int64_t room() const { return most_ * steps; }
+
+  // For each group of planes, calls begin(y, outputs, worker), and then
+  // take(x, position, stride, y, step, count, worker) for each run. With the results in place, it
+  // calls finish(plane, lane, lanes, worker) for each plane.
+  template <class Begin, class Take, class Finish>
+  void pool(const Begin& begin, const Take& take, const Finish& finish) const {
+    const int64_t turned_size = most_ > 1 ? most_ * (size + steps) : 0;
+    T* turned = c_.scratch<T>(turned_size * c_.thread_count());
+    const auto pool_group = [&](int64_t first, int64_t lanes, int worker) {
+      const T* x = c_.in<T>(0) + first * size;
+      T* const result = c_.out<T>(0) + first * steps;
+      T* y = result;
+      if (lanes > 1) {
+        y = turned + worker * turned_size;
+        turn(x, lanes, size, y + room());
+        x = y + room();
+      }
+      begin(y, steps * lanes, worker);
+      window_.for_each_run([&](const TapRun& run) {
+        const int64_t stride = window_.stride();
+        if (lanes == 1 || stride == 1)
+          return take(x, run.input * lanes, stride, y, run.step * lanes, run.count * lanes, worker);
+        for (int64_t i = 0; i < run.count; ++i)
+          take(x, (run.input + i * stride) * lanes, 1, y, (run.step + i) * lanes, lanes, worker);
+      });
+      if (lanes > 1) turn(y, steps, lanes, result);
+      for (int64_t lane = 0; lane < lanes; ++lane) finish(first + lane, lane, lanes, worker);
+    };
+    c_.parallel_for(planes_, round_up(rows_per_piece(size), most_),
+                    [&](int64_t first, int64_t end, int worker) {
+                      for (; first < end; first += most_)
+                        pool_group(first, std::min(most_, end - first), worker);
+                    });
+  }
+
+  const int64_t size;
+  const int64_t steps;
+
+ private:
+  static void turn(const T* source, int64_t rows, int64_t columns, T* target) {
+    if constexpr (std::is_same_v<T, float>)
+      transpose_matrix(source, columns, rows, columns, target, rows);
+  }
+
+  const RunContext& c_;
+  const Sliding& window_;
+  int64_t planes_;
+  int64_t most_;  // in a group
+};
+
 class GeneralMaxPool {
  public:
   explicit GeneralMaxPool(const KernelSetup& setup)
@@ -74,39 +142,34 @@ class GeneralMaxPool {
   void pool(const RunContext& c) const {
     const Shape extent = c.input(0).shape().slice(2);
     const Sliding window = settings_.over(extent);
-    const int64_t size = extent.count();
-    const int64_t steps = c.output(0).shape().count(2);
-    auto* places = c.scratch<Place>(steps * c.thread_count());
+    const PooledPlanes<T> p(c, window);
+    auto* places = c.scratch<Place>(p.room() * c.thread_count());
     auto* indices = c.out<int64_t>(1);
     const auto raise = strided_run_loops().raise;
-    const auto pool_plane = [&](int64_t plane, Place* best) {
-      const T* x = c.in<T>(0) + plane * size;
-      T* y = c.out<T>(0) + plane * steps;
-      std::fill_n(y, steps, std::numeric_limits<T>::lowest());
-      std::fill_n(best, steps, -1);
-      window.for_each_run([&](const TapRun& run) {
-        if constexpr (std::is_same_v<Place, int32_t>) {
-          raise(x + run.input, window.stride(), static_cast<int32_t>(run.input), y + run.step,
-                best + run.step, run.count);
-        } else {
-          for (int64_t at = run.step, from = run.input; at < run.step + run.count;
-               ++at, from += window.stride()) {
-            if (best[at] < 0 || x[from] > y[at] || std::isnan(x[from]))
-              y[at] = x[from], best[at] = from;
-          }
+    const auto begin = [&](T* y, int64_t count, int worker) {
+      std::fill_n(y, count, std::numeric_limits<T>::lowest());
+      std::fill_n(places + worker * p.room(), count, -1);
+    };
+    const auto take = [&](const T* x, int64_t from, int64_t stride, T* y, int64_t at, int64_t count,
+                          int worker) {
+      Place* best = places + worker * p.room();
+      if constexpr (std::is_same_v<Place, int32_t>) {
+        raise(x + from, stride, static_cast<int32_t>(from), y + at, best + at, count);
+      } else {
+        for (const int64_t end = at + count; at < end; ++at, from += stride) {
+          if (best[at] < 0 || x[from] > y[at] || std::isnan(x[from]))
+            y[at] = x[from], best[at] = from;
         }
-      });
-      for (int64_t i = 0; indices != nullptr && i < steps; ++i) {
-        indices[plane * steps + i] =
-            best[i] < 0 ? -1
-                        : plane * size + (is_column_major_ ? turned(best[i], extent) : best[i]);
       }
     };
-    c.parallel_for(c.output(0).count() / steps, rows_per_piece(size),
-                   [&](int64_t begin, int64_t end, int worker) {
-                     for (int64_t plane = begin; plane < end; ++plane)
-                       pool_plane(plane, places + worker * steps);
-                   });
+    p.pool(begin, take, [&](int64_t plane, int64_t lane, int64_t lanes, int worker) {
+      for (int64_t i = 0; indices != nullptr && i < p.steps; ++i) {
+        const Place best = places[worker * p.room() + i * lanes + lane];
+        const int64_t place = lanes == 1 ? best : best / static_cast<Place>(lanes);
+        indices[plane * p.steps + i] =
+            best < 0 ? -1 : plane * p.size + (is_column_major_ ? turned(place, extent) : place);
+      }
+    });
   }
 
   static int64_t turned(int64_t place, const Shape& extent) {
@@ -128,7 +191,6 @@ class GeneralAveragePool {
         only_sums_(setup.flag("sum")) {}
 
   void run(const RunContext& c) const {
-    const int64_t size = c.input(0).shape().count(2);
     const Sliding window = settings_.over(c.input(0).shape().slice(2));
     const int64_t steps = c.output(0).shape().count(2);
     Sliding counted = window;
@@ -148,18 +210,18 @@ class GeneralAveragePool {
       T* divisors = c.scratch<T>(steps);
       for (int64_t i = 0; i < steps; ++i)
         divisors[i] = static_cast<T>(std::max<int64_t>(terms[i], 1));
-      for_each_row(c, c.output(0).count() / steps, size, [&](int64_t plane) {
-        const T* x = c.in<T>(0) + plane * size;
-        T* y = c.out<T>(0) + plane * steps;
-        std::fill_n(y, steps, T{0});
-        window.for_each_run([&](const TapRun& run) {
-          if constexpr (std::is_same_v<T, float>) {
-            add(x + run.input, window.stride(), y + run.step, run.count);
-          } else {
-            for (int64_t i = 0; i < run.count; ++i)
-              y[run.step + i] += x[run.input + i * window.stride()];
-          }
-        });
+      const auto begin = [](T* y, int64_t count, int) { std::fill_n(y, count, T{0}); };
+      const auto take = [&](const T* x, int64_t from, int64_t stride, T* y, int64_t at,
+                            int64_t count, int) {
+        if constexpr (std::is_same_v<T, float>) {
+          add(x + from, stride, y + at, count);
+        } else {
+          for (int64_t i = 0; i < count; ++i) y[at + i] += x[from + i * stride];
+        }
+      };
+      T* results = c.out<T>(0);
+      PooledPlanes<T>(c, window).pool(begin, take, [&](int64_t plane, int64_t, int64_t, int) {
+        T* y = results + plane * steps;
         if (only_sums_) return;
         if constexpr (std::is_same_v<T, float>) {
           map(arithmetic_loops().divide.both, {}, {y, divisors}, {y}, steps);

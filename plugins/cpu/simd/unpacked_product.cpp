@@ -19,7 +19,7 @@ struct Tiles {
   using D = hn::ScalableTag<T>;
   using Vector = hn::Vec<D>;
   static constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(D()));
-  static constexpr int64_t kFloats = sizeof(T) / sizeof(float);
+  static constexpr int64_t kFloats = sizeof(T) == 8 ? 2 : 1;
 
   template <bool IsTail>
   static HWY_INLINE Vector read(const T* source, [[maybe_unused]] int64_t count) {

@@ -448,7 +448,7 @@ TEST_CASE_FIXTURE(Drawn,
 
 TEST_CASE_FIXTURE(Drawn, "dilated pools of floats agree with those of doubles") {
   for (int round = 0; round < 30; ++round) {
-    const Shape image{2, 2, pick({5, 12}), pick({5, 9, 20, 21, 37, 70})};
+    const Shape image{pick({1, 5, 43}), 3, pick({5, 12}), pick({5, 9, 20, 21, 37, 70})};
     const std::string settings =
         concat(R"({"kernel_shape": [2, 3], "dilations": [2, )", pick({1, 2}), R"(], "strides": )",
                list({pick({1, 2}), pick({1, 2, 3})}), R"(, "ceil_mode": )", pick({0, 1}),
