@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <limits>
+#include <set>
 
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
@@ -65,16 +66,35 @@ std::vector<NamedValue> read_tensors(host::Allocator& allocator, const JsonPath&
   return values;
 }
 
+void read_net(const JsonPath& json, Case& c) {
+  for (const JsonPath& op : json["net"].items())
+    c.operators.push_back(host::operator_from_json(op));
+  if (c.operators.empty()) json["net"].refuse("is empty");
+  c.op.type = kNet;
+  for (const NamedValue& input : c.inputs) c.op.inputs.push_back(input.name);
+  if (!json.has("outputs")) return void(c.op.outputs = net_of(c).default_outputs());
+  for (const auto& member : json["outputs"].members()) c.op.outputs.push_back(member.first);
+}
+
 Case read_case(host::Allocator& allocator, const JsonPath& json, Completeness completeness) {
-  json.allow_only(
-      {"name", "source", "op", "inputs", "outputs", "gradient", "rtol", "atol", "error"});
-  Case c{.name = json["name"].text(),
-         .op = host::operator_from_json(json["op"]),
-         .inputs = read_tensors(allocator, json["inputs"])};
+  json.allow_only({"name", "source", "op", "net", "constants", "inputs", "outputs", "gradient",
+                   "rtol", "atol", "error"});
+  if (json.has("op") && json.has("net")) json.refuse("has both an op and a net");
+  Case c;
+  c.name = json["name"].text();
+  c.inputs = read_tensors(allocator, json["inputs"]);
+  c.constants = json.texts_or_none("constants");
+  json.has("net") ? read_net(json, c) : void(c.op = host::operator_from_json(json["op"]));
   // The want of an input would pass for the refusal that a case expects.
-  for (const std::string& input : c.op.inputs) {
-    if (!input.empty() && !json["inputs"].has(input))
-      json["inputs"].refuse(concat("lacks '", input, "'"));
+  std::set<std::string> written{""};
+  const auto require_input = [&](const std::string& name) {
+    if (!written.contains(name) && !json["inputs"].has(name))
+      json["inputs"].refuse(concat("lacks '", name, "'"));
+  };
+  std::ranges::for_each(c.constants, require_input);
+  for (const host::Operator& op : net_of(c).operators) {
+    std::ranges::for_each(op.inputs, require_input);
+    written.insert(op.outputs.begin(), op.outputs.end());
   }
   if (json.has("error")) {
     c.refusal = json["error"].text().empty() ? "it is invalid" : json["error"].text();
@@ -83,6 +103,8 @@ Case read_case(host::Allocator& allocator, const JsonPath& json, Completeness co
   if (completeness == Completeness::inputs_alone) {
     // No recorded result would show that one of them is misspelt.
     std::ranges::for_each(c.op.attributes, host::refuse_if_ignored);
+    for (host::Operator& op : c.operators)
+      std::ranges::for_each(op.attributes, host::refuse_if_ignored);
     c.tolerance = {json.real_or("rtol", 1e-4), json.real_or("atol", 1e-5)};
     return c;
   }

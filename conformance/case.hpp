@@ -19,10 +19,14 @@ struct Tolerance {
   double absolute = 0;
 };
 
+inline constexpr const char* kNet = "(nets)";
+
 struct Case {
   std::string name;
   std::string place;  // "file:line"
-  host::Operator op;
+  host::Operator op;  // for a net, one of type kNet that has the net's inputs and outputs
+  std::vector<host::Operator> operators;  // of a net
+  std::vector<std::string> constants;     // the inputs that are weights
   std::vector<NamedValue> inputs;
   std::vector<NamedValue> outputs;
   std::vector<NamedValue> seeds;
@@ -30,6 +34,11 @@ struct Case {
   Tolerance tolerance;
   std::string refusal;  // why the operator must refuse; empty if it must not
 };
+
+inline host::Net net_of(const Case& c) {
+  return {.operators = c.operators.empty() ? std::vector{c.op} : c.operators};
+}
+inline std::vector<std::string> fetches_of(const Case& c) { return c.op.outputs; }
 
 // The .jsonl files in these files and folders, sorted.
 std::vector<std::string> find_case_files(const std::vector<std::string>& paths);

@@ -59,7 +59,8 @@ class Examiner {
   }
 
   Result run() {
-    if (!check_recorded() || options_.checks.empty() || !case_.refusal.empty())
+    if (!check_recorded() || options_.checks.empty() || !case_.refusal.empty() ||
+        definition_ == nullptr)
       return std::move(result_);
     choose_reference();
     // The checks use every kernel of the plan, so fallbacks that the recorded run allowed are fine.

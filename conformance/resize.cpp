@@ -72,8 +72,12 @@ int64_t size_for(const Case& sample, const DimensionGroup& group, int64_t elemen
 
 Case resized(host::Allocator& memory, const Case& sample, const DimensionGroup& group,
              int64_t size) {
-  Case c{
-      .name = sample.name, .place = sample.place, .op = sample.op, .tolerance = sample.tolerance};
+  Case c{.name = sample.name,
+         .place = sample.place,
+         .op = sample.op,
+         .operators = sample.operators,
+         .constants = sample.constants,
+         .tolerance = sample.tolerance};
   for (size_t input = 0; input < sample.inputs.size(); ++input) {
     const auto& [name, given] = sample.inputs[input];
     Shape shape = given.shape();

@@ -9,12 +9,12 @@
 namespace opdock::conformance {
 namespace {
 
-enum class Mode { fed, constant, variable };
+enum class Mode { fed, constant, variable, as_written };
 
 class RecordedRun {
  public:
-  RecordedRun(host::Host& host, const Case& c, const host::OperatorEntry& definition,
-              host::PlanOptions options, Mode mode, Outcome& outcome)
+  RecordedRun(host::Host& host, const Case& c, host::PlanOptions options, Mode mode,
+              Outcome& outcome)
       : host_(host),
         case_(c),
         options_(std::move(options)),
@@ -23,9 +23,10 @@ class RecordedRun {
         memory_(host.allocator(mode == Mode::fed && !options_.device.empty()
                                    ? host.device(options_.device)
                                    : nullptr)) {
-    net_.operators = {c.op};
+    net_ = net_of(c);
+    options_.rewrite = options_.rewrite && mode != Mode::as_written;
     options_.hides_sizes = mode == Mode::variable;
-    if (options_.hides_sizes) options_.variable_inputs = variable_inputs(c.op, definition);
+    if (options_.hides_sizes) options_.variable_inputs = variable_inputs(host.registry(), net_);
   }
 
   void judge() {
@@ -124,6 +125,7 @@ class RecordedRun {
       host::Value copy;
       copy.assign(memory_, value);
       workspace.set(name + suffix, std::move(copy));
+      if (std::ranges::count(case_.constants, name + suffix) > 0) workspace.at(name).freeze();
     }
     if (mode_ == Mode::constant) workspace.freeze_all();
   }
@@ -162,18 +164,24 @@ std::string obstacle(host::Host& host, const host::OperatorEntry& definition,
 }  // namespace
 
 Outcome run_case(host::Host& host, const Case& c, const host::PlanOptions& options) {
-  const host::OperatorEntry* definition = host.registry().find(host::OperatorKey::of(c.op));
-  if (definition == nullptr) return {Verdict::skipped, "no plugin defines " + c.op.type};
-  if (std::string reason = obstacle(host, *definition, options); !reason.empty())
+  const host::OperatorEntry* definition = nullptr;
+  for (const host::Operator& op : net_of(c).operators) {
+    definition = host.registry().find(host::OperatorKey::of(op));
+    if (definition == nullptr) return {Verdict::skipped, "no plugin defines " + op.type};
+  }
+  const bool is_net = !c.operators.empty();
+  if (std::string reason = is_net ? "" : obstacle(host, *definition, options); !reason.empty())
     return {Verdict::skipped, std::move(reason)};
   constexpr std::pair<Mode, const char*> kModes[] = {
       {Mode::fed, ""},
       {Mode::constant, "with constant inputs, "},
-      {Mode::variable, "with sizes unknown at planning, "}};
+      {Mode::variable, "with sizes unknown at planning, "},
+      {Mode::as_written, "without rewrites, "}};
   Outcome outcome;
   for (const auto& [mode, circumstance] : kModes) {
+    if (mode == Mode::as_written && !is_net) continue;
     Outcome latest = outcome;
-    RecordedRun(host, c, *definition, options, mode, latest).judge();
+    RecordedRun(host, c, options, mode, latest).judge();
     // A kernel may need to know its shapes. Then the other modes are not its to pass or fail.
     if (latest.verdict == Verdict::skipped && mode != Mode::fed) continue;
     outcome = std::move(latest);

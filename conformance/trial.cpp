@@ -152,14 +152,23 @@ std::string disagreement(const Lab& lab, const Subject& subject, const Results& 
   return "";
 }
 
-std::vector<std::string> variable_inputs(const host::Operator& op,
-                                         const host::OperatorEntry& definition) {
+std::vector<std::string> variable_inputs(const host::Registry& registry, const host::Net& net) {
   std::vector<std::string> names;
-  const size_t count = op.inputs.size();
-  for (size_t i = 0; definition.inputs.admits(count) && i < count; ++i) {
-    // The length of a list that inference reads may decide a rank, and so must be known.
-    if (!definition.inputs.at(i, count).is(OPD_SLOT_READ_BY_INFERENCE))
-      names.push_back(op.inputs[i]);
+  std::set<std::string> others;
+  for (const host::Operator& op : net.operators) {
+    const host::Slots& slots = registry.find(host::OperatorKey::of(op))->inputs;
+    const size_t count = op.inputs.size();
+    for (size_t i = 0; slots.admits(count) && i < count; ++i) {
+      if (others.contains(op.inputs[i])) continue;
+      // The length of a list that inference reads may decide a rank, and so must be known.
+      if (slots.at(i, count).is(OPD_SLOT_READ_BY_INFERENCE)) {
+        others.insert(op.inputs[i]);
+        std::erase(names, op.inputs[i]);
+      } else {
+        names.push_back(op.inputs[i]);
+      }
+    }
+    others.insert(op.outputs.begin(), op.outputs.end());
   }
   return names;
 }

@@ -74,8 +74,7 @@ std::string disagreement(const Lab& lab, const Subject& subject, const Results& 
                          const Results& expected);
 
 // The inputs whose sizes may be hidden at planning.
-std::vector<std::string> variable_inputs(const host::Operator& op,
-                                         const host::OperatorEntry& definition);
+std::vector<std::string> variable_inputs(const host::Registry& registry, const host::Net& net);
 
 // What the CPU does in a device's place says nothing about the device.
 void require_own_kernels(const host::Plan& plan);

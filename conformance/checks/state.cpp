@@ -56,7 +56,8 @@ std::string check_shapes(const Exam& exam) {
   host::PlanOptions options = exam.lab.options;
   if (std::string report = check_sizes_in_turn(exam, options); !report.empty()) return report;
   options.hides_sizes = true;
-  options.variable_inputs = variable_inputs(exam.subject.op, exam.definition);
+  options.variable_inputs =
+      variable_inputs(exam.lab.host.registry(), {.operators = {exam.subject.op}});
   for (size_t i = exam.subject.input_count(); i < exam.subject.feeds.size(); ++i)
     options.variable_inputs.push_back(exam.subject.feeds[i].name);
   return check_sizes_in_turn(exam, options);
