@@ -30,7 +30,7 @@ Graph analyse(std::shared_ptr<const Net> net, Host& host, Workspace& workspace,
   Graph graph = open_graph(std::move(net), host, workspace, options, evaluate);
   offer_subgraphs(graph, host);
   std::vector<const RewriteEntry*> rewrites;
-  if (options.rewrite) rewrites = host.registry().rewrites();
+  if (options.rewrite) rewrites = enabled_rewrites(host.registry(), options);
   infer(graph, host, {.folds = options.rewrite, .later_rewrites = rewrites});
   prune(graph);
   if (options.rewrite) rewrite(graph, host);

@@ -33,6 +33,11 @@ struct InferOptions {
 // storage. A node whose device has no kernel for such inputs moves to the CPU.
 void infer(Graph& graph, Host& host, InferOptions options);
 
+// The rewrites that the options leave on, in running order. Throws if they turn off one that does
+// not exist, or one with which a device claims subgraphs.
+std::vector<const RewriteEntry*> enabled_rewrites(const Registry& registry,
+                                                  const PlanOptions& options);
+
 // Lets the devices that compile whole subgraphs claim them. It does nothing if the net uses none.
 void offer_subgraphs(Graph& graph, Host& host);
 

@@ -62,10 +62,11 @@ std::optional<Net> net_of(const Graph& graph, ValueId own, const Registry& regis
 }  // namespace
 
 Net recognise(const Net& net, Host& host, Workspace& workspace, const GradientRequest& request,
-              Evaluator evaluate) {
+              Evaluator evaluate, std::vector<std::string> disabled_rewrites) {
   Workspace types;
   copy_types(workspace, request, types);
   PlanOptions options{.fetches = net.default_outputs(), .device = "cpu"};
+  options.disabled_rewrites = std::move(disabled_rewrites);
   options.fetches.insert(options.fetches.end(), request.losses.begin(), request.losses.end());
   options.fetches.insert(options.fetches.end(), request.inputs.begin(), request.inputs.end());
   for (const auto& seed : request.seeds) options.fetches.push_back(seed.first);

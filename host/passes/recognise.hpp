@@ -11,6 +11,6 @@ namespace opdock::host {
 // net's blobs, its outputs and those of the request keep their names. It is the net itself where
 // the result would hold only for the workspace's sizes.
 Net recognise(const Net& net, Host& host, Workspace& workspace, const GradientRequest& request,
-              Evaluator evaluate);
+              Evaluator evaluate, std::vector<std::string> disabled_rewrites = {});
 
 }  // namespace opdock::host

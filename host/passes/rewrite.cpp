@@ -253,8 +253,27 @@ void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions opt
 
 }  // namespace
 
+std::vector<const RewriteEntry*> enabled_rewrites(const Registry& registry,
+                                                  const PlanOptions& options) {
+  std::vector<const RewriteEntry*> entries = registry.rewrites();
+  for (const std::string& name : options.disabled_rewrites) {
+    const auto found = std::ranges::find(entries, name, &RewriteEntry::name);
+    if (found == entries.end()) {
+      std::vector<std::string> names(entries.size());
+      std::ranges::transform(entries, names.begin(), &RewriteEntry::name);
+      fail("no plugin has the rewrite '", name, "'", suggestion(name, names));
+    }
+    require((*found)->device.empty(), "the rewrite '", name, "' cannot be turned off: the device ",
+            (*found)->device, " needs it to run a net");
+  }
+  std::erase_if(entries, [&](const RewriteEntry* entry) {
+    return std::ranges::count(options.disabled_rewrites, entry->name) > 0;
+  });
+  return entries;
+}
+
 void offer_subgraphs(Graph& graph, Host& host) {
-  const std::vector<const RewriteEntry*> entries = host.registry().rewrites();
+  const std::vector<const RewriteEntry*> entries = enabled_rewrites(host.registry(), graph.options);
   InferOptions options{.folds = graph.options.rewrite, .keeps_devices = true};
   if (graph.options.rewrite) options.later_rewrites = entries;
   bool is_inferred = false;
@@ -269,7 +288,7 @@ void offer_subgraphs(Graph& graph, Host& host) {
 }
 
 void rewrite(Graph& graph, Host& host) {
-  const std::vector<const RewriteEntry*> entries = host.registry().rewrites();
+  const std::vector<const RewriteEntry*> entries = enabled_rewrites(host.registry(), graph.options);
   for (std::span rest(entries); !rest.empty(); rest = rest.subspan(1)) {
     if (!rest.front()->device.empty()) continue;
     apply(*rest.front(), graph, host,
@@ -278,7 +297,7 @@ void rewrite(Graph& graph, Host& host) {
 }
 
 void rewrite_before_gradients(Graph& graph, Host& host) {
-  for (const RewriteEntry* entry : host.registry().rewrites()) {
+  for (const RewriteEntry* entry : enabled_rewrites(host.registry(), graph.options)) {
     if (entry->device.empty() && (entry->abi.flags & OPD_REWRITE_BEFORE_GRADIENTS) != 0)
       apply(*entry, graph, host, {.folds = true}, true);
   }
