@@ -30,7 +30,13 @@ class FloatWeights {
         size_ + 1, [&](float* panels) { pack_weights(w, is_transposed, panels); });
   }
 
-  void multiply(const ProductBlock& b, const float* left, const float* bias) const {
+  bool is_worth_widening(int64_t rows) const {
+    constexpr int64_t kLeastRows = 48;
+    return left_words(format_) == 2 && rows >= kLeastRows && !narrowing_loops().widens_freely;
+  }
+
+  // `rooms` has one for each worker, if that is worth it for any block.
+  void multiply(const ProductBlock& b, const float* left, const float* bias, float* rooms) const {
     const int64_t stride = depth_ * left_words(format_);
     multiply_streaming({.rows = b.rows,
                         .columns = b.columns,
@@ -42,7 +48,8 @@ class FloatWeights {
                         .c_stride = b.stride,
                         .bias = b.from_column(bias),
                         .format = format_},
-                       panels_ + size_);
+                       panels_ + size_,
+                       is_worth_widening(b.rows) ? rooms + b.worker * kMostBlockFloats : nullptr);
   }
 
  private:
@@ -110,8 +117,12 @@ class FloatProduct {
   void run(const RunContext& c) const {
     const int64_t depth = c.input(kLeft).dim(-1);
     const float* left = rounds_left_ && depth > 0 ? rounded_left(c, depth) : c.in<float>(kLeft);
+    const bool widens = std::ranges::any_of(parts_, [&](const FloatWeights& part) {
+      return part.is_worth_widening(c.input(kLeft).count() / std::max<int64_t>(depth, 1));
+    });
+    float* rooms = widens ? c.scratch<float>(kMostBlockFloats * c.thread_count()) : nullptr;
     ProductBlocks(c, depth).run(program_, [&](const ProductBlock& b) {
-      parts_[b.part].multiply(b, left, c.in<float>(input_of(b.part, kProductBias)));
+      parts_[b.part].multiply(b, left, c.in<float>(input_of(b.part, kProductBias)), rooms);
     });
   }
 

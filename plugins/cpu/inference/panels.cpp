@@ -7,12 +7,27 @@ namespace {
 
 constexpr int64_t kMostDepth = 1024;
 
+Product widened(Product p, float* room) {
+  const ProductLoops& loops = product_loops();
+  for (int64_t first = 0; first < p.columns; first += loops.panel_width) {
+    const int64_t width = round_up(std::min(loops.panel_width, p.columns - first), loops.lanes);
+    narrowing_loops().widen_panel(p.format,
+                                  p.panels + first * p.packed_depth + p.first_packed_row * width,
+                                  p.depth, width, room + first * 2 * p.depth);
+  }
+  p.panels = room;
+  p.packed_depth = p.depth *= 2;
+  p.first_packed_row = 0;
+  p.format = PanelFormat::float32;
+  return p;
+}
+
 }  // namespace
 
 int64_t cached_columns(int64_t depth) {
   const int64_t panel = product_loops().panel_width;
   // Two such blocks and the left factor share the level 2 cache, which is larger where vectors are.
-  const int64_t floats = product_loops().lanes > 8 ? 65536 : 32768;
+  const int64_t floats = product_loops().lanes > 8 ? kMostBlockFloats : kMostBlockFloats / 2;
   return depth > kMostDepth ? panel
                             : std::max(floats / std::max<int64_t>(depth, 1) / panel * panel, panel);
 }
@@ -27,7 +42,7 @@ void narrow_panels(PanelFormat format, const float* panels, int64_t rows, int64_
   }
 }
 
-void multiply_streaming(const Product& whole, const float* end) {
+void multiply_streaming(const Product& whole, const float* end, float* room) {
   const ProductLoops& loops = product_loops();
   const int64_t left = left_words(whole.format);
   const int64_t deepest = kMostDepth / left;
@@ -54,7 +69,7 @@ void multiply_streaming(const Product& whole, const float* end) {
       const int64_t width = round_up(p.columns, loops.lanes);
       p.upcoming = p.panels + (k + p.depth) * width;
       p.upcoming_size = is_single ? 0 : std::min(p.depth * width, end - p.upcoming);
-      loops.multiply(p);
+      loops.multiply(room != nullptr ? widened(p, room) : p);
     }
   }
 }

@@ -27,7 +27,9 @@ void narrow_panels(PanelFormat format, const float* panels, int64_t rows, int64_
                    float* target);
 
 // Runs a product in blocks that follow each other in the packed weights, and fetches each block
-// while it multiplies by the one before. `end` bounds what is fetched.
-void multiply_streaming(const Product& whole, const float* end);
+// while it multiplies by the one before. `end` bounds what is fetched. With `room`, of
+// kMostBlockFloats, a block of 16-bit weights is widened there once, instead of for each tile.
+void multiply_streaming(const Product& whole, const float* end, float* room = nullptr);
+inline constexpr int64_t kMostBlockFloats = 65536;
 
 }  // namespace opdock::cpu

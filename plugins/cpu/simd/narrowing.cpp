@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "simd/narrowing.cpp"
 #include <hwy/foreach_target.h>
 
-#include "simd/vector-inl.hpp"
+#include "simd/panel_steps-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opdock::cpu::HWY_NAMESPACE {
@@ -69,8 +69,31 @@ void round_row(const float* source, int64_t count, float* target) {
   if (count % 2 != 0) std::memset(bytes + 2 * count, 0, 2);
 }
 
+void widen_panel(PanelFormat format, const float* source, int64_t pairs, int64_t width,
+                 float* target) {
+  const bool is_float16 = format == PanelFormat::float16;
+  for (int64_t pair = 0; pair < pairs; ++pair, source += width, target += 2 * width) {
+    for (int64_t at = 0; at < width; at += kLanes) {
+      for (const int64_t part : {0, 1}) {
+        store(is_float16 ? Float16Step::right(source + at, part)
+                         : half_of_pairs(load(source + at), part),
+              target + part * width + at);
+      }
+    }
+  }
+}
+
+bool widens_freely() {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // From Zen 3 on.
+  return __builtin_cpu_is("amd") != 0 && __builtin_cpu_is("amdfam17h") == 0;
+#else
+  return false;
+#endif
+}
+
 const NarrowingLoops& table() {
-  static constexpr NarrowingLoops kLoops{fit, narrow_panel, round_row};
+  static const NarrowingLoops kLoops{fit, narrow_panel, round_row, widen_panel, widens_freely()};
   return kLoops;
 }
 

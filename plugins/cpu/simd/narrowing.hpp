@@ -1,4 +1,4 @@
-// From float32 to the formats of 16 bits that Product reads.
+// Between float32 and the formats of 16 bits that Product reads.
 #pragma once
 
 #include "simd/product.hpp"
@@ -15,6 +15,11 @@ struct NarrowingLoops {
   // Rounds a row of A to pairs, of which the last may end with a zero. The target may be the
   // source.
   void (*round_row)(const float* source, int64_t count, float* target);
+  // The reverse of narrow_panel, for so many pairs of rows.
+  void (*widen_panel)(PanelFormat format, const float* source, int64_t pairs, int64_t width,
+                      float* target);
+  // Whether the processor converts weights in other units than those that multiply them.
+  bool widens_freely;
 };
 
 const NarrowingLoops& narrowing_loops();

@@ -44,7 +44,7 @@ TEST_CASE_FIXTURE(Formats, "float weights give the same products however they ar
     for (const auto& [depth, columns] : {std::pair(66, 270), {1030, 19}, {67, 250}}) {
       whole("w", {depth, columns}, -2, 2, unit);
       whole("t", {columns, depth}, -2, 2, unit);
-      for (const int64_t rows : {1, 7}) {
+      for (const int64_t rows : {1, 7, 50}) {
         whole("x", {rows, depth}, -2, 2);
         compare("y = MatMul@2(x w)", {"w"}, {"y"}, "cpu::FloatProduct");
         compare(R"(y = MatMul@2(x t) {"trans_b": 1})", {"t"}, {"y"}, "cpu::FloatProduct",
@@ -101,7 +101,8 @@ TEST_CASE_FIXTURE(Formats, "products of one input share a call, in each format")
   }
 }
 
-TEST_CASE_FIXTURE(Formats, "products of bytes are exact however many inputs lie far from the zero point") {
+TEST_CASE_FIXTURE(Formats,
+                  "products of bytes are exact however many inputs lie far from the zero point") {
   // Whole columns of either end of the range, which saturate soonest.
   std::vector<int8_t> w(size_t{135} * 37);
   for (size_t i = 0; i < w.size(); ++i)
@@ -118,8 +119,8 @@ TEST_CASE_FIXTURE(Formats, "products of bytes are exact however many inputs lie 
       }
       feed("x", {13, 135}, x);
       feed<uint8_t>("xz", {}, {static_cast<uint8_t>(zero)});
-      compare(R"(p = MatMulInteger@2(x w xz wz); y = Cast(p) {"to": "float32"})", {"w", "wz"}, {"y"},
-              "cpu::IntegerProduct");
+      compare(R"(p = MatMulInteger@2(x w xz wz); y = Cast(p) {"to": "float32"})", {"w", "wz"},
+              {"y"}, "cpu::IntegerProduct");
     }
   }
 }
@@ -149,12 +150,14 @@ TEST_CASE_FIXTURE(Formats, "a convolution runs the steps after it, in either pre
       // Winograd's tiles are not exact.
       compare(conv + steps_after, {"w", "gate"}, {"y"}, "cpu::FusedConv", precision,
               channels == 10 ? 1e-3 : 0);
-      CHECK(std::ranges::count(steps(), "Mul") + std::ranges::count(steps(), "cpu::Elementwise") == 0);
+      CHECK(std::ranges::count(steps(), "Mul") + std::ranges::count(steps(), "cpu::Elementwise") ==
+            0);
     }
   }
 }
 
-TEST_CASE_FIXTURE(Formats, "convolutions of bytes are exact, with one group or one for each channel") {
+TEST_CASE_FIXTURE(Formats,
+                  "convolutions of bytes are exact, with one group or one for each channel") {
   const std::string cast = R"(; y = Cast(c) {"to": "float32"})";
   for (const auto& [channels, groups] : {std::pair(5, 1), {3, 3}, {70, 70}}) {
     const std::string conv =
