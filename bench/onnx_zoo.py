@@ -359,7 +359,10 @@ def open_model(zoo: dict[str, Entry], name: str, out: Path) -> ort.InferenceSess
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         zoo[name].make(file)
-    return ort.InferenceSession(file)
+    options = ort.SessionOptions()
+    # Or its int8 sums saturate on x86 without VNNI, and the tolerance would allow anything.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return ort.InferenceSession(file, options)
 
 
 def build(zoo: dict[str, Entry], name: str, out: Path) -> None:
