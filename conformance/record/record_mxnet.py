@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -13,25 +14,10 @@ import encode
 import mxnet as mx
 import numpy as np
 from common import DEFAULT, TIGHT, Args, Array, Case, Csr, Draw, RowSparse, Tolerance
-from families import storage
+from families import mxnet_rules, storage
+from families.mxnet_rules import HALF, OPTIMIZERS
 
 VERSION = "1.9.1"
-HALF = Tolerance(1e-3, 2e-6)  # a float16 weight may round the other way
-
-# Each optimizer's state, and its own settings as ranges to draw from.
-BETAS = {"beta1": (0.5, 0.85), "beta2": (0.9, 0.99), "epsilon": (0.01, 0.1)}
-RMS = {"gamma1": (0.5, 0.9), "epsilon": (0.01, 0.1), "clip_weights": (1.0, 2.0)}
-OPTIMIZERS: dict[str, tuple[str, dict[str, tuple[float, float]]]] = {
-    "sgd_update": ("", {}),
-    "sgd_mom_update": ("mom", {"momentum": (0.5, 0.95)}),
-    "mp_sgd_update": ("weight32", {}),
-    "mp_sgd_mom_update": ("mom weight32", {"momentum": (0.5, 0.95)}),
-    "adam_update": ("mean var", BETAS),
-    "rmsprop_update": ("n", RMS),
-    "rmspropalex_update": ("n g delta", {**RMS, "gamma2": (0.5, 0.85)}),
-    "ftrl_update": ("z n", {"lamda1": (0.2, 0.5), "beta": (0.2, 0.8)}),
-    "ftml_update": ("d v z", BETAS),
-}
 WITH_LAZY_UPDATE = ("sgd_update", "sgd_mom_update", "adam_update")
 
 
@@ -62,25 +48,8 @@ def update(name: str, case: Case) -> dict[str, Any]:
 
 
 def update_cases(r: Draw, name: str) -> Iterator[Case]:
-    state, ranges = OPTIMIZERS[name]
-
-    def inputs(*shape: int) -> dict[str, Any]:
-        values = {"weight": r.normal(*shape), "grad": r.nonzero(*shape, low=0.2)}
-        for key in state.split():
-            is_square = key in ("var", "n", "v", "d")
-            values[key] = r.uniform(0.8, 2, *shape) if is_square else r.uniform(-0.5, 0.5, *shape)
-        if "weight32" in values:
-            values["weight"] = values["weight32"].astype(np.float16)
-            values["grad"] = values["grad"].astype(np.float16)
-        return values
-
-    def needed() -> Args:
-        return {"lr": r.number(0.1, 0.5), **({"t": r.size()} if name == "ftml_update" else {})}
-
-    def tuned() -> Args:
-        clip = "clip_grad" if name == "ftml_update" else "clip_gradient"
-        common = {"wd": (0.05, 0.3), "rescale_grad": (0.4, 0.9), clip: (0.6, 1.2)}
-        return {**needed(), **{key: r.number(*span) for key, span in {**common, **ranges}.items()}}
+    state = OPTIMIZERS[name][0]
+    inputs, tuned = partial(mxnet_rules.inputs, r, name), partial(mxnet_rules.tuned, r, name)
 
     def with_sparse(keys: str) -> dict[str, Any]:
         rows = r.size(4, 6)
@@ -90,7 +59,7 @@ def update_cases(r: Draw, name: str) -> Iterator[Case]:
             values[key] = RowSparse((rows, 17), stored, values[key][stored])
         return values
 
-    yield Case("defaults", inputs(r.size(), 7), needed())
+    yield Case("defaults", inputs(r.size(), 7), mxnet_rules.needed(r, name))
     for shape in [(1,), (r.size(1, 3), 67), r.shape(3)]:
         yield Case(f"rank{len(shape)}", inputs(*shape), tuned())
     if name in (*WITH_LAZY_UPDATE, "ftrl_update"):

@@ -106,6 +106,11 @@ def generate_proposals_cases(r: Draw) -> Iterator[Case]:
     yield Case("im_info_width", bad, error="im_info lacks the scale")
 
 
+@FAMILY.operator("GenerateProposalsCPP", generate_proposals, outputs="rois probs", tolerance=PIXELS)
+def older_name_cases(r: Draw) -> Iterator[Case]:
+    yield next(generate_proposals_cases(r))
+
+
 def bbox_transform(
     rois: Array,
     deltas: Array,
