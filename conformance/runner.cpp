@@ -55,7 +55,7 @@ class RecordedRun {
     feed(workspace, case_.inputs, "");
     options_.fetches = case_.op.outputs;
     host::Session session(host_, workspace, net_, options_);
-    note_uses(session.plan());
+    note_uses(net_, session.plan());
     const auto is_on_engine = [&](const host::Step& step) {
       return step.kernel() != nullptr && step.kernel()->engine == options_.engine;
     };
@@ -96,7 +96,7 @@ class RecordedRun {
     feed(workspace, case_.inputs, "");
     feed(workspace, case_.seeds, kSeedSuffix);
     host::Session session(host_, workspace, backward.net, options_);
-    note_uses(session.plan());
+    note_uses(backward.net, session.plan());
     session.run();
     for (const auto& [name, expected] : case_.gradients) {
       const host::Value& gradient = session.output(backward.gradients[name]);
@@ -108,8 +108,14 @@ class RecordedRun {
     return "";
   }
 
-  void note_uses(const host::Plan& plan) {
+  void note_uses(const host::Net& net, const host::Plan& plan) {
     require_own_kernels(plan);
+    // An expansion has run too, though the plan holds only what came of it.
+    for (const host::Operator& op : net.operators) {
+      const host::OperatorEntry* definition = host_.registry().find(host::OperatorKey::of(op));
+      if (definition != nullptr && definition->abi.expand != nullptr)
+        outcome_.uses.push_back({definition->key.name, definition->plugin});
+    }
     for (const host::Step& step : plan.steps()) {
       const host::OperatorEntry& definition = *step.node().definition;
       if (!step.outputs().empty() && step.outputs().front().source == host::Source::transfer)
