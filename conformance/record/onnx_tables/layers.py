@@ -34,6 +34,12 @@ def products(t: Table) -> None:
     op("float16", f(2, 3, dtype="f2"), f(3, 2, dtype="f2"))
     op("sum_of_nothing", f(2, 0), f(0, 3))
     op.refuses("inner sizes that differ", f(1, 2), f(3, 1))
+    exact = by_torch(matmul)
+    op("gradient_broadcast", f(2, 1, 4, 5), f(3, 5, 1), by=exact, seed=f(2, 3, 4, 1))
+    op("gradient_shared", f(2, 3, 4), f(5, 4), by=exact, seed=f(2, 3, 5), trans_b=1)
+    op("gradient_transposed", f(2, 4, 3), f(4, 5), by=exact, seed=f(2, 3, 5), trans_a=1)
+    op("gradient_vector_first", f(3), f(2, 3, 4), by=exact, seed=f(2, 4))
+    op("gradient_vector_second", f(2, 3, 4), f(4), by=exact, seed=f(2, 3))
 
     op = t.op("GroupedMatMul", "X W groups > Y", formula(grouped_matmul))
     op("two_each", f(5, 4), f(3, 4, 1), n(5, 2, low=0, high=2))

@@ -18,7 +18,7 @@ class Source(NamedTuple):
     compute: Callable[..., Any]
     # Floats arrive as float64, and float64 results are then rounded to the case's dtype.
     widens: bool = True
-    # Takes the output's gradient before the same arguments, and gives that of the first input.
+    # Takes the output's gradient before the same arguments, and gives that of each input.
     gradient: Callable[..., Any] | None = None
 
 
@@ -30,9 +30,10 @@ def by_torch(function: Callable[..., Any]) -> Source:
     def compute(*inputs: Any, **args: Any) -> Any:
         return function(*(x if x is None else torch.tensor(x) for x in inputs), **args).numpy()
 
-    def gradient(seed: Any, x: Any, **args: Any) -> Any:
-        leaf = torch.tensor(x, requires_grad=True)
-        return torch.autograd.grad(function(leaf, **args), leaf, torch.tensor(seed))[0].numpy()
+    def gradient(seed: Any, *inputs: Any, **args: Any) -> Any:
+        leaves = [torch.tensor(x, requires_grad=True) for x in inputs]
+        slopes = torch.autograd.grad(function(*leaves, **args), leaves, torch.tensor(seed))
+        return [slope.numpy() for slope in slopes]
 
     return Source(f"pytorch-{torch.__version__.split('+')[0]}", compute, gradient=gradient)
 

@@ -93,10 +93,12 @@ class Operator:
         record["outputs"] = encode.tensors(expected)
         if seed is not None:
             assert source.gradient
-            slopes = source.gradient(seed.astype("f8"), *wide, **held).astype(dtype)
+            slopes = source.gradient(seed.astype("f8"), *wide, **held)
             record["gradient"] = {
                 "seeds": encode.tensors({self.outputs[0]: seed}),
-                "expected": encode.tensors({self.inputs[0]: slopes}),
+                "expected": encode.tensors(
+                    {name: slope.astype(dtype) for name, slope in zip(self.inputs, slopes)}
+                ),
             }
         inexact = [y.dtype.name for y in expected.values() if _is_float(y)]
         is_exact = not inexact or self.tolerance == EXACT
