@@ -11,26 +11,37 @@ from onnx_tables import elementwise, images, layers, quantized, shapes
 from onnx_tables.table import Table
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_options(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--seed", type=int, required=True, help="decides the values")
     parser.add_argument("--out", type=Path, required=True, help="directory to write into")
     options = parser.parse_args()
     if options.seed < 0:
         parser.error("the seed must not be negative")
+    return options
 
-    table = Table(options.seed)
+
+def filled_table(seed: int) -> Table:
+    table = Table(seed)
     with np.errstate(all="ignore"):  # some cases ask for NaN and infinity
         for family in (elementwise, shapes, layers, images, quantized):
             family.fill(table)
-    folder = options.out / "onnx"
+    return table
+
+
+def write_files(folder: Path, files: dict[str, list[str]]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     size = sum(
-        (folder / f"{op.name}.jsonl").write_bytes("".join(op.lines).encode())
-        for op in table.operators
+        (folder / f"{name}.jsonl").write_bytes("".join(lines).encode())
+        for name, lines in files.items()
     )
-    cases = sum(len(op.lines) for op in table.operators)
-    print(f"{len(table.operators)} operators, {cases} cases, {size} bytes")
+    print(f"{len(files)} files, {sum(map(len, files.values()))} cases, {size} bytes")
+
+
+def main() -> None:
+    options = parse_options(__doc__)
+    operators = filled_table(options.seed).operators
+    write_files(options.out / "onnx", {op.name: op.lines for op in operators})
 
 
 if __name__ == "__main__":

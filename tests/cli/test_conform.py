@@ -59,3 +59,8 @@ def test_a_refusal_does_not_pass_for_the_wrong_reason(opdock):
 def test_a_malformed_case_is_located(opdock):
     message = opdock.refuses("conform", write(GOOD, {**GOOD, "inputs": {"X": tensor("two")}}))
     assert "cases.jsonl:2: inputs.X.data[0]" in message
+
+
+def test_every_bundled_operator_has_a_case(opdock):
+    # A case touches no file, so these two have only cases that are refused before they run.
+    assert opdock.json("conform")["untested"] == ["Load", "Save"]
