@@ -53,7 +53,7 @@ ModelSeeds model_seeds() {
   for (const std::string& path :
        conformance::find_case_files({installed_path("share/opdock/cases")})) {
     for (const conformance::Case& each : conformance::read_cases(shared_host().allocator(), path)) {
-      ModelView model{{.operators = {each.op}}, {}, {}, {}, {{"case", each.name}}};
+      ModelView model{conformance::net_of(each), {}, {}, {}, {{"case", each.name}}};
       int64_t count = 0;
       for (const auto& input : each.inputs) {
         model.weights.emplace_back(input.name, &input.value);
