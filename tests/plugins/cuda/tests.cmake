@@ -20,6 +20,7 @@ add_dependencies(opdock-cuda-tests cuda_emulated)
 set(suite opdock conform --plugin ${emulated} --device emulated_cuda:0 --fallback fail
   --checks recorded)
 add_test(NAME suite_on_emulated_cuda COMMAND ${suite})
+set_tests_properties(suite_on_emulated_cuda PROPERTIES FAIL_REGULAR_EXPRESSION "for want of cases")
 add_test(NAME suite_on_emulated_cuda_as_dag COMMAND ${suite} --net-type dag --threads 2)
 set_tests_properties(suite_on_emulated_cuda_as_dag PROPERTIES ENVIRONMENT OPDOCK_EMULATOR_SEED=1)
 add_test(NAME kernels_on_emulated_cuda COMMAND opdock-cuda-tests)
