@@ -61,7 +61,7 @@ FORMULAS: dict[str, tuple[Callable[..., Any], float, float, list[float], dict[st
     "Reciprocal": (torch.reciprocal, 0.3, 4, ALL, {}),
     "Round": (torch.round, -4, 4, HALVES, {}),
     "Selu": (selu, -3, 3, ALL, {"alpha": 2.5, "gamma": 0.7}),
-    "Shrink": (shrink, -2, 2, [*WIDE, -0.5, 0.5, INF], {"bias": 0.3, "lambd": 0.8}),
+    "Shrink": (shrink, -2, 2, [*WIDE, -0.5, 0.5, INF, NAN], {"bias": 0.3, "lambd": 0.8}),
     "Sign": (lambda x: torch.where(x.isnan(), x, x.sign()), -2, 2, ALL, {}),
     "Sin": (torch.sin, -7, 7, ANGLES, {}),
     "Sinh": (torch.sinh, -4, 4, [*ALL, 89], {}),
@@ -69,7 +69,7 @@ FORMULAS: dict[str, tuple[Callable[..., Any], float, float, list[float], dict[st
     "Softsign": (nn.softsign, -4, 4, [*WIDE, NAN], {}),
     "Swish": (swish, -5, 5, [*WIDE, NAN], {"alpha": 1.7}),
     "Tan": (torch.tan, -1.2, 1.2, ANGLES, {}),
-    "ThresholdedRelu": (thresholded_relu, -1, 3, [*WIDE, 1, INF], {"alpha": 0.4}),
+    "ThresholdedRelu": (thresholded_relu, -1, 3, [*WIDE, 1, INF, NAN], {"alpha": 0.4}),
 }
 STEPS = ("Ceil", "Floor", "Round", "Sign")  # no gradient flows through them
 COMPARISONS: dict[str, np.ufunc] = {

@@ -77,7 +77,7 @@ void add_cache_update(Registry& r) {
       .may_run_in_place(0, 0)
       .expand(move_strings)
       .infer(infer_cache_update);
-  r.kernel<CacheUpdate>("CacheUpdate@2", {kElements});
+  r.kernel<CacheUpdate>("CacheUpdate@2", {kElements}).runs_when_empty();
 }
 
 }  // namespace opdock::cpu

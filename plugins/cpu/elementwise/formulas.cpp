@@ -101,7 +101,8 @@ void add_formulas(Registry& r) {
     r.kernel<WideFormulaKernel>(formula.name, {kFloat64});
     if (formula.differentiate != nullptr) definition.gradient(formula.differentiate);
     if (loops.gradient == nullptr) continue;
-    definition.gradient(kMakers[static_cast<size_t>(formula.gradient_inputs)]);
+    if (formula.differentiate == nullptr)
+      definition.gradient(kMakers[static_cast<size_t>(formula.gradient_inputs)]);
     add_formula_gradient(r, formula);
   }
 }

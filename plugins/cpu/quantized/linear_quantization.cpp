@@ -155,6 +155,7 @@ void add_linear_quantization(Registry& r) {
       .output("Y", "uint8.")
       .output("scale", "A float32 scalar.")
       .output("zero_point", "A uint8 scalar.")
+      .exempt("nan", "the range is that of the numbers, as uint8 has no NaN")
       .infer([](const InferContext& c) {
         c.output(0, DType::uint8, c.shape(0));
         c.output(1, DType::float32, {});

@@ -37,7 +37,7 @@ struct Formula {
   // For a second form: whether a node's attributes choose it.
   bool (*is_chosen)(const Node&) = [](const Node&) { return true; };
   GradientInputs gradient_inputs = GradientInputs::y_dy;
-  // For a formula without a `gradient`: emits other operators in place of NameGradient.
+  // Emits the gradient, where that is not simply NameGradient on `gradient_inputs`.
   void (*differentiate)(const GradientContext&) = nullptr;
   // With this, the kernel before it can apply it to each result before storing that.
   PiecewiseLinear (*fusable)(const Node&) = nullptr;
