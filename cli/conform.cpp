@@ -97,6 +97,10 @@ void print_summary(const Report& report) {
     print_line(concat(what, ": ", host::joined(operators)));
   if (!report.untested.empty())
     print_line("untested, for want of cases: " + host::joined(report.untested));
+  if (!report.unfired.empty())
+    print_line("rewrites that changed no case's net: " + host::joined(report.unfired));
+  if (!report.unvaried.empty())
+    print_line("attributes that nothing varied with any effect: " + host::joined(report.unvaried));
   std::set<std::string> notes;
   for (const conformance::Target& target : report.survey.targets) {
     if (!target.why_dormant.empty()) notes.insert("dormant: " + target.why_dormant);

@@ -1,5 +1,5 @@
 # Cases and their runs, which the tests use too; and the suite that is made of them.
-set(core case.cpp compare.cpp guards.cpp resize.cpp runner.cpp trial.cpp)
+set(core case.cpp compare.cpp guards.cpp resize.cpp runner.cpp trial.cpp vary.cpp)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp checks/*.cpp)
 list(REMOVE_ITEM sources ${core})
 opdock_maybe_join_folders(core)

@@ -121,6 +121,25 @@ Case read_case(host::Allocator& allocator, const JsonPath& json, Completeness co
 
 }  // namespace
 
+Feeds copied(host::Allocator& memory, std::span<const NamedValue> values) {
+  Feeds copies;
+  copies.reserve(values.size());
+  for (const auto& [name, value] : values)
+    copies.emplace_back(NamedValue{name}).value.assign(memory, value);
+  return copies;
+}
+
+Case inputs_alone(host::Allocator& memory, const Case& c) {
+  Case copy{.name = c.name,
+            .place = c.place,
+            .op = c.op,
+            .operators = c.operators,
+            .constants = c.constants,
+            .tolerance = c.tolerance};
+  copy.inputs = copied(memory, c.inputs);
+  return copy;
+}
+
 std::vector<std::string> find_case_files(const std::vector<std::string>& paths) {
   namespace fs = std::filesystem;
   std::vector<std::string> files;

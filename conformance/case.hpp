@@ -14,6 +14,8 @@ struct NamedValue {
   host::Value value;
 };
 
+using Feeds = std::vector<NamedValue>;
+
 struct Tolerance {
   double relative = 0;
   double absolute = 0;
@@ -39,6 +41,10 @@ inline host::Net net_of(const Case& c) {
   return {.operators = c.operators.empty() ? std::vector{c.op} : c.operators};
 }
 inline std::vector<std::string> fetches_of(const Case& c) { return c.op.outputs; }
+
+Feeds copied(host::Allocator& memory, std::span<const NamedValue> values);
+// A copy without its recorded results, from which to make another case.
+Case inputs_alone(host::Allocator& memory, const Case& c);
 
 // The .jsonl files in these files and folders, sorted.
 std::vector<std::string> find_case_files(const std::vector<std::string>& paths);

@@ -98,4 +98,22 @@ host::Value densified(host::Allocator& allocator, const host::Value& value) {
   return dense;
 }
 
+std::vector<double> numbers_of(host::Allocator& allocator, const host::Value& value) {
+  if (value.type().kind != OPD_TENSOR) return {};
+  if (!value.type().is_dense()) return numbers_of(allocator, densified(allocator, value));
+  std::vector<double> numbers(value.tensor().count());
+  visit(value.type().dtype, [&]<class T>(T) {
+    std::ranges::transform(value.elements<T>(), numbers.begin(), convert<double, T>);
+  });
+  return numbers;
+}
+
+double largest_of(std::span<const double> numbers) {
+  double largest = 0;
+  for (const double number : numbers) {
+    if (std::isfinite(number)) largest = std::max(largest, std::abs(number));
+  }
+  return largest;
+}
+
 }  // namespace opdock::conformance

@@ -13,4 +13,9 @@ std::string difference(const host::Value& actual, const host::Value& expected, T
 // A dense copy of a dense or sparse tensor.
 host::Value densified(host::Allocator& allocator, const host::Value& value);
 
+// The elements of its dense form.
+std::vector<double> numbers_of(host::Allocator& allocator, const host::Value& value);
+// The largest magnitude that is finite.
+double largest_of(std::span<const double> numbers);
+
 }  // namespace opdock::conformance

@@ -26,7 +26,7 @@ class Guards::Supply final : public host::Allocator::Supply {
   bool is_exact() const override { return true; }
 
   std::byte* obtain(int64_t size) override {
-    if (guards_.is_armed() && guards_.countdown_-- == 0)
+    if ((guards_.is_armed() && guards_.countdown_-- == 0) || size > guards_.limit_)
       throw Error("the suite refuses this allocation", OPD_OUT_OF_MEMORY);
     const std::byte poison = guards_.poison_;
     std::byte* block = plain_->obtain(total(size));

@@ -22,6 +22,8 @@ class Guards {
   void set_poison(std::byte poison) { poison_ = poison; }
   // Refuses the allocation after the next `count`; none if that is negative.
   void fail_after(int64_t count) { countdown_ = count; }
+  // Refuses larger buffers, as inputs that the suite makes up may ask for any size.
+  void set_limit(int64_t bytes) { limit_ = bytes; }
   bool is_armed() const { return countdown_ >= 0; }
 
   // The first damage that was found in a released buffer's guards since the last call, or nothing.
@@ -32,6 +34,7 @@ class Guards {
 
   std::atomic<std::byte> poison_{kPoison};
   std::atomic<int64_t> countdown_{-1};
+  std::atomic<int64_t> limit_{INT64_MAX};
   std::mutex mutex_;
   std::string damage_;
 };

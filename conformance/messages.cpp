@@ -5,6 +5,15 @@ namespace opdock::conformance {
 using host::Json;
 using host::JsonPath;
 
+static Json::Array list_of(const std::set<std::string>& names) {
+  return Json::Array(names.begin(), names.end());
+}
+
+static std::set<std::string> set_of(const JsonPath& message, const char* key) {
+  const std::vector<std::string> names = message.texts_or_none(key);
+  return {names.begin(), names.end()};
+}
+
 Json to_message(const Survey& survey) {
   Json::Array targets(survey.targets.size());
   std::ranges::transform(survey.targets, targets.begin(), [](const Target& t) {
@@ -14,10 +23,12 @@ Json to_message(const Survey& survey) {
   std::ranges::transform(survey.exemptions, exemptions.begin(), [](const Exemption& e) {
     return Json::Array{e.op, e.check, e.reason};
   });
-  return Json::object(
-      {{"targets", targets},
-       {"exemptions", exemptions},
-       {"operators", Json::Array(survey.operators.begin(), survey.operators.end())}});
+  return Json::object({{"targets", targets},
+                       {"exemptions", exemptions},
+                       {"operators", list_of(survey.operators)},
+                       {"attributes", list_of(survey.attributes)},
+                       {"rewrites", list_of(survey.rewrites)},
+                       {"readers", list_of(survey.readers)}});
 }
 
 Survey survey_from(const JsonPath& message) {
@@ -31,8 +42,10 @@ Survey survey_from(const JsonPath& message) {
     const std::vector<JsonPath> fields = exemption.items();
     survey.exemptions.push_back({fields.at(0).text(), fields.at(1).text(), fields.at(2).text()});
   }
-  for (std::string& name : message.texts_or_none("operators"))
-    survey.operators.insert(std::move(name));
+  survey.operators = set_of(message, "operators");
+  survey.attributes = set_of(message, "attributes");
+  survey.rewrites = set_of(message, "rewrites");
+  survey.readers = set_of(message, "readers");
   return survey;
 }
 
@@ -41,10 +54,11 @@ Json to_message(const Result& result) {
   std::ranges::transform(result.findings, findings.begin(), [](const Finding& f) {
     return Json::Array{f.check, f.message};
   });
-  return Json::object(
-      {{"verdict", static_cast<int>(result.verdict)},
-       {"findings", findings},
-       {"exercised", Json::Array(result.exercised.begin(), result.exercised.end())}});
+  return Json::object({{"verdict", static_cast<int>(result.verdict)},
+                       {"findings", findings},
+                       {"exercised", list_of(result.exercised)},
+                       {"fired", list_of(result.fired)},
+                       {"varied", list_of(result.varied)}});
 }
 
 void complete(Result& result, const JsonPath& message) {
@@ -53,8 +67,9 @@ void complete(Result& result, const JsonPath& message) {
   for (const JsonPath& finding : message["findings"].items()) {
     result.findings.push_back({finding.items().at(0).text(), finding.items().at(1).text()});
   }
-  for (std::string& name : message.texts_or_none("exercised"))
-    result.exercised.insert(std::move(name));
+  result.exercised = set_of(message, "exercised");
+  result.fired = set_of(message, "fired");
+  result.varied = set_of(message, "varied");
 }
 
 }  // namespace opdock::conformance

@@ -46,16 +46,18 @@ Json to_json(const host::Value& value) {
 }
 
 Json record(const Lab& lab, const Case& c) {
-  const Json net = host::net_to_json({.operators = {c.op}});
+  const Json net = host::net_to_json(net_of(c));
   Json inputs = Json::object();
   for (const auto& [name, value] : c.inputs) inputs.set(name, to_json(value));
-  Json json = Json::object({{"name", c.name},
-                            {"source", "recorded"},
-                            {"op", *host::JsonPath(net)["ops"].items().at(0)},
-                            {"inputs", inputs}});
+  const host::JsonPath operators = host::JsonPath(net)["ops"];
+  Json json = Json::object({{"name", c.name}, {"source", "recorded"}});
+  c.operators.empty() ? json.set("op", *operators.items().at(0)) : json.set("net", *operators);
+  if (!c.constants.empty())
+    json.set("constants", Json::Array(c.constants.begin(), c.constants.end()));
+  json.set("inputs", inputs);
   if (!c.refusal.empty()) return json.set("error", c.refusal), json;
 
-  lab.host.registry().at(c.op.type);
+  for (const host::Operator& op : net_of(c).operators) lab.host.registry().at(op.type);
   std::optional<Subject> backward = backward_subject(lab, c, c);
   const Subject subject = backward ? std::move(*backward) : forward_subject(lab, c);
   const Results results = run_once(lab, subject);
@@ -83,6 +85,7 @@ int64_t record_cases(const SuiteOptions& options, const std::string& path) {
   host::Allocator memory(INT64_MAX);
   Rig rig(options);
   Lab lab{rig.host(), options.plan, memory, rig.guards()};
+  lab.options.rewrite = false;  // a net's results are what its rewrites will be held to
   if (lab.options.device.empty()) lab.options.device = "cpu";
   std::string text;
   int64_t count = 0;

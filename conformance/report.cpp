@@ -127,6 +127,8 @@ Json json_report(const Report& report) {
        {"skipped", report.count(Verdict::skipped)},
        {"expected_failures", report.count(Verdict::expected_failure)},
        {"untested", Json::Array(report.untested.begin(), report.untested.end())},
+       {"unfired_rewrites", Json::Array(report.unfired.begin(), report.unfired.end())},
+       {"unvaried_attributes", Json::Array(report.unvaried.begin(), report.unvaried.end())},
        {"exemptions", exemptions},
        {"checks", std::move(checks)},
        {"cases", std::move(cases)}});

@@ -8,6 +8,33 @@
 namespace opdock::conformance {
 namespace {
 
+// Returns the end of what it has written.
+std::byte* write_tiles(const std::byte* source, const Shape& from, const Shape& to, int axis,
+                       int64_t element_size, std::byte* target) {
+  const std::byte* start = target;
+  const int64_t step = from.count(axis + 1) * element_size;
+  if (axis + 1 == from.rank()) target = std::copy_n(source, from[axis] * step, target);
+  for (int64_t i = 0; axis + 1 < from.rank() && i < from[axis]; ++i)
+    target = write_tiles(source + i * step, from, to, axis + 1, element_size, target);
+  const int64_t size = target - start;
+  for (int64_t copy = 1; copy < to[axis] / from[axis]; ++copy)
+    target = std::copy_n(start, size, target);
+  return target;
+}
+
+}  // namespace
+
+host::Value tiled(host::Allocator& memory, const host::Value& dense, const Shape& shape) {
+  host::Value value;
+  if (shape == dense.shape()) return value.assign(memory, dense), std::move(value);
+  value = host::Value(memory, dense.type().dtype, shape);
+  if (shape.count() > 0) {
+    write_tiles(dense.tensor().bytes(), dense.shape(), shape, 0, size_of(dense.type().dtype),
+                value.tensor().bytes());
+  }
+  return value;
+}
+
 host::Value refilled(host::Allocator& memory, const host::Value& sample, const Shape& shape,
                      uint64_t seed) {
   const DType dtype = sample.type().dtype;
@@ -32,14 +59,12 @@ host::Value refilled(host::Allocator& memory, const host::Value& sample, const S
   return value;
 }
 
-}  // namespace
-
-std::vector<DimensionGroup> dimension_groups(const Case& sample) {
+std::vector<DimensionGroup> dimension_groups(std::span<const NamedValue> inputs) {
   std::map<int64_t, DimensionGroup> by_size;
   std::map<std::pair<int, int64_t>, DimensionGroup> by_axis;
   std::vector<DimensionGroup> alone;
-  for (size_t input = 0; input < sample.inputs.size(); ++input) {
-    const host::ValueType& type = sample.inputs[input].value.type();
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const host::ValueType& type = inputs[input].value.type();
     for (int axis = 0; type.is_dense() && axis < type.shape.rank(); ++axis) {
       if (type.shape[axis] == 0) continue;
       by_size[type.shape[axis]].emplace_back(input, axis);
@@ -72,40 +97,16 @@ int64_t size_for(const Case& sample, const DimensionGroup& group, int64_t elemen
 
 Case resized(host::Allocator& memory, const Case& sample, const DimensionGroup& group,
              int64_t size) {
-  Case c{.name = sample.name,
-         .place = sample.place,
-         .op = sample.op,
-         .operators = sample.operators,
-         .constants = sample.constants,
-         .tolerance = sample.tolerance};
-  for (size_t input = 0; input < sample.inputs.size(); ++input) {
-    const auto& [name, given] = sample.inputs[input];
-    Shape shape = given.shape();
+  Case c = inputs_alone(memory, sample);
+  for (size_t input = 0; input < c.inputs.size(); ++input) {
+    host::Value& value = c.inputs[input].value;
+    Shape shape = value.shape();
     for (const auto& [member, axis] : group) {
       if (member == input) shape[axis] = size;
     }
-    host::Value& value = c.inputs.emplace_back(NamedValue{name}).value;
-    if (shape == given.shape()) {
-      value.assign(memory, given);
-    } else {
-      value = refilled(memory, given, shape, mix_bits(size) + input);
-    }
+    if (shape != value.shape()) value = refilled(memory, value, shape, mix_bits(size) + input);
   }
   return c;
-}
-
-std::vector<NamedValue> scrambled(host::Allocator& memory, const std::vector<NamedValue>& inputs) {
-  std::vector<NamedValue> others;
-  others.reserve(inputs.size());
-  for (const auto& [name, given] : inputs) {
-    host::Value& value = others.emplace_back(NamedValue{name}).value;
-    value.assign(memory, given);
-    if (!value.type().is_dense() || !is_floating(value.type().dtype)) continue;
-    visit(value.type().dtype, [&]<class T>(T) {
-      std::reverse(value.data<T>(), value.data<T>() + value.tensor().count());
-    });
-  }
-  return others;
 }
 
 host::Value random_tensor(host::Allocator& memory, const host::ValueType& type, uint64_t seed,

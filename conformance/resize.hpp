@@ -10,7 +10,10 @@ using DimensionGroup = std::vector<std::pair<size_t, int>>;
 
 // Guesses at dimensions that can change together: all of one size, those on one axis, and each
 // alone. The operator will refuse many of them.
-std::vector<DimensionGroup> dimension_groups(const Case& sample);
+std::vector<DimensionGroup> dimension_groups(std::span<const NamedValue> inputs);
+inline std::vector<DimensionGroup> dimension_groups(const Case& sample) {
+  return dimension_groups(sample.inputs);
+}
 
 // The size for the group at which the largest input has about so many elements.
 int64_t size_for(const Case& sample, const DimensionGroup& group, int64_t elements);
@@ -20,8 +23,12 @@ int64_t size_for(const Case& sample, const DimensionGroup& group, int64_t elemen
 Case resized(host::Allocator& memory, const Case& sample, const DimensionGroup& group,
              int64_t size);
 
-// The same shapes with each dense input's floats in reverse order.
-std::vector<NamedValue> scrambled(host::Allocator& memory, const std::vector<NamedValue>& inputs);
+// Floats from the range of the sample's, or its integers over again.
+host::Value refilled(host::Allocator& memory, const host::Value& sample, const Shape& shape,
+                     uint64_t seed);
+
+// A dense tensor over again along each axis, up to a shape that is a multiple of its own.
+host::Value tiled(host::Allocator& memory, const host::Value& dense, const Shape& shape);
 
 host::Value random_tensor(host::Allocator& memory, const host::ValueType& type, uint64_t seed,
                           double low, double high);

@@ -13,7 +13,7 @@
 namespace opdock::conformance {
 
 // It changes whenever a case or a check does, so that reports can be compared.
-inline constexpr const char* kSuiteVersion = "1.0";
+inline constexpr const char* kSuiteVersion = "2.0";
 
 // The least tolerances for a back end that computes in reduced precision.
 struct ToleranceProfile {
@@ -62,7 +62,10 @@ struct Exemption {
 // What the plugins under test register.
 struct Survey {
   std::vector<Target> targets;
-  std::set<std::string> operators;  // that they define or have kernels for
+  std::set<std::string> operators;   // that they define or have kernels for
+  std::set<std::string> attributes;  // of those
+  std::set<std::string> rewrites;
+  std::set<std::string> readers;
   std::vector<Exemption> exemptions;
 };
 
@@ -82,6 +85,8 @@ struct Result {
   Verdict verdict = Verdict::passed;
   std::vector<Finding> findings;    // or the reason for a skip
   std::set<std::string> exercised;  // the operators that ran
+  std::set<std::string> fired;      // the rewrites that changed a net
+  std::set<std::string> varied;     // the attributes that were away from their defaults
   bool was_expected_to_fail = false;
   double seconds = 0;
 };
@@ -91,6 +96,8 @@ struct Report {
   Survey survey;
   std::vector<Result> results;
   std::vector<std::string> untested;
+  std::vector<std::string> unfired;
+  std::vector<std::string> unvaried;
 
   // Checks on whole plugins and devices count only if they fail.
   int64_t count(Verdict verdict) const {

@@ -2,16 +2,23 @@
 
 #include <filesystem>
 
+#include "conformance/attributes.hpp"
+
 namespace opdock::conformance {
 namespace {
 
 namespace fs = std::filesystem;
 
-host::HostOptions guarded(const SuiteOptions& suite, Guards& guards) {
+host::HostOptions guarded(const SuiteOptions& suite, Guards& guards, ScriptedPool*& pool) {
   host::HostOptions options = suite.host;
   if (suite.checks.empty()) return options;
   options.interposer = guards.interposer();
-  if (options.threads == 0) options.threads = 2;  // even on one core, so that races can show
+  options.threads = std::max(options.threads, 2);  // even on one core, so that races can show
+  options.pool_interposer = [&pool](std::unique_ptr<host::ThreadPool> real) {
+    auto scripted = std::make_unique<ScriptedPool>(std::move(real));
+    pool = scripted.get();
+    return scripted;
+  };
   return options;
 }
 
@@ -33,7 +40,7 @@ std::vector<std::string> files_under_test(const SuiteOptions& options) {
   return files;
 }
 
-Rig::Rig(const SuiteOptions& options) : options_(options), host_(guarded(options, guards_)) {
+Rig::Rig(const SuiteOptions& options) : options_(options), host_(guarded(options, guards_, pool_)) {
   load_standard_plugins(host_);
   for (const std::string& file : files_under_test(options))
     under_test_.insert(&host_.load_plugin(file));
@@ -67,6 +74,7 @@ host::Host& Rig::plain_host() {
   if (!plain_host_) {
     host::HostOptions options = options_.host;
     options.threads = 1;
+    options.memory_limit = int64_t{1} << 29;  // inputs that are made up may ask for any size
     load_standard_plugins(*(plain_host_ = std::make_unique<host::Host>(options)));
   }
   return *plain_host_;
@@ -76,6 +84,17 @@ bool Rig::owns(const Target& target) {
   const host::DeviceEntry* kind =
       host_.registry().find_device(host::DeviceOption::named(target.device).kind);
   return kind != nullptr && is_under_test(kind->plugin);
+}
+
+std::vector<std::string> Rig::rewrites_for(const Target& target) const {
+  const std::string kind = host::DeviceOption::named(target.device).kind;
+  std::vector<std::string> names;
+  for (const host::RewriteEntry* entry : host_.registry().rewrites()) {
+    const bool acts =
+        (entry->device.empty() ? "cpu" : entry->device) == kind && target.engine.empty();
+    if (acts && (!tests_plugins() || is_under_test(entry->plugin))) names.push_back(entry->name);
+  }
+  return names;
 }
 
 Target Rig::target_for(const std::string& name, const std::string& engine) {
@@ -100,12 +119,25 @@ Survey Rig::survey() {
       survey.operators.insert(kernel.key.name);
       places.emplace(kernel.device, kernel.engine);
     }
+    for (const host::RewriteEntry& rewrite : offers.rewrites) {
+      survey.rewrites.insert(rewrite.name);
+      if (rewrite.device.empty() && offers.devices.empty()) places.emplace("cpu", "");
+    }
+    for (const host::ReaderEntry& reader : offers.readers) survey.readers.insert(reader.name);
     if (offers.kernels.empty() && offers.devices.empty()) places.emplace("cpu", "");
   }
   for (const host::OperatorEntry* entry : host_.registry().operators()) {
     if (options_.checks.empty() || !survey.operators.contains(entry->key.name)) continue;
     for (const auto& [check, reason] : entry->exemptions)
       survey.exemptions.push_back({entry->key.name, check, reason});
+    const auto is_tested = [&](const host::KernelEntry* kernel) {
+      return is_under_test(kernel->plugin);
+    };
+    if (tests_plugins() && !is_under_test(entry->plugin) &&
+        std::ranges::none_of(host_.registry().kernels_for(*entry), is_tested))
+      continue;
+    for (const host::AttributeSpec& spec : entry->attributes)
+      survey.attributes.insert(attribute_label(*entry, spec));
   }
 
   const std::string& device = options_.plan.device;

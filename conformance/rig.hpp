@@ -3,6 +3,7 @@
 
 #include "conformance/guards.hpp"
 #include "conformance/results.hpp"
+#include "conformance/scripted_pool.hpp"
 
 namespace opdock::conformance {
 
@@ -16,6 +17,8 @@ class Rig {
 
   host::Host& host() { return host_; }
   Guards& guards() { return guards_; }
+  // Null if only recorded results are checked.
+  ScriptedPool* pool() { return pool_; }
   // One without the plugins under test, unless they are bundled.
   host::Host& plain_host();
   bool is_under_test(const host::Plugin* plugin) const { return under_test_.contains(plugin); }
@@ -23,6 +26,8 @@ class Rig {
   // Whether they could serve some other operator's case, through its gradient or a rewrite.
   bool reaches_into_others() const { return reaches_into_others_; }
   bool owns(const Target& target);
+  // Those under test that act there.
+  std::vector<std::string> rewrites_for(const Target& target) const;
 
   Survey survey();
 
@@ -31,6 +36,7 @@ class Rig {
 
   const SuiteOptions& options_;
   Guards guards_;
+  ScriptedPool* pool_ = nullptr;
   host::Host host_;
   std::unique_ptr<host::Host> plain_host_;
   std::set<const host::Plugin*> under_test_;

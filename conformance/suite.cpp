@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "conformance/budget.hpp"
 #include "conformance/checks/whole.hpp"
 #include "conformance/examiner.hpp"
 #include "conformance/messages.hpp"
@@ -19,8 +20,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using host::Json;
-
-constexpr int kThoroughCases = 2;  // of each operator on each target
 
 bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
@@ -41,9 +40,11 @@ std::vector<std::string> default_cases(const SuiteOptions& options) {
 }
 
 // What wrote out of bounds may have damaged the heap, and a GPU's context is dead after a fault.
+// Changed surroundings would fail the cases that follow.
 bool ends_worker(const Result& result) {
   return std::ranges::any_of(result.findings, [](const Finding& finding) {
-    return finding.check == "guards" || finding.check == "device";
+    return finding.check == "guards" || finding.check == "device" ||
+           finding.check == "surroundings";
   });
 }
 
@@ -69,7 +70,9 @@ class Suite {
   Report run() {
     read_all_cases();
     if (take_survey()) {
+      budget_ = std::make_unique<Budget>(report_.survey.operators.size(), cases_);
       add_plugin_tasks();
+      add_reader_tasks();
       for (const Target& target : report_.survey.targets) add_tasks_for(target);
       while (next_ < tasks_.size()) run_worker();
       sum_up();
@@ -100,6 +103,15 @@ class Suite {
       if (options_.filters.empty() || matches_any(options_.filters, name))
         models_.emplace_back(name, folder);
     }
+    for (const std::string& path : paths) {
+      if (path == installed_cases()) continue;
+      std::error_code ignored;
+      for (const auto& entry : std::filesystem::recursive_directory_iterator(path, ignored)) {
+        if (entry.is_regular_file(ignored) && entry.path().extension() != ".jsonl")
+          samples_.push_back(entry.path());
+      }
+    }
+    std::ranges::sort(samples_);
     for (const std::string& file : find_case_files(paths)) {
       for (Case& c : read_cases(memory_, file)) {
         c.tolerance = {std::max(c.tolerance.relative, least.relative),
@@ -134,7 +146,7 @@ class Suite {
   void add_whole_check(const std::string& check, const std::string& of, const Target& target,
                        std::function<std::string(LazyRig)> body) {
     const auto run = [check, body = std::move(body)](LazyRig rig, Progress progress) {
-      progress(check);
+      progress(the_check(check));
       std::string report;
       try {
         report = body(rig);
@@ -150,10 +162,31 @@ class Suite {
   void add_plugin_tasks() {
     for (const std::string& file : options_.plugins) {
       const std::string name = std::filesystem::path(file).filename();
+      if (options_.checks.contains("surroundings"))
+        add_whole_check("surroundings", name, {}, [file](LazyRig) { return check_loading(file); });
       if (options_.checks.contains("symbols"))
         add_whole_check("symbols", name, {}, [file](LazyRig) { return check_symbols(file); });
       if (options_.checks.contains("unload"))
         add_whole_check("unload", name, {}, [file](LazyRig) { return check_unload(file); });
+    }
+    for (const std::string& file : options_.plugins) {
+      add_whole_check(
+          "definitions", std::filesystem::path(file).filename(), {}, [file](LazyRig rig) {
+            return check_definitions(rig().host().registry(), rig().host().load_plugin(file));
+          });
+    }
+  }
+
+  void add_reader_tasks() {
+    if (options_.plugins.empty() || !options_.checks.contains("readers")) return;
+    for (const std::string& name : report_.survey.readers) {
+      const std::string label = name + "/readers";
+      if (!options_.filters.empty() && !matches_any(options_.filters, label)) continue;
+      const auto run = [this, &name](LazyRig rig, Progress progress) {
+        progress(concat("the check 'readers', in the reader '", name, "'"));
+        return examine_reader(rig(), name, samples_);
+      };
+      tasks_.push_back({Result{.name = label, .op = "(readers)", .target = Target()}, run});
     }
   }
 
@@ -166,22 +199,20 @@ class Suite {
         });
       }
     }
-    // A plugin with few operators can afford to look for races for longer.
-    const std::chrono::milliseconds race_time(std::clamp<int64_t>(
-        800 / std::max<int64_t>(std::ssize(report_.survey.operators), 1), 2, 200));
-    std::map<std::string, int> counts;
     for (const Case& c : cases_) {
-      const bool is_thorough = c.refusal.empty() && counts[c.op.type]++ < kThoroughCases;
-      tasks_.push_back({Result{.name = c.name, .op = c.op.type, .place = c.place, .target = target},
-                        [this, &target, &c, time = race_time * int{is_thorough}](
-                            LazyRig rig, Progress progress) {
-                          return examine(rig(), options_, target, c, time, progress);
-                        }});
+      const auto run = [this, &target, &c](LazyRig rig, Progress progress) {
+        Result result =
+            examine(rig(), options_, target, c, budget_->effort_for(c, target), progress);
+        if (!result.exercised.empty()) budget_->count(c, target);
+        return result;
+      };
+      tasks_.push_back(
+          {Result{.name = c.name, .op = c.op.type, .place = c.place, .target = target}, run});
     }
     for (const auto& [name, folder] : models_) {
       tasks_.push_back({Result{.name = name, .op = "(models)", .place = folder, .target = target},
                         [this, &target, path = folder](LazyRig rig, Progress progress) {
-                          progress("outputs");
+                          progress(the_check("outputs"));
                           return examine_model(rig(), options_, target, path);
                         }});
     }
@@ -208,7 +239,7 @@ class Suite {
   // Until it has done all the tasks that are left, or cannot go on.
   void run_worker() {
     Worker worker([&](Worker::Send send) { serve(send); });
-    std::string check = "outputs";
+    std::string check = the_check("outputs");
     auto start = Clock::now();
     auto limit = deadline();
     for (bool may_end = false;;) {
@@ -226,8 +257,7 @@ class Suite {
       if (event.kind != Worker::Event::message) {
         result.verdict = Verdict::failed;
         result.exercised = {result.op};
-        result.findings = {
-            ending(event, is_done ? "its exit" : "the check '" + check + "'", options_.time_limit)};
+        result.findings = {ending(event, is_done ? "its exit" : check, options_.time_limit)};
         return publish(std::move(result));
       }
       complete(result, message);
@@ -240,18 +270,36 @@ class Suite {
   void publish(Result result) {
     const bool is_installed = options_.cases.empty() && result.place.starts_with(installed_cases());
     if (result.verdict == Verdict::unrelated && is_installed) return;
-    if (result.verdict == Verdict::unrelated) result.verdict = Verdict::skipped;
+    if (result.verdict == Verdict::unrelated) return unrelated_.push_back(std::move(result));
     result.was_expected_to_fail = matches_any(options_.expected_failures, result.name);
     if (result.was_expected_to_fail && result.verdict == Verdict::failed)
       result.verdict = Verdict::expected_failure;
     on_result_(report_.results.emplace_back(std::move(result)));
   }
 
+  // A case that no target took is skipped once.
+  void publish_unrelated() {
+    std::set<std::string> places;
+    for (const Result& result : report_.results) places.insert(result.place);
+    for (Result& result : unrelated_) {
+      result.verdict = Verdict::skipped;
+      if (places.insert(result.place).second) publish(std::move(result));
+    }
+  }
+
+  std::vector<std::string> not_among(const std::set<std::string>& all,
+                                     std::set<std::string> Result::*seen) const {
+    std::set<std::string> rest = all;
+    for (const Result& result : report_.results) {
+      for (const std::string& name : result.*seen) rest.erase(name);
+    }
+    return {rest.begin(), rest.end()};
+  }
+
   void sum_up() {
-    std::set<std::string> exercised;
+    publish_unrelated();
     std::set<std::string> passed;
     for (const Result& result : report_.results) {
-      exercised.insert(result.exercised.begin(), result.exercised.end());
       if (result.verdict != Verdict::passed) continue;
       passed.insert(result.exercised.begin(), result.exercised.end());
       if (!result.exercised.empty()) passed.insert(result.op);
@@ -260,9 +308,12 @@ class Suite {
         !options_.plugins.empty()
             ? options_.filters.empty()
             : options_.filters.empty() && options_.cases.empty() && options_.plan.device.empty();
-    if (covers_all)
-      std::ranges::set_difference(report_.survey.operators, exercised,
-                                  std::back_inserter(report_.untested));
+    const Survey& survey = report_.survey;
+    if (covers_all) report_.untested = not_among(survey.operators, &Result::exercised);
+    if (covers_all && options_.checks.contains("rewrites"))
+      report_.unfired = not_among(survey.rewrites, &Result::fired);
+    if (covers_all && options_.checks.contains("attributes"))
+      report_.unvaried = not_among(survey.attributes, &Result::varied);
     for (const std::string& name : options_.required_operators) {
       if (passed.contains(name)) continue;
       publish({.name = name + "/required",
@@ -277,6 +328,9 @@ class Suite {
   host::Allocator memory_{host::usable_memory()};
   std::vector<Case> cases_;
   std::vector<std::pair<std::string, std::string>> models_;  // names and folders
+  std::vector<std::string> samples_;                         // for readers
+  std::unique_ptr<Budget> budget_;                           // each worker counts in its own copy
+  std::vector<Result> unrelated_;
   Report report_;
   std::set<std::string> checked_devices_;
   std::vector<Task> tasks_;

@@ -1,6 +1,6 @@
 #include "conformance/trial.hpp"
 
-#include <cmath>
+#include <set>
 
 #include "conformance/compare.hpp"
 #include "conformance/resize.hpp"
@@ -17,27 +17,17 @@ host::PlanOptions fetching(host::PlanOptions options, const Subject& subject) {
 
 bool is_differentiable(const host::Value& value) { return is_floating(value.type().dtype); }
 
-double largest_magnitude(const host::Value& dense) {
-  double largest = 0;
-  visit(dense.type().dtype, [&]<class T>(T) {
-    for (const T element : dense.elements<T>()) {
-      const double magnitude = std::abs(convert<double>(element));
-      if (std::isfinite(magnitude)) largest = std::max(largest, magnitude);
-    }
-  });
-  return largest;
-}
-
-std::string noun_for(const Subject& subject, size_t fetch) {
-  const size_t outputs = subject.op.outputs.size();
-  return fetch < outputs ? concat("the output '", subject.op.outputs[fetch], "'")
-                         : concat("the gradient of '",
-                                  subject.feeds[subject.differentiated[fetch - outputs]].name, "'");
-}
-
 }  // namespace
 
+std::string Subject::noun_for(size_t fetch) const {
+  const size_t outputs = op.outputs.size();
+  return fetch < outputs
+             ? concat("the output '", op.outputs[fetch], "'")
+             : concat("the gradient of '", feeds[differentiated[fetch - outputs]].name, "'");
+}
+
 std::string Subject::describe() const {
+  if (!variation.empty()) return variation;
   std::vector<std::string> inputs(input_count());
   for (size_t i = 0; i < inputs.size(); ++i)
     inputs[i] = concat(feeds[i].name, " ", feeds[i].value.type());
@@ -45,17 +35,32 @@ std::string Subject::describe() const {
 }
 
 Subject forward_subject(const Lab& lab, const Case& c) {
-  Subject subject{
-      .net = {.operators = {c.op}}, .op = c.op, .fetches = c.op.outputs, .tolerance = c.tolerance};
-  subject.feeds.reserve(c.inputs.size());
-  for (const auto& [name, value] : c.inputs)
-    subject.feeds.emplace_back(NamedValue{name}).value.assign(lab.memory, value);
+  Subject subject{.net = net_of(c),
+                  .forward = net_of(c),
+                  .op = c.op,
+                  .constants = c.constants,
+                  .fetches = c.op.outputs,
+                  .tolerance = c.tolerance};
+  subject.feeds = copied(lab.memory, c.inputs);
   return subject;
 }
 
+Subject forward_part(const Lab& lab, const Subject& subject) {
+  Subject part{.net = subject.forward,
+               .forward = subject.forward,
+               .op = subject.op,
+               .constants = subject.constants,
+               .fetches = subject.op.outputs,
+               .tolerance = subject.tolerance};
+  part.feeds = copied(lab.memory, std::span(subject.feeds).first(subject.input_count()));
+  return part;
+}
+
 std::optional<Subject> backward_subject(const Lab& lab, const Case& c, const Case& sample) {
-  if (lab.host.registry().find(host::OperatorKey::of(c.op))->abi.gradient != OPD_GRADIENT_MAKER)
-    return std::nullopt;
+  const auto has_gradient = [&](const host::Operator& op) {
+    return lab.host.registry().find(host::OperatorKey::of(op))->abi.gradient == OPD_GRADIENT_MAKER;
+  };
+  if (c.operators.empty() ? !has_gradient(c.op) : sample.gradients.empty()) return std::nullopt;
   const auto lists = [](const std::vector<NamedValue>& values, const std::string& name) {
     return std::ranges::count(values, name, &NamedValue::name) > 0;
   };
@@ -97,9 +102,51 @@ void Trial::feed(const std::vector<NamedValue>& feeds) {
 }
 
 void Trial::feed(const std::string& name, const host::Value& value) {
+  const bool is_constant = std::ranges::count(subject_.constants, name) > 0;
+  // A new weight would take a new plan.
+  const host::Blob* held = is_constant ? workspace_.find(name) : nullptr;
+  if (held != nullptr && difference(held->value(), value, {}).empty()) return;
   host::Value copy;
-  copy.assign(feed_memory_, value);
+  copy.assign(is_constant ? lab_.host.allocator() : feed_memory_, value);
   workspace_.set(name, std::move(copy));
+  if (is_constant) freeze(name);
+}
+
+void Trial::feed_in_place(const Feeds& feeds, bool is_shifted) {
+  int64_t elements = 0;  // another for each input, so that no two are aligned alike
+  for (const auto& [name, value] : feeds) {
+    if (!value.type().is_dense() || std::ranges::count(subject_.constants, name) > 0) {
+      feed(name, value);
+      continue;
+    }
+    const int64_t size = value.type().byte_size();
+    const int64_t shift = is_shifted ? (2 * elements++ + 1) * size_of(value.type().dtype) : 0;
+    host::Buffer& place = places_[name];
+    if (place.capacity() <= shift + size) place = feed_memory_.allocate(shift + size + 1);
+    if (size > 0) feed_memory_.copy(value.location(), place.location() + shift, size);
+    host::Value borrower;
+    borrower.describe(value.type(), feed_memory_.device());
+    borrower.borrow(place.location() + shift);
+    workspace_.set(name, std::move(borrower));
+  }
+}
+
+void Trial::shift_outputs(const Results& like) {
+  constexpr int64_t kShift = 8;
+  for (size_t i = 0; i < like.size() && feed_memory_.device() == nullptr; ++i) {
+    if (!like[i].type().is_dense()) continue;
+    const int64_t size = like[i].type().byte_size();
+    const host::Buffer& offer = offers_.emplace_back(feed_memory_.allocate(kShift + size));
+    session_.offer_output(subject_.fetches[i], offer.data() + kShift, size);
+  }
+}
+
+std::optional<Results> Trial::try_run(const Feeds& feeds) {
+  try {
+    return run(feeds);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 const host::Plan& Trial::plan() {
@@ -125,11 +172,15 @@ host::Value Trial::blob(const std::string& name) {
   return copy;
 }
 
+double rounding_of(DType dtype) {
+  return dtype == DType::float16 ? 2e-3 : (dtype == DType::bfloat16 ? 1.6e-2 : 1e-5);
+}
+
 std::string inequality(const Subject& subject, const Results& actual, const Results& expected) {
   for (size_t i = 0; i < actual.size(); ++i) {
     if (expected[i].type().kind != OPD_TENSOR) continue;
     const std::string report = difference(actual[i], expected[i], {});
-    if (!report.empty()) return concat(noun_for(subject, i), ": ", report);
+    if (!report.empty()) return concat(subject.noun_for(i), ": ", report);
   }
   return "";
 }
@@ -140,14 +191,12 @@ std::string disagreement(const Lab& lab, const Subject& subject, const Results& 
     if (expected[i].type().kind != OPD_TENSOR) continue;
     const host::Value dense = densified(lab.memory, expected[i]);
     // A sum's error follows its terms, which may be larger than the sum.
-    const DType dtype = dense.type().dtype;
-    const double rounding =
-        dtype == DType::float16 ? 2e-3 : (dtype == DType::bfloat16 ? 1.6e-2 : 1e-5);
-    const double relative = std::max(subject.tolerance.relative, rounding);
+    const double relative = std::max(subject.tolerance.relative, rounding_of(dense.type().dtype));
     const std::string report =
         difference(densified(lab.memory, actual[i]), dense,
-                   {relative, subject.tolerance.absolute + relative * largest_magnitude(dense)});
-    if (!report.empty()) return concat(noun_for(subject, i), ": ", report);
+                   {relative, subject.tolerance.absolute +
+                                  relative * largest_of(numbers_of(lab.memory, dense))});
+    if (!report.empty()) return concat(subject.noun_for(i), ": ", report);
   }
   return "";
 }

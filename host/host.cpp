@@ -42,7 +42,8 @@ Host::Host(HostOptions options)
                  options.interposer ? options.interposer(make_system_memory(), nullptr)
                                     : make_system_memory()),
       devices_(options.interposer),
-      pool_(make_pool(options)) {}
+      pool_(options.pool_interposer ? options.pool_interposer(make_pool(options))
+                                    : make_pool(options)) {}
 
 Host::~Host() = default;
 

@@ -29,6 +29,7 @@ struct HostOptions {
   LogSink log;                       // called from any thread, one at a time; must not throw
   bool allow_files = false;          // for operators that read or write them
   Allocator::Interposer interposer;  // for tensor memory, on the CPU and on devices
+  ThreadPool::Interposer pool_interposer;
 };
 
 // It must outlive its workspaces, values and sessions. Loading and unloading must not overlap with

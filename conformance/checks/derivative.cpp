@@ -10,32 +10,14 @@ namespace {
 
 constexpr int64_t kMostElements = 12;    // of each input
 constexpr int64_t kLargeInput = 10'000;  // of which half as many are tried
+constexpr double kFlatSlack = 1e-4;      // for terms that should cancel
 constexpr double kRounding = 4e-7;       // of a float32 result that took a few operations
-
-std::vector<double> numbers_of(host::Allocator& memory, const host::Value& value) {
-  const host::Value dense = densified(memory, value);
-  std::vector<double> numbers(dense.tensor().count());
-  visit(dense.type().dtype, [&]<class T>(T) {
-    std::ranges::transform(dense.elements<T>(), numbers.begin(), convert<double, T>);
-  });
-  return numbers;
-}
-
-double largest_of(const std::vector<double>& numbers) {
-  double largest = 0;
-  for (const double number : numbers) largest = std::max(largest, std::abs(number));
-  return largest;
-}
 
 // The one-sided slopes of sum(seed * output) in one element of an input.
 class Slopes {
  public:
   explicit Slopes(const Exam& exam)
-      : exam_(exam),
-        forward_{.net = {.operators = {exam.subject.op}},
-                 .op = exam.subject.op,
-                 .fetches = exam.subject.op.outputs},
-        trial_(exam.lab, forward_) {
+      : exam_(exam), forward_(forward_part(exam.lab, exam.subject)), trial_(exam.lab, forward_) {
     for (size_t s = 0; s < exam.subject.seeded.size(); ++s) {
       seeds_.push_back(
           numbers_of(exam.lab.memory, exam.subject.feeds[exam.subject.input_count() + s].value));
@@ -129,7 +111,8 @@ std::string check_finite_differences(const Exam& exam) {
       const double given = gradient[element];
       const double slack = range->high - range->low + range->noise +
                            std::max(5e-3, subject.tolerance.relative) * std::abs(range->high) +
-                           1e-3 * largest_of(gradient) + std::numeric_limits<float>::min();
+                           1e-3 * largest_of(gradient) + std::numeric_limits<float>::min() +
+                           (range->low == 0 && range->high == 0 ? kFlatSlack : 0);
       if (given >= range->low - slack && given <= range->high + slack) continue;
       return concat("element ", element, " of the gradient of '", subject.feeds[input].name,
                     "' is ", static_cast<float>(given),

@@ -1,21 +1,17 @@
 // Other ways to compute the same thing, which must agree.
 #include "conformance/checks/checks.hpp"
 #include "conformance/compare.hpp"
+#include "conformance/vary.hpp"
 
 namespace opdock::conformance {
 namespace {
 
-// The operator alone, with copies of the subject's inputs.
+// Another operator on the subject's inputs.
 Subject forward_part(const Exam& exam, const host::Operator& op) {
-  Subject part{.net = {.operators = {op}},
-               .op = op,
-               .fetches = op.outputs,
-               .tolerance = exam.subject.tolerance};
-  part.feeds.resize(exam.subject.input_count());
-  for (size_t i = 0; i < part.feeds.size(); ++i) {
-    part.feeds[i].name = exam.subject.feeds[i].name;
-    part.feeds[i].value.assign(exam.lab.memory, exam.subject.feeds[i].value);
-  }
+  Subject part = conformance::forward_part(exam.lab, exam.subject);
+  part.net = part.forward = {.operators = {op}};
+  part.op = op;
+  part.fetches = op.outputs;
   return part;
 }
 
@@ -77,18 +73,19 @@ std::string compare_storages(const Exam& exam, const Subject& sparse, const Subj
 }  // namespace
 
 std::string check_in_place(const Exam& exam) {
+  if (exam.definition == nullptr) return "";
   const host::Operator& given = exam.subject.op;
   const auto has_pair = [&](const opd_in_place& pair) {
     return pair.is_required == 0 && pair.input < std::ssize(given.inputs) &&
            pair.output < std::ssize(given.outputs);
   };
   host::Operator apart = given;
-  for (const opd_in_place& pair : exam.definition.in_place) {
+  for (const opd_in_place& pair : exam.definition->in_place) {
     if (has_pair(pair)) apart.outputs[pair.output] = concat(given.outputs[pair.output], " (apart)");
   }
   if (apart == given) return "";
   const Results expected = run_once(exam.lab, forward_part(exam, apart));
-  for (const opd_in_place& pair : exam.definition.in_place) {
+  for (const opd_in_place& pair : exam.definition->in_place) {
     if (!has_pair(pair) || std::ranges::count(apart.outputs, given.inputs[pair.input]) > 0)
       continue;
     host::Operator op = apart;
@@ -104,7 +101,7 @@ std::string check_in_place(const Exam& exam) {
 }
 
 std::string check_sparse(const Exam& exam) {
-  if (exam.definition.abi.infer_storage == nullptr) return "";
+  if (exam.definition == nullptr || exam.definition->abi.infer_storage == nullptr) return "";
   const auto dense_form = [&] {
     Subject dense = forward_part(exam, exam.subject.op);
     for (NamedValue& feed : dense.feeds) feed.value = densified(exam.lab.memory, feed.value);
@@ -131,11 +128,51 @@ std::string check_sparse(const Exam& exam) {
   return report;
 }
 
+std::string check_unread(const Exam& exam) {
+  const Subject& subject = exam.subject;
+  for (size_t f = 0; subject.fetches.size() > 1 && f < subject.fetches.size(); ++f) {
+    Subject part{
+        .net = subject.net, .constants = subject.constants, .fetches = {subject.fetches[f]}};
+    Results results(subject.fetches.size());
+    for (size_t other = 0; other < results.size(); ++other) {
+      if (exam.baseline[other].type().kind == OPD_TENSOR)
+        results[other].assign(exam.lab.memory, exam.baseline[other]);
+    }
+    results[f] = std::move(Trial(exam.lab, part).run(subject.feeds).front());
+    const std::string report = disagreement(exam.lab, subject, results, exam.baseline);
+    if (!report.empty()) return "with no other result read, " + report;
+  }
+  return "";
+}
+
+std::string check_constants(const Exam& exam) {
+  const Subject& subject = exam.subject;
+  const size_t count = subject.input_count();
+  // Each input in turn is the only one that is no weight, among those that are not written.
+  for (size_t fed = 0; count > 1 && fed < std::min<size_t>(count, 2); ++fed) {
+    Subject frozen = conformance::forward_part(exam.lab, subject);
+    for (size_t i = 0; i < count; ++i) {
+      const std::string& name = subject.feeds[i].name;
+      if (i != fed && std::ranges::count(subject.op.outputs, name) == 0)
+        frozen.constants.push_back(name);
+    }
+    // Twice, for what is kept of the weights.
+    Trial trial(exam.lab, frozen);
+    trial.try_run(scrambled(exam.lab.memory, frozen.feeds));
+    for (int run = 0; run < 2; ++run) {
+      const std::string report =
+          disagreement(exam.lab, frozen, trial.run(frozen.feeds), exam.baseline);
+      if (!report.empty())
+        return concat("with all inputs but '", subject.feeds[fed].name, "' constant, ", report);
+    }
+  }
+  return "";
+}
+
 std::string check_reference(const Exam& exam) {
-  if (exam.reference == nullptr || exam.definition.is(OPD_OPERATOR_RANDOM)) return "";
-  const std::string report =
-      disagreement(exam.lab, exam.subject, exam.baseline, run_once(*exam.reference, exam.subject));
-  return report.empty() ? "" : "it differs from the CPU's default kernel; " + report;
+  if (exam.reference == nullptr) return "";
+  return Oracle(exam.lab, exam.reference, exam.subject, exam.traits)
+      .judge(exam.subject.feeds, exam.baseline, Inputs::rounded);
 }
 
 }  // namespace opdock::conformance

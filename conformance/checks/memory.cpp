@@ -3,6 +3,7 @@
 
 #include "conformance/checks/checks.hpp"
 #include "conformance/compare.hpp"
+#include "conformance/surroundings.hpp"
 
 // Present under AddressSanitizer, whose heap mallinfo2 does not see.
 extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();
@@ -42,6 +43,16 @@ std::string check_inputs(const Exam& exam) {
   return "";
 }
 
+std::string check_alignment(const Exam& exam) {
+  host::PlanOptions options = exam.lab.options;
+  options.separate_fetches = true;
+  Trial trial(exam.lab, exam.subject, options);
+  trial.feed_in_place(exam.subject.feeds, true);
+  trial.shift_outputs(exam.baseline);
+  const std::string report = disagreement(exam.lab, exam.subject, trial.run(), exam.baseline);
+  return report.empty() ? "" : "with buffers that have only their dtype's alignment, " + report;
+}
+
 std::string check_allocation(const Exam& exam) {
   constexpr int64_t kMostTried = 32;
   Guards& guards = exam.lab.guards;
@@ -51,7 +62,7 @@ std::string check_allocation(const Exam& exam) {
     guards.fail_after(count);
     std::string report;
     try {
-      report = inequality(exam.subject, trial.run(), exam.baseline);
+      report = disagreement(exam.lab, exam.subject, trial.run(), exam.baseline);
     } catch (const Error&) {
       if (guards.is_armed()) throw;
     }
@@ -59,7 +70,7 @@ std::string check_allocation(const Exam& exam) {
     if (!report.empty())
       return concat("allocation ", count, " failed, and the run went on to a wrong result; ",
                     report);
-    report = inequality(exam.subject, trial.run(exam.subject.feeds), exam.baseline);
+    report = disagreement(exam.lab, exam.subject, trial.run(exam.subject.feeds), exam.baseline);
     if (!report.empty())
       return concat("after allocation ", count, " had failed, the next run was wrong; ", report);
   }
@@ -83,7 +94,12 @@ int64_t steady_heap_growth(host::FunctionRef<void()> cycle) {
 }
 
 std::string check_leaks(const Exam& exam) {
-  const int64_t growth = steady_heap_growth([&] { run_once(exam.lab, exam.subject); });
+  int64_t cycles = 0;
+  const Handles before = count_handles();
+  const int64_t growth = steady_heap_growth([&] { run_once(exam.lab, exam.subject), ++cycles; });
+  const Handles after = count_handles();
+  if (after.files - before.files >= cycles) return "each kernel leaves a file open";
+  if (after.threads - before.threads >= cycles) return "each kernel leaves a thread running";
   return growth == 0 ? ""
                      : concat("the heap grows by about ", growth,
                               " bytes each time the kernel is created, run and destroyed");

@@ -6,6 +6,7 @@
 
 #include "conformance/checks/checks.hpp"
 #include "conformance/checks/whole.hpp"
+#include "conformance/surroundings.hpp"
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
 
@@ -106,6 +107,28 @@ std::string check_symbols(const std::string& path) {
                      " from the host, which ties it to one release");
   if (!fatal.empty())
     faults.push_back("it imports " + some_of(fatal) + ", but must never end its host");
+  return host::joined(faults, "; ");
+}
+
+std::string check_loading(const std::string& path) {
+  host::Host host({.threads = 1});
+  Surroundings arithmetic(Surroundings::arithmetic);
+  Surroundings process(Surroundings::process);
+  const bool has_driver = !host.load_plugin(path).offerings().devices.empty();
+  const std::string changes = (has_driver ? arithmetic : process).take_changes();
+  if (changes.empty()) return "";
+  return concat(
+      "by being loaded, ", changes,
+      changes.find("flushing") != std::string::npos ? "; linking with -ffast-math does that" : "");
+}
+
+std::string check_definitions(const host::Registry& registry, const host::Plugin& plugin) {
+  std::set<std::string> faults;
+  for (const host::KernelEntry& kernel : plugin.offerings().kernels) {
+    if (registry.find(kernel.key) != nullptr) continue;
+    faults.insert(concat("it has a kernel for '", kernel.key.name, "', which no plugin defines",
+                         host::suggestion(kernel.key.name, registry.operator_names())));
+  }
   return host::joined(faults, "; ");
 }
 

@@ -17,6 +17,11 @@ std::string escaped(std::string_view text) {
       result += code < ' ' ? '?' : letter;  // XML has no way to write these
     }
   }
+  // Nor U+FFFE and U+FFFF.
+  for (const std::string_view banned : {"\xEF\xBF\xBE", "\xEF\xBF\xBF"}) {
+    for (size_t at = result.find(banned); at != std::string::npos; at = result.find(banned, at))
+      result.replace(at, banned.size(), "?");
+  }
   return result;
 }
 

@@ -23,6 +23,9 @@ class TaskGroup {
 // Thread-safe. Callbacks must not throw.
 class ThreadPool {
  public:
+  // Lets a test tool stand between kernels and the threads.
+  using Interposer = std::function<std::unique_ptr<ThreadPool>(std::unique_ptr<ThreadPool>)>;
+
   explicit ThreadPool(int size) : size_(size) {}
   virtual ~ThreadPool() = default;
 
@@ -31,7 +34,7 @@ class ThreadPool {
 
   // Calls body(piece, worker) for every piece in [0, count). While it waits, the caller takes on no
   // other work. No two calls that overlap in time share a worker.
-  void for_each(int64_t count, FunctionRef<void(int64_t, int)> body);
+  virtual void for_each(int64_t count, FunctionRef<void(int64_t, int)> body);
 
   // The group must not outlive the pool.
   virtual std::unique_ptr<TaskGroup> make_group(int32_t task_count,
@@ -40,6 +43,7 @@ class ThreadPool {
  protected:
   // Calls member(0), and member(i) for any other i below `size` that a thread is free for.
   virtual void run_team(int size, FunctionRef<void(int)> member) = 0;
+  void set_size(int size) { size_ = size; }
 
  private:
   int size_;

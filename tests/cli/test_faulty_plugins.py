@@ -106,7 +106,7 @@ def test_the_correct_twin_passes(opdock, cases):
     report = opdock.json("conform", *PLUGIN, cases.with_name("with gradients.jsonl"))
     assert (report["passed"], report["failed"]) == (8, 0)
     assert report["untested"] == ["faulty::Lonely"]
-    assert [c["result"] for c in report["checks"]] == ["passed"] * 6
+    assert [c["result"] for c in report["checks"]] == ["passed"] * 8
 
 
 @pytest.mark.parametrize(("fault", "case", "check"), FAULTS)
@@ -157,14 +157,14 @@ def test_a_device_fault_costs_only_the_case_that_caused_it(opdock, monkeypatch):
 
 def test_a_plugin_is_unmapped_and_the_library_that_it_links_is_not(opdock):
     run = "conform", "--plugin", TESTS / "with_vendor.so", "--checks", "unload", "--filter", "none"
-    (unload,) = opdock.json(*run, status=1)["checks"]
+    unload, _ = opdock.json(*run, status=1)["checks"]
     assert (unload["name"], unload["result"]) == ("with_vendor.so/unload", "passed")
 
 
 def test_stray_symbols_are_caught(opdock):
     report = opdock.json("conform", "--plugin", TESTS / "untidy.so", "--filter", "none", status=1)
-    assert "exports helper" in report["checks"][0]["reason"]
-    assert "imports exit" in report["checks"][0]["reason"]
+    (reason,) = (c["reason"] for c in report["checks"] if c["name"] == "untidy.so/symbols")
+    assert "exports helper" in reason and "imports exit" in reason
 
 
 def test_a_failure_comes_with_the_command_that_repeats_it(opdock, cases, monkeypatch):
@@ -200,14 +200,14 @@ def test_a_tolerance_profile_is_applied_and_printed(opdock, cases, monkeypatch):
 
 
 def test_reports_keep_names_as_text(opdock, cases, monkeypatch):
-    name = "<script>alert('&')</script>\x01\""
+    name = "<script>alert('&')</script>\x01\"\ufffe"
     Path("odd.jsonl").write_text(
         json.dumps({**json.loads(cases.read_text().splitlines()[0]), "name": name})
     )
     monkeypatch.setenv("OPDOCK_FAULT", "modifies_input")
     opdock("conform", *PLUGIN, "odd.jsonl", "--junit", "r.xml", "--html", "r.html", status=1)
     (failed,) = ET.parse("r.xml").findall("testcase[failure]")
-    assert failed.get("name") == name.replace("\x01", "?")
+    assert failed.get("name") == name.replace("\x01", "?").replace("\ufffe", "?")
     assert failed[0].get("type") == "inputs"
     page = Path("r.html").read_text()
     assert "<script" not in page and "faulty::Cube" in page and "untested" in page

@@ -43,6 +43,7 @@ class CacheUpdate {
       require(start(batch) >= 0 && added <= length - (is_circular_ ? 0 : start(batch)), added,
               " entries from position ", start(batch), " do not fit a cache of ", length);
     }
+    if (shape.count() == 0) return;
     const int64_t size = shape.count(axis_ + 1) * size_of(c.output(0).dtype());
     for_each_row(c, shape.count(0, axis_), length * size / 4, [&](int64_t row) {
       std::byte* target = c.output(0).bytes() + row * length * size;
