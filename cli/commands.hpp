@@ -23,6 +23,7 @@ struct Arguments {
   std::string precision;
   bool allow_files = false;
   bool no_rewrites = false;
+  std::vector<std::string> disabled_rewrites;
   std::string memory_planner = "greedy";
   uint64_t seed = 0;
 

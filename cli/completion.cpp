@@ -13,11 +13,11 @@ namespace opdock::cli {
 namespace {
 
 // Plugins that the unfinished line names are not loaded: a key press should not run them.
-std::vector<std::string> installed_operator_names() {
+std::vector<std::string> installed(std::vector<std::string> (host::Registry::*names)() const) {
   host::Host host({.threads = 1});
   host.load_bundled_plugins();
   host.load_plugins_from_environment();
-  return host.registry().operator_names();
+  return (host.registry().*names)();
 }
 
 // By the plugins' names, as starting a driver can take seconds.
@@ -32,7 +32,8 @@ std::vector<std::string> installed_device_names() {
 }
 
 std::vector<std::string> words_for(const std::string& value) {
-  if (value == "OPERATOR" || value == "PATTERN") return installed_operator_names();
+  if (value == "OPERATOR" || value == "PATTERN") return installed(&host::Registry::operator_names);
+  if (value == "REWRITE") return installed(&host::Registry::rewrite_names);
   if (value.starts_with("DEVICE")) return installed_device_names();
   if (value == "ENGINE") return host::engine_plugin_names();
   std::vector<std::string> words;

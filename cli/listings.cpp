@@ -39,6 +39,21 @@ Table rows_of(const host::DeviceEntry& kind, host::Host& host) {
   return rows;
 }
 
+// In running order.
+Json::Array list_rewrites(const host::Plugin& plugin, const host::Registry& registry, Table& rows) {
+  Json::Array list;
+  for (const host::RewriteEntry* entry : registry.rewrites()) {
+    if (entry->plugin != &plugin) continue;
+    rows.push_back({entry->name, entry->note});
+    list.push_back(
+        Json::object({{"name", entry->name},
+                      {"doc", entry->note},
+                      {"priority", entry->abi.priority},
+                      {"device", entry->device.empty() ? Json() : Json(entry->device)}}));
+  }
+  return list;
+}
+
 }  // namespace
 
 int list_plugins(const Arguments& arguments) {
@@ -77,10 +92,14 @@ int list_plugins(const Arguments& arguments) {
       dormant.push_back(Json::object({{"device", kind}, {"kernels", count}, {"cause", *cause}}));
     }
     json.set("dormant", std::move(dormant));
+    Table rewrites;
+    json.set("rewrite_list", list_rewrites(*plugin, host->registry(), rewrites));
     loaded.push_back(std::move(json));
     if (arguments.json) continue;
     print_line(concat(plugin->name(), " ", plugin->version()));
     print_table(rows, "  ");
+    if (!rewrites.empty()) print_line("  its rewrites, in running order:");
+    print_table(rewrites, "    ");
   }
   for (const auto& [path, cause] : absent) {
     declined.push_back(Json::object({{"path", path}, {"cause", cause}}));

@@ -183,6 +183,10 @@ class CommandLine {
         ->check(CLI::IsMember({"float32", "bfloat16"}));
     app->add_flag("--allow-files", a_.allow_files, "Let operators read and write files");
     app->add_flag("--no-rewrites", a_.no_rewrites, "Run the operators as the net has them");
+    app->add_option("--disable-rewrite", a_.disabled_rewrites,
+                    "Leave out this one, as opdock plugins names it; may be repeated")
+        ->type_name("REWRITE")
+        ->allow_extra_args(false);
     app->add_option("--memory-planner", a_.memory_planner, "How blobs come to share memory")
         ->check(CLI::IsMember({"greedy", "optimal", "off"}))
         ->capture_default_str();

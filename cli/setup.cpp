@@ -78,6 +78,7 @@ host::PlanOptions plan_options(const Arguments& arguments) {
   if (arguments.fallback == "fail") options.fallback = host::FallbackPolicy::fail;
   if (arguments.precision == "bfloat16") options.precision = OPD_PRECISION_BFLOAT16;
   options.rewrite = !arguments.no_rewrites;
+  options.disabled_rewrites = arguments.disabled_rewrites;
   options.reuse_memory = arguments.memory_planner != "off";
   if (arguments.memory_planner == "optimal") options.arena = host::ArenaPolicy::optimal;
   return options;

@@ -3,6 +3,7 @@
 #include "host/embed/predictor.hpp"
 #include "host/embed/standard_plugins.hpp"
 #include "host/model/model_files.hpp"
+#include "host/passes/passes.hpp"
 
 using namespace opdock;
 using namespace opdock::host;
@@ -89,6 +90,12 @@ PlanOptions plan_options(const opdock_model& model, const opdock_session_options
   for (const auto* name = options.outputs; name != nullptr && *name != nullptr; ++name) {
     plan.fetches.emplace_back(*name);
   }
+  for (const auto* name = options.disabled_rewrites; name != nullptr && *name != nullptr; ++name) {
+    plan.disabled_rewrites.emplace_back(*name);
+  }
+  // Unknown names are refused now, and not in the first run.
+  const Registry& registry = model.shared->host.registry();
+  enabled_rewrites(registry, plan);
   for (const Port& port : model.model->inputs()) {
     if (options.variable_shapes != 0) plan.variable_inputs.push_back(port.name);
   }

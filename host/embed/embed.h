@@ -122,6 +122,7 @@ typedef struct opdock_session_options {
    * then NULL. One '*' in both stands for the same text: {"present.*", "past_key_values.*", NULL}.
    * They start as zeros or as empty caches, and setting such an input replaces what is kept. */
   const char* const* state;
+  const char* const* disabled_rewrites; /* names, ending with NULL; an unknown one is an error */
 } opdock_session_options;
 
 opdock_error* opdock_session_create(opdock_model* model, const opdock_session_options* options,

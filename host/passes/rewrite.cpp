@@ -259,9 +259,7 @@ std::vector<const RewriteEntry*> enabled_rewrites(const Registry& registry,
   for (const std::string& name : options.disabled_rewrites) {
     const auto found = std::ranges::find(entries, name, &RewriteEntry::name);
     if (found == entries.end()) {
-      std::vector<std::string> names(entries.size());
-      std::ranges::transform(entries, names.begin(), &RewriteEntry::name);
-      fail("no plugin has the rewrite '", name, "'", suggestion(name, names));
+      fail("no plugin has the rewrite '", name, "'", suggestion(name, registry.rewrite_names()));
     }
     require((*found)->device.empty(), "the rewrite '", name, "' cannot be turned off: the device ",
             (*found)->device, " needs it to run a net");

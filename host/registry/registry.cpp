@@ -155,6 +155,12 @@ std::vector<const RewriteEntry*> Registry::rewrites() const {
   return by_falling_priority(rewrites_);
 }
 
+std::vector<std::string> Registry::rewrite_names() const {
+  std::vector<std::string> names;
+  for (const RewriteEntry* entry : rewrites()) names.push_back(entry->name);
+  return names;
+}
+
 std::vector<const ReaderEntry*> Registry::readers() const { return by_falling_priority(readers_); }
 
 }  // namespace opdock::host

@@ -48,6 +48,7 @@ class Registry {
   std::vector<const DeviceEntry*> devices() const;
   // In running order.
   std::vector<const RewriteEntry*> rewrites() const;
+  std::vector<std::string> rewrite_names() const;
   // By falling priority.
   std::vector<const ReaderEntry*> readers() const;
 

@@ -38,8 +38,9 @@ class LoadedModel {
   using Text = const std::optional<std::string>&;
 
   LoadedModel(nb::handle path, nb::handle init, nb::handle outputs, Text device, Text engine,
-              Text net_type, const std::string& fallback, Text precision)
-      : options_(plan_options(device, engine, net_type, fallback, precision)) {
+              Text net_type, const std::string& fallback, Text precision,
+              nb::handle disabled_rewrites)
+      : options_(plan_options(device, engine, net_type, fallback, precision, disabled_rewrites)) {
     const std::string file = path_of(path);
     const std::string init_file = init.is_none() ? "" : path_of(init);
     load([&] { return host::read_model(runtime_->host(), file, init_file); }, outputs);
@@ -202,21 +203,23 @@ void bind_models(nb::module_& module) {
   nb::class_<LoadedModel>(
       module, "Model",
       "An ONNX file, a bundle, a job's output folder, or a Caffe2 net with its init net.")
-      .def(nb::init<nb::handle, nb::handle, nb::handle, Text, Text, Text, const std::string&,
-                    Text>(),
+      .def(nb::init<nb::handle, nb::handle, nb::handle, Text, Text, Text, const std::string&, Text,
+                    nb::handle>(),
            "path"_a, "init"_a = nb::none(), nb::kw_only(), "outputs"_a = nb::none(),
            "device"_a = nb::none(), "engine"_a = nb::none(), "net_type"_a = nb::none(),
-           "fallback"_a = "warn", "precision"_a = nb::none())
+           "fallback"_a = "warn", "precision"_a = nb::none(), "disabled_rewrites"_a = nb::none())
       .def_static(
           "from_bytes",
           [](const nb::bytes& data, nb::handle outputs, Text device, Text engine, Text net_type,
-             const std::string& fallback, Text precision) {
-            return new LoadedModel({data.c_str(), data.size()}, outputs,
-                                   plan_options(device, engine, net_type, fallback, precision));
+             const std::string& fallback, Text precision, nb::handle disabled_rewrites) {
+            return new LoadedModel(
+                {data.c_str(), data.size()}, outputs,
+                plan_options(device, engine, net_type, fallback, precision, disabled_rewrites));
           },
           "data"_a, nb::kw_only(), "outputs"_a = nb::none(), "device"_a = nb::none(),
           "engine"_a = nb::none(), "net_type"_a = nb::none(), "fallback"_a = "warn",
-          "precision"_a = nb::none(), "From the contents of a model's only file.")
+          "precision"_a = nb::none(), "disabled_rewrites"_a = nb::none(),
+          "From the contents of a model's only file.")
       .def("predict", &LoadedModel::predict, "inputs"_a = nb::none(),
            "The outputs by name, from the inputs by name or the only one. Threads may share it.")
       .def("session", &start_session, "state"_a, nb::keep_alive<0, 1>(),

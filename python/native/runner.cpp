@@ -75,8 +75,11 @@ host::PlanOptions plan_options(const std::optional<std::string>& device,
                                const std::optional<std::string>& engine,
                                const std::optional<std::string>& net_type,
                                const std::string& fallback,
-                               const std::optional<std::string>& precision) {
+                               const std::optional<std::string>& precision,
+                               nb::handle disabled_rewrites) {
   host::PlanOptions options{.device = device.value_or(""), .engine = engine.value_or("")};
+  if (!disabled_rewrites.is_none())
+    options.disabled_rewrites = names_in(disabled_rewrites, "the disabled rewrites");
   if (net_type) {
     if (net_type != "simple" && net_type != "dag")
       raise(PyExc_ValueError, concat("net_type is 'simple' or 'dag', not '", *net_type, "'"));

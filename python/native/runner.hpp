@@ -11,7 +11,8 @@ host::PlanOptions plan_options(const std::optional<std::string>& device,
                                const std::optional<std::string>& engine,
                                const std::optional<std::string>& net_type,
                                const std::string& fallback,
-                               const std::optional<std::string>& precision = {});
+                               const std::optional<std::string>& precision = {},
+                               nb::handle disabled_rewrites = nb::none());
 
 struct Feed {
   std::string name;

@@ -22,8 +22,12 @@ nb::object describe_plugin(const host::Plugin& plugin) {
   Names operators;
   for (const host::OperatorEntry& entry : plugin.offerings().operators)
     operators.push_back(entry.full_name());
+  Names rewrites;
+  for (const host::RewriteEntry& entry : plugin.offerings().rewrites)
+    rewrites.push_back(entry.name);
   return from_package("_records", "Plugin")(plugin.name(), plugin.version(), plugin.library().path,
-                                            nb::tuple(nb::cast(operators)));
+                                            nb::tuple(nb::cast(operators)),
+                                            nb::tuple(nb::cast(rewrites)));
 }
 
 nb::object load_plugin_everywhere(nb::handle path) {

@@ -107,9 +107,11 @@ class NetSession {
  public:
   NetSession(const host::Net& net, std::shared_ptr<SharedWorkspace> workspace, nb::handle outputs,
              const OptionalText& device, const OptionalText& engine, const OptionalText& net_type,
-             const std::string& fallback, uint64_t seed, const OptionalText& precision)
+             const std::string& fallback, uint64_t seed, const OptionalText& precision,
+             nb::handle disabled_rewrites)
       : workspace_(workspace ? std::move(workspace) : std::make_shared<SharedWorkspace>()) {
-    host::PlanOptions options = plan_options(device, engine, net_type, fallback, precision);
+    host::PlanOptions options =
+        plan_options(device, engine, net_type, fallback, precision, disabled_rewrites);
     options.fetches = outputs.is_none() ? net.default_outputs() : names_in(outputs, "the outputs");
     options.seed = seed;
     const auto copy = std::make_shared<const host::Net>(net);
@@ -170,10 +172,11 @@ void bind_sessions(nb::module_& module) {
   nb::class_<NetSession>(module, "Session", "A net that is planned once, and run often.")
       .def(nb::init<const host::Net&, std::shared_ptr<SharedWorkspace>, nb::handle,
                     const OptionalText&, const OptionalText&, const OptionalText&,
-                    const std::string&, uint64_t, const OptionalText&>(),
+                    const std::string&, uint64_t, const OptionalText&, nb::handle>(),
            "net"_a, "workspace"_a = nb::none(), nb::kw_only(), "outputs"_a = nb::none(),
            "device"_a = nb::none(), "engine"_a = nb::none(), "net_type"_a = nb::none(),
-           "fallback"_a = "warn", "seed"_a = 0, "precision"_a = nb::none())
+           "fallback"_a = "warn", "seed"_a = 0, "precision"_a = nb::none(),
+           "disabled_rewrites"_a = nb::none())
       .def_prop_ro("workspace", &NetSession::workspace)
       .def("run", &NetSession::run, "inputs"_a = nb::none(),
            "The outputs by name. What it writes to the workspace's blobs stays there.");

@@ -122,6 +122,7 @@ class Session:
         fallback: _Fallback = "warn",
         seed: int = 0,
         precision: _Precision | None = None,
+        disabled_rewrites: _Names | None = None,
     ) -> None: ...
     @property
     def workspace(self) -> Workspace: ...
@@ -143,6 +144,7 @@ class Model:
         net_type: _NetType | None = None,
         fallback: _Fallback = "warn",
         precision: _Precision | None = None,
+        disabled_rewrites: _Names | None = None,
     ) -> None: ...
     @staticmethod
     def from_bytes(
@@ -154,6 +156,7 @@ class Model:
         net_type: _NetType | None = None,
         fallback: _Fallback = "warn",
         precision: _Precision | None = None,
+        disabled_rewrites: _Names | None = None,
     ) -> Model: ...
     def predict(self, inputs: Any = None) -> dict[str, Any]: ...
     def session(self, state: Mapping[str, str]) -> ModelSession: ...

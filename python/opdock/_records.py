@@ -8,12 +8,13 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Plugin:
-    """A loaded plugin, and the operators that it defines."""
+    """A loaded plugin, with the operators that it defines and the names of its rewrites."""
 
     name: str
     version: str
     path: str
     operators: tuple[str, ...]
+    rewrites: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
