@@ -9,6 +9,7 @@
 #include "cli/setup.hpp"
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
+#include "host/registry/reference.hpp"
 
 namespace opdock::cli {
 namespace {
@@ -84,10 +85,11 @@ void print_slowest(const host::Plan& plan, const std::vector<double>& times) {
   std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return times[i]; });
   order.resize(std::min(order.size(), kMostRowsShown));
   const double total = std::accumulate(times.begin(), times.end(), 0.0);
-  Table table{{"operator", "type", "      ms", "share", "outputs"}};
+  Table table{{"operator", "type", "device", "kernel", "      ms", "share", "outputs"}};
   for (const size_t i : order) {
     const host::GraphNode& node = plan.steps()[i].node();
-    table.push_back({concat(node.position), node.op->type, fmt::format("{:8.4f}", times[i]),
+    table.push_back({concat(node.position), node.op->type, host::name_of(node.device),
+                     host::kernel_name(plan.steps()[i].kernel()), fmt::format("{:8.4f}", times[i]),
                      fmt::format("{:4.0f}%", 100 * times[i] / total),
                      host::joined(node.op->outputs)});
   }
@@ -95,6 +97,13 @@ void print_slowest(const host::Plan& plan, const std::vector<double>& times) {
     table.push_back({"...", concat(times.size() - order.size(), " more")});
   }
   print_table(table);
+}
+
+std::set<std::string> kernel_names(const host::Plan& plan) {
+  std::set<std::string> names;
+  for (const host::KernelEntry* kernel : plan.kernels()) names.insert(host::kernel_name(kernel));
+  if (names.empty()) names.emplace("no plugin");
+  return names;
 }
 
 struct TypeTotal {
@@ -156,9 +165,15 @@ int bench_net(const Arguments& arguments) {
     }
     times.push_back(median(own));
     const host::GraphNode& node = plan.steps()[i].node();
+    const host::KernelEntry* kernel = plan.steps()[i].kernel();
     operators.push_back(
         Json::object({{"position", node.position},
                       {"type", node.op->type},
+                      {"device", host::name_of(node.device)},
+                      {"kernel", host::kernel_name(kernel)},
+                      {"plugin", kernel == nullptr ? Json() : Json(kernel->plugin->name())},
+                      {"engine", kernel == nullptr ? Json() : Json(kernel->engine)},
+                      {"fallback", node.fallback.empty() ? Json() : Json(node.fallback)},
                       {"outputs", Json::Array(node.op->outputs.begin(), node.op->outputs.end())},
                       {"median_ms", times.back()}}));
   }
@@ -184,7 +199,8 @@ int bench_net(const Arguments& arguments) {
   }
   print_slowest(plan, times);
   print_totals(totals, std::accumulate(times.begin(), times.end(), 0.0));
-  print_line(fmt::format("\nmedian {:.4g} ms, fastest {:.4g} ms, in {} runs on {} thread(s)",
+  print_line(concat("\nkernels from ", host::joined(kernel_names(plan))));
+  print_line(fmt::format("median {:.4g} ms, fastest {:.4g} ms, in {} runs on {} thread(s)",
                          median(samples), fastest, samples.size(), threads));
   return 0;
 }

@@ -4,18 +4,12 @@
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
 #include "host/core/text.hpp"
+#include "host/registry/reference.hpp"
 
 namespace opdock::cli {
 namespace {
 
 using host::Json;
-
-std::string kernel_name(const host::Step& step) {
-  const host::KernelEntry* kernel = step.kernel();
-  if (kernel == nullptr) return "none needed";
-  return concat(kernel->plugin->name(), kernel->engine.empty() ? "" : ":", kernel->engine,
-                kernel->abi.dispatch == OPD_DISPATCH_SPARSE ? " (sparse)" : "");
-}
 
 const char* memory_of(const host::StepOutput& output) {
   switch (output.source) {
@@ -114,8 +108,8 @@ void print_text(const host::Plan& plan) {
   std::vector<std::string> fallbacks;
   for (const host::Step& step : plan.steps()) {
     const host::GraphNode& node = step.node();
-    steps.push_back(
-        {concat(node.position), node.op->type, host::name_of(node.device), kernel_name(step)});
+    steps.push_back({concat(node.position), node.op->type, host::name_of(node.device),
+                     host::kernel_name(step.kernel())});
     for (size_t o = 0; o < node.outputs.size(); ++o) {
       const host::GraphValue& value = graph.values[node.outputs[o]];
       if (o > 0) steps.emplace_back(4);
@@ -176,7 +170,7 @@ Json to_json(const host::Plan& plan) {
         Json::object({{"position", node.position},
                       {"type", node.op->type},
                       {"device", host::name_of(node.device)},
-                      {"kernel", kernel_name(step)},
+                      {"kernel", host::kernel_name(step.kernel())},
                       {"inputs", reads},
                       {"outputs", outputs},
                       {"fallback", node.fallback.empty() ? Json() : Json(node.fallback)}}));
@@ -207,9 +201,10 @@ void print_dot(const host::Plan& plan) {
   print_line("digraph plan {\n  node [fontname=\"sans-serif\", fontsize=10];");
   for (size_t index = 0; index < plan.steps().size(); ++index) {
     const host::GraphNode& node = plan.steps()[index].node();
-    print_line(concat("  step", index, " [shape=box, style=filled, fillcolor=",
-                      node.fallback.empty() ? "lightblue, " : "orange, ",
-                      dot_label(node.op->type, kernel_name(plan.steps()[index])), "];"));
+    print_line(concat(
+        "  step", index,
+        " [shape=box, style=filled, fillcolor=", node.fallback.empty() ? "lightblue, " : "orange, ",
+        dot_label(node.op->type, host::kernel_name(plan.steps()[index].kernel())), "];"));
     for (const host::ValueId id : node.inputs) {
       print_line(concat("  value", id, " -> step", index, ";"));
     }

@@ -100,6 +100,7 @@ LoadedModel::LoadedModel(const Arguments& arguments, Use use) : host(make_host(a
     if (std::ranges::count(options.fetches, output) == 0) options.fetches.push_back(output);
   }
   options.fetch_to_cpu = use != Use::time;
+  options.expects_engine = true;
   ready = std::make_unique<host::ModelSession>(*host, *model, options);
   host::Workspace& workspace = ready->workspace;
   if (use == Use::look || use == Use::plan) model->share_placeholders_with(workspace);

@@ -92,6 +92,7 @@ set(hot_sources
   run/device_context.cpp
   run/device_executor.cpp
   run/device_step.cpp
+  run/engine_use.cpp
   run/executor.cpp
   run/plan.cpp
   run/program.cpp

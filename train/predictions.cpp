@@ -41,6 +41,7 @@ host::ModelContents read_export(host::Host& host, const std::string& bundle,
 
 host::PlanOptions plan_for(const Schema& schema, host::PlanOptions plan) {
   plan.variable_inputs = schema.variable_blobs();
+  plan.expects_engine = true;
   return plan;
 }
 

@@ -43,14 +43,18 @@ void warn_of_misspellings(const Graph& graph, Host& host) {
 }
 
 void apply_fallback_policy(const Graph& graph, const GraphNode& node, Host& host) {
-  if (node.fallback.empty() || graph.options.fallback == FallbackPolicy::allow) return;
-  if (graph.options.fallback == FallbackPolicy::fail) {
-    decline(graph.label(node), ": the fallback policy is 'fail', and this is one: ", node.fallback);
-  }
-  host.warn_once(node.fallback, concat(graph.label(node), ": ", node.fallback));
+  if (node.fallback.empty()) return;
+  report_fallback(host, graph.options.fallback, graph.label(node), node.fallback);
 }
 
 }  // namespace
+
+void report_fallback(Host& host, FallbackPolicy policy, const std::string& place,
+                     const std::string& fallback) {
+  if (policy == FallbackPolicy::fail)
+    decline(place, ": the fallback policy is 'fail', and this is one: ", fallback);
+  if (policy == FallbackPolicy::warn) host.warn_once(fallback, concat(place, ": ", fallback));
+}
 
 CompiledGraph::CompiledGraph(Graph analysed, Host& host, const NestedPlanner& plan_nested)
     : graph(std::move(analysed)), net_type(net_type_of(*graph.net, graph.options)) {

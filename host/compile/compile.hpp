@@ -6,6 +6,10 @@
 
 namespace opdock::host {
 
+// Fails, warns once or does nothing.
+void report_fallback(Host& host, FallbackPolicy policy, const std::string& place,
+                     const std::string& fallback);
+
 // The host must outlive it.
 struct CompiledGraph {
   CompiledGraph(Graph analysed, Host& host, const NestedPlanner& plan_nested);

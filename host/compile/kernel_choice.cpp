@@ -46,19 +46,19 @@ KernelInstance choose_kernel(Host& host, Graph& graph, GraphNode& node,
   const std::vector<const KernelEntry*> kernels = candidate_kernels(host.registry(), node);
   const std::vector<ValueId> inputs = node.inputs;
   std::string declined;
+  std::string declined_by_engine;  // by one that was asked for
   for (const std::string_view engine : engines_for(*node.op, graph.options)) {
     for (const KernelEntry* kernel : kernels) {
       if (kernel->engine != engine || refused_input(graph, node, *kernel) != kNone) continue;
       bring_constants(host, graph, node, kernel);
       try {
         KernelInstance created(host, graph, node, *kernel, plan_nested);
-        if (engine.empty() && !node.op->engine.empty()) {
-          note_default_engine(node, declined);
-        }
+        note_engine_fallback(host.registry(), graph, node, engine, declined_by_engine);
         return created;
       } catch (const Error& error) {
         if (error.status() != OPD_UNSUPPORTED) throw;
         declined = error.what();
+        if (!engine.empty()) declined_by_engine = declined;
         // It may want other sizes.
         if ((kernel->abi.flags & OPD_KERNEL_ANY_SIZE) == 0) graph.needs_fixed_sizes = true;
         node.inputs = inputs;

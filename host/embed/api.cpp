@@ -1,4 +1,6 @@
 // The C functions of embed.h: they check what they are passed, and turn exceptions into errors.
+#include <array>
+
 #include "host/embed/handles.hpp"
 #include "host/embed/predictor.hpp"
 #include "host/embed/standard_plugins.hpp"
@@ -80,7 +82,13 @@ PlanOptions plan_options(const opdock_model& model, const opdock_session_options
           "the net type ", options.net_type, " is unknown");
   require(options.precision == OPD_PRECISION_EXACT || options.precision == OPD_PRECISION_BFLOAT16,
           "the precision ", options.precision, " is unknown");
+  constexpr std::array kPolicies{FallbackPolicy::warn, FallbackPolicy::allow, FallbackPolicy::fail};
+  require(options.fallback >= 0 && options.fallback < std::ssize(kPolicies), "the fallback policy ",
+          options.fallback, " is unknown");
   PlanOptions plan{.device = options.device != nullptr ? options.device : model.shared->device,
+                   .engine = text_or_empty(options.engine),
+                   .expects_engine = true,
+                   .fallback = kPolicies[options.fallback],
                    .precision = options.precision,
                    .seed = options.seed,
                    .rewrite = options.no_rewrites == 0};
@@ -96,6 +104,7 @@ PlanOptions plan_options(const opdock_model& model, const opdock_session_options
   // Unknown names are refused now, and not in the first run.
   const Registry& registry = model.shared->host.registry();
   enabled_rewrites(registry, plan);
+  registry.require_engine(plan.engine);
   for (const Port& port : model.model->inputs()) {
     if (options.variable_shapes != 0) plan.variable_inputs.push_back(port.name);
   }

@@ -106,6 +106,11 @@ const char* opdock_model_metadata(const opdock_model* model, const char* key);
 typedef int32_t opdock_net_type;
 enum { OPDOCK_NET_AS_SAVED = 0, OPDOCK_NET_SIMPLE = 1, OPDOCK_NET_DAG = 2 };
 
+/* What happens where an operator needs another device, engine or storage type than was asked for. A
+ * warning goes to the host's log, once. */
+typedef int64_t opdock_fallback;
+enum { OPDOCK_FALLBACK_WARN = 0, OPDOCK_FALLBACK_ALLOW = 1, OPDOCK_FALLBACK_FAIL = 2 };
+
 typedef struct opdock_session_options {
   uint64_t struct_size;
   const char* const* outputs; /* any blobs, ending with NULL; by default the model's outputs */
@@ -123,6 +128,8 @@ typedef struct opdock_session_options {
    * They start as zeros or as empty caches, and setting such an input replaces what is kept. */
   const char* const* state;
   const char* const* disabled_rewrites; /* names, ending with NULL; an unknown one is an error */
+  const char* engine; /* preferred wherever it has a kernel; NULL for the default one */
+  opdock_fallback fallback;
 } opdock_session_options;
 
 opdock_error* opdock_session_create(opdock_model* model, const opdock_session_options* options,

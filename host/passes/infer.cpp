@@ -92,7 +92,15 @@ class Inference : ExpansionSite {
                 });
     --depth_;
     for (size_t o = 0; o < results.size(); ++o) stand_in(results[o], node.outputs[o], node);
+    if (!results.empty()) note_bypassed_engine(node);
     return !results.empty();
+  }
+
+  void note_bypassed_engine(const GraphNode& node) {
+    std::string fallback = describe_bypassed_engine(registry_, graph_, node);
+    if (fallback.empty()) return;
+    graph_.replaced_fallbacks.push_back(make_node(node.op, *node.definition, node.position));
+    graph_.replaced_fallbacks.back().fallback = std::move(fallback);
   }
 
   // Later nodes read `result` in place of `output`. The caller gets it under the old name.

@@ -9,6 +9,38 @@ namespace {
 
 bool has_bit(uint64_t mask, size_t index) { return index < 64 && (mask >> index & 1U) != 0; }
 
+// For any dispatch mode and any dtypes.
+std::vector<const KernelEntry*> kernels_of_engine(const Registry& registry, const GraphNode& node,
+                                                  std::string_view engine) {
+  std::vector<const KernelEntry*> kernels = registry.kernels_for(*node.definition);
+  std::erase_if(kernels, [&](const KernelEntry* kernel) {
+    return engine.empty() || kernel->engine != engine || kernel->device != kind_of(node.device);
+  });
+  return kernels;
+}
+
+std::string describe_dtypes(const Graph& graph, const GraphNode& node) {
+  std::vector<DType> dtypes;
+  dtypes.reserve(node.inputs.size());
+  for (const ValueId id : node.inputs) dtypes.push_back(graph.values[id].type.dtype);
+  return "(" + joined(dtypes) + ")";
+}
+
+// Why none of an engine's kernels for the operator takes the node.
+std::string describe_misfit(const Graph& graph, const GraphNode& node,
+                            const std::vector<const KernelEntry*>& kernels) {
+  if (kernels.empty()) return "has no kernel for it";
+  const bool is_sparse = node.dispatch == Dispatch::sparse;
+  std::vector<std::string> signatures;
+  for (const KernelEntry* kernel : kernels) {
+    if ((kernel->abi.dispatch == OPD_DISPATCH_SPARSE) == is_sparse)
+      signatures.push_back(kernel->signature());
+  }
+  if (signatures.empty())
+    return concat("has no ", is_sparse ? "sparse" : "dense", " kernel for it");
+  return concat("takes ", joined(signatures, " or "), ", not ", describe_dtypes(graph, node));
+}
+
 }  // namespace
 
 std::vector<std::string_view> engines_for(const Operator& op, const PlanOptions& options) {
@@ -34,9 +66,31 @@ std::vector<const KernelEntry*> candidate_kernels(const Registry& registry, cons
   return kernels;
 }
 
-void note_default_engine(GraphNode& node, const std::string& declined) {
-  node.add_fallback(concat(node.op->type, " runs on the default engine, as '", node.op->engine,
-                           declined.empty() ? "' has no kernel for it" : "' declined: ", declined));
+void note_engine_fallback(const Registry& registry, const Graph& graph, GraphNode& node,
+                          std::string_view chosen, const std::string& declined) {
+  const std::string& preferred = graph.options.engine;
+  const bool is_passed_over = !preferred.empty() && chosen != preferred &&
+                              !kernels_of_engine(registry, node, preferred).empty();
+  if (!is_passed_over && (!chosen.empty() || node.op->engine.empty())) return;
+  const std::string& asked = is_passed_over ? preferred : node.op->engine;
+  node.add_fallback(concat(
+      node.op->type, " runs on ",
+      chosen.empty() ? "the default engine" : concat("the engine '", chosen, "'"), ", as '", asked,
+      "' ",
+      declined.empty() ? describe_misfit(graph, node, kernels_of_engine(registry, node, asked))
+                       : "declined: " + declined));
+}
+
+std::string describe_bypassed_engine(const Registry& registry, const Graph& graph,
+                                     const GraphNode& node) {
+  if (node.op->engine.empty() && graph.options.engine.empty()) return "";
+  for (const std::string_view engine : engines_for(*node.op, graph.options)) {
+    if (kernels_of_engine(registry, node, engine).empty()) continue;
+    return concat(node.op->type, " on ", describe_dtypes(graph, node),
+                  " is expanded into other operators, so the kernel of '", engine,
+                  "' does not run");
+  }
+  return "";
 }
 
 size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntry& kernel) {
@@ -56,14 +110,11 @@ bool lacks_kernel(const Registry& registry, const Graph& graph, const GraphNode&
 }
 
 std::string describe_lack(const Registry& registry, const Graph& graph, const GraphNode& node) {
-  std::vector<DType> dtypes;
-  dtypes.reserve(node.inputs.size());
-  for (const ValueId id : node.inputs) dtypes.push_back(graph.values[id].type.dtype);
   const bool is_sparse =
       node.dispatch == Dispatch::sparse || node.dispatch == Dispatch::unsupported;
-  return concat(kind_of(node.device), " has no ", is_sparse ? "sparse " : "", "kernel for ",
-                node.op->type,
-                candidate_kernels(registry, node).empty() ? "" : " on (" + joined(dtypes) + ")");
+  return concat(
+      kind_of(node.device), " has no ", is_sparse ? "sparse " : "", "kernel for ", node.op->type,
+      candidate_kernels(registry, node).empty() ? "" : " on " + describe_dtypes(graph, node));
 }
 
 void settle_engine(const Registry& registry, const Graph& graph, GraphNode& node) {
@@ -75,7 +126,7 @@ void settle_engine(const Registry& registry, const Graph& graph, GraphNode& node
       return node.view->set_engine((*found)->engine.c_str());
   }
   node.view->set_engine("");
-  if (!node.op->engine.empty()) note_default_engine(node, "");
+  note_engine_fallback(registry, graph, node, "", "");
 }
 
 void fall_back_to_cpu(GraphNode& node, const std::string& cause) {

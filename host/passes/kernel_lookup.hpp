@@ -12,7 +12,14 @@ std::vector<std::string_view> engines_for(const Operator& op, const PlanOptions&
 std::vector<const KernelEntry*> candidate_kernels(const Registry& registry, const GraphNode& node);
 // The first input that the kernel does not accept, or kNone.
 size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntry& kernel);
-void note_default_engine(GraphNode& node, const std::string& declined);
+// Notes a fallback if the node runs on the engine `chosen` although another was asked for. The
+// options' engine counts only where it has some kernel for the operator on the node's device.
+// `declined` is what the kernels that were tried have said, if any were.
+void note_engine_fallback(const Registry& registry, const Graph& graph, GraphNode& node,
+                          std::string_view chosen, const std::string& declined);
+// The same for a node that other operators have replaced. Empty if it is no fallback.
+std::string describe_bypassed_engine(const Registry& registry, const Graph& graph,
+                                     const GraphNode& node);
 
 // Whether the node needs a kernel, and its device has none for its dispatch mode and dtypes.
 bool lacks_kernel(const Registry& registry, const Graph& graph, const GraphNode& node);

@@ -35,6 +35,9 @@ struct PlanOptions {
   std::optional<NetType> net_type;  // overrides the net's
   std::string device;               // overrides the net's and its operators'
   std::string engine;               // preferred wherever it has a kernel
+  // It is a fallback if no step runs on `engine`. That suits a net that the user has named, but not
+  // one of several that share their options.
+  bool expects_engine = false;
   FallbackPolicy fallback = FallbackPolicy::warn;
   opd_precision precision = OPD_PRECISION_EXACT;
   uint64_t seed = 0;

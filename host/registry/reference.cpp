@@ -57,6 +57,12 @@ std::optional<std::string> why_dormant(const std::string& kind, const Registry& 
   return device->abi.count > 0 ? std::nullopt : std::optional(device->note);
 }
 
+std::string kernel_name(const KernelEntry* kernel) {
+  if (kernel == nullptr) return "none needed";
+  return concat(kernel->plugin->name(), kernel->engine.empty() ? "" : ":", kernel->engine,
+                kernel->abi.dispatch == OPD_DISPATCH_SPARSE ? " (sparse)" : "");
+}
+
 Json reference_json(const OperatorEntry& entry, const Registry& registry) {
   Json::Array attributes;
   for (const AttributeSpec& spec : entry.attributes) {

@@ -13,4 +13,7 @@ Json reference_json(const OperatorEntry& entry, const Registry& registry);
 // Why the kernels for a kind of device cannot run here, if they cannot.
 std::optional<std::string> why_dormant(const std::string& kind, const Registry& registry);
 
+// "cpu", "mine:FAST" or "cpu (sparse)": its plugin and engine. Null is "none needed".
+std::string kernel_name(const KernelEntry* kernel);
+
 }  // namespace opdock::host

@@ -1,6 +1,7 @@
 #include "host/run/plan.hpp"
 
 #include "host/passes/passes.hpp"
+#include "host/run/engine_use.hpp"
 #include "host/run/session.hpp"
 #include "host/run/subplan.hpp"
 #include "opdock/random.hpp"
@@ -53,6 +54,17 @@ Plan::Plan(Host& host, Workspace& workspace, std::shared_ptr<const Net> net,
     for (const std::shared_ptr<Subplan>& nested : kernel.subplans())
       needs_fixed_sizes_ = needs_fixed_sizes_ || nested->plan().needs_fixed_sizes();
   }
+  check_engine_use(host, *this);
+}
+
+std::set<const KernelEntry*> Plan::kernels() const {
+  std::set<const KernelEntry*> used;
+  for (const KernelInstance& kernel : compiled_.kernels) {
+    if (kernel.entry() != nullptr) used.insert(kernel.entry());
+    for (const std::shared_ptr<Subplan>& nested : kernel.subplans())
+      used.merge(nested->plan().kernels());
+  }
+  return used;
 }
 
 Plan::Fit Plan::fit() {

@@ -2,6 +2,8 @@
 // once, and bound to the inputs' sizes whenever those change.
 #pragma once
 
+#include <set>
+
 #include "host/run/program.hpp"
 #include "host/run/shape_steps.hpp"
 
@@ -36,6 +38,8 @@ class Plan {
   const Graph& graph() const { return compiled_.graph; }
   Program& program() { return *program_; }
   const std::deque<Step>& steps() const { return program_->steps(); }
+  // The kernels that a run calls, those of nested nets included.
+  std::set<const KernelEntry*> kernels() const;
   int64_t arena_size() const { return program_->arena_size(); }
   int64_t replay_count() const { return program_->replay_count(); }
   NetType net_type() const { return compiled_.net_type; }

@@ -78,6 +78,7 @@ host::PlanOptions plan_options(const std::optional<std::string>& device,
                                const std::optional<std::string>& precision,
                                nb::handle disabled_rewrites) {
   host::PlanOptions options{.device = device.value_or(""), .engine = engine.value_or("")};
+  options.expects_engine = true;
   if (!disabled_rewrites.is_none())
     options.disabled_rewrites = names_in(disabled_rewrites, "the disabled rewrites");
   if (net_type) {

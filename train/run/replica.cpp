@@ -14,6 +14,12 @@ host::PlanOptions fetching(host::PlanOptions options, const Schema& schema,
   return options;
 }
 
+// Not of the evaluation net, as the engine may have only kernels for gradients or updates.
+host::PlanOptions expecting_engine(host::PlanOptions options) {
+  options.expects_engine = true;
+  return options;
+}
+
 }  // namespace
 
 bool is_finite(const host::Value& value) {
@@ -33,7 +39,8 @@ Replica::Replica(host::Host& host, const Model& model, host::Net step, host::Pla
       step_(std::make_shared<const host::Net>(std::move(step))),
       options_(std::move(options)),
       state_(blobs_created_by(model.init)),
-      training_(host, workspace_, step_, fetching(options_, model.schema, step_->outputs)),
+      training_(host, workspace_, step_,
+                fetching(expecting_engine(options_), model.schema, step_->outputs)),
       evaluation_(host, workspace_, model.evaluate,
                   fetching(options_, model.schema, model.evaluate.outputs)) {
   host::run_init_net(host, workspace_, model.init, options_);
