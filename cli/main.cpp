@@ -77,7 +77,8 @@ class CommandLine {
         ->add_flag("--dot", a_.dot, "Print a Graphviz drawing")
         ->excludes("--json");
 
-    with_model(add("describe", "Lists a model's inputs, outputs and metadata", describe_model));
+    with_model(
+        add("describe", "Lists a model's inputs, outputs, metadata and plugins", describe_model));
 
     CLI::App* exporter = with_model(add(
         "export", "Writes what a model's outputs need as a bundle or as two nets", export_model));

@@ -24,9 +24,22 @@ Json::Array list_ports(const char* role, const std::vector<host::Port>& ports, T
   return list;
 }
 
+Json::Array list_needs(const std::vector<host::PluginNeed>& plugins, Table& table) {
+  Json::Array list;
+  list.reserve(plugins.size());
+  for (const host::PluginNeed& need : plugins) {
+    table.push_back({"plugin", need.name, need.version});
+    Json::Array operators(need.operators.begin(), need.operators.end());
+    operators.insert(operators.end(), need.serves.begin(), need.serves.end());
+    list.push_back(Json::object(
+        {{"name", need.name}, {"version", need.version}, {"operators", std::move(operators)}}));
+  }
+  return list;
+}
+
 void print_model(const Arguments& arguments, const host::Net& net,
                  const std::vector<host::Port>& inputs, const std::vector<host::Port>& outputs,
-                 const host::Metadata& metadata) {
+                 const host::Metadata& metadata, const std::vector<host::PluginNeed>& plugins) {
   const std::string type = net.type.empty() ? "simple" : net.type;
   Table table{{"net", net.name, concat(type, ", ", net.operators.size(), " operators")}};
   Json json =
@@ -39,6 +52,7 @@ void print_model(const Arguments& arguments, const host::Net& net,
     entries.set(key, value);
   }
   json.set("metadata", std::move(entries));
+  json.set("plugins", list_needs(plugins, table));
   arguments.json ? print_json(json) : print_table(table);
 }
 
@@ -47,7 +61,8 @@ void print_model(const Arguments& arguments, const host::Net& net,
 int describe_model(const Arguments& arguments) {
   const LoadedModel loaded(arguments);
   const host::Model& model = *loaded.model;
-  print_model(arguments, *model.net(), model.inputs(), model.outputs(), model.metadata());
+  print_model(arguments, *model.net(), model.inputs(), model.outputs(), model.metadata(),
+              model.plugins());
   return 0;
 }
 
@@ -74,7 +89,7 @@ int export_model(const Arguments& arguments) {
     host::write_bundle(loaded.host->allocator(), model, arguments.bundle);
   if (!arguments.output_dir.empty())
     host::write_two_nets(*loaded.host, model, arguments.output_dir);
-  print_model(arguments, model.net, model.inputs, model.outputs, model.metadata);
+  print_model(arguments, model.net, model.inputs, model.outputs, model.metadata, model.plugins);
   return 0;
 }
 

@@ -33,6 +33,7 @@ set(cold_sources
   model/model.cpp
   model/model_files.cpp
   model/model_session.cpp
+  model/plugin_needs.cpp
   model/plugin_reader.cpp
   model/session_state.cpp
   model/weight_files.cpp

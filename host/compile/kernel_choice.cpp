@@ -43,7 +43,7 @@ void bring_constants(Host& host, Graph& graph, GraphNode& node, const KernelEntr
 KernelInstance choose_kernel(Host& host, Graph& graph, GraphNode& node,
                              const NestedPlanner& plan_nested) {
   if (!node.needs_kernel()) return bring_constants(host, graph, node, nullptr), KernelInstance();
-  const std::vector<const KernelEntry*> kernels = candidate_kernels(host.registry(), node);
+  const std::vector<const KernelEntry*> kernels = candidate_kernels(host.registry(), graph, node);
   const std::vector<ValueId> inputs = node.inputs;
   std::string declined;
   std::string declined_by_engine;  // by one that was asked for

@@ -181,6 +181,13 @@ ModelContents read_bundle(Allocator& allocator, const Bytes& bytes, Checksums ch
   for (const Manifest::Port& port : manifest.outputs()) contents.outputs.push_back(read_port(port));
   for (const auto& entry : manifest.metadata()) contents.metadata[entry.key()] = entry.value();
   contents.has_signature = manifest.has_signature();
+  for (const Manifest::Plugin& plugin : manifest.plugins()) {
+    PluginNeed& need = contents.plugins.emplace_back();
+    need.name = plugin.name();
+    need.version = plugin.version();
+    need.operators.insert(plugin.operators().begin(), plugin.operators().end());
+    need.serves.insert(plugin.serves().begin(), plugin.serves().end());
+  }
   WeightReader reader(allocator, bytes, header.weights_start(), checksums);
   for (const Manifest::Weight& weight : manifest.weights()) {
     try {
@@ -205,6 +212,13 @@ void write_bundle(Allocator& allocator, const ModelView& model, const std::strin
     Manifest::Entry& entry = *manifest.add_metadata();
     entry.set_key(key);
     entry.set_value(value);
+  }
+  for (const PluginNeed& need : model.plugins) {
+    Manifest::Plugin& plugin = *manifest.add_plugins();
+    plugin.set_name(need.name);
+    plugin.set_version(need.version);
+    for (const std::string& type : need.operators) plugin.add_operators(type);
+    for (const std::string& type : need.serves) plugin.add_serves(type);
   }
 
   std::deque<Value> copies;

@@ -14,6 +14,7 @@ struct ModelView {
   std::vector<Port> outputs;
   Metadata metadata;
   bool has_signature = false;
+  std::vector<PluginNeed> plugins;
 };
 
 enum class Checksums { verify, skip };

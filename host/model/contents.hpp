@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,16 @@ void check_elements(DType dtype, std::string_view bytes);
 
 using Metadata = std::map<std::string, std::string, std::less<>>;
 
+// A plugin that a model needed when it was exported.
+struct PluginNeed {
+  std::string name;
+  std::string version;
+  std::set<std::string> operators;  // that the net names, and that it defines
+  // Others that a plan needed it for: those that expansions emit, and those that only its kernels
+  // take.
+  std::set<std::string> serves;
+};
+
 struct ModelContents {
   std::map<std::string, Value> weights;
   Net init;  // runs on the weights
@@ -43,6 +54,7 @@ struct ModelContents {
   bool has_signature = false;
   Metadata metadata;
   // For messages.
+  std::vector<PluginNeed> plugins;
   std::string init_origin;
   std::string net_origin;
 };

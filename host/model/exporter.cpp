@@ -6,6 +6,7 @@
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
 #include "host/files/file_set.hpp"
+#include "host/model/plugin_needs.hpp"
 #include "host/net/net_proto.hpp"
 #include "host/passes/given_fill.hpp"
 #include "host/passes/passes.hpp"
@@ -59,9 +60,12 @@ std::vector<std::string> keep_needed(Net& net, const Registry& registry, Workspa
 }
 
 // Possible only where every input is fed.
-void infer_outputs(Host& host, Workspace& workspace, ModelView& model) {
-  const Graph graph = analyse({std::shared_ptr<const Net>(), &model.net}, host, workspace,
-                              {.fetches = model.net.outputs, .device = "cpu", .rewrite = false});
+Graph inferred_graph(Host& host, Workspace& workspace, const Net& net) {
+  return analyse({std::shared_ptr<const Net>(), &net}, host, workspace,
+                 {.fetches = net.outputs, .device = "cpu", .rewrite = false});
+}
+
+void describe_outputs(const Graph& graph, ModelView& model) {
   for (Port& port : model.outputs) {
     const ValueType& type = graph.values[graph.final_values.at(port.name)].type;
     if (!type.has_open_rank && type.kind != OPD_ABSENT) port.type = type;
@@ -191,7 +195,10 @@ ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
       model.net.inputs.push_back(weight.first);
     }
   }
-  if (is_fed && !options.has_signature) infer_outputs(host, workspace, model);
+  std::optional<Graph> graph;
+  if (is_fed && !options.has_signature)
+    describe_outputs(graph.emplace(inferred_graph(host, workspace, model.net)), model);
+  model.plugins = find_plugin_needs(host.registry(), model.net, graph ? &*graph : nullptr);
   return model;
 }
 

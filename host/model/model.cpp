@@ -1,6 +1,7 @@
 #include "host/model/model.hpp"
 
 #include "host/core/text.hpp"
+#include "host/model/plugin_needs.hpp"
 #include "host/passes/passes.hpp"
 #include "host/passes/scopes.hpp"
 #include "host/run/session.hpp"
@@ -67,8 +68,10 @@ Model::Model(Host& host, ModelContents contents, PlanOptions options)
       inputs_(std::move(contents.inputs)),
       outputs_(std::move(contents.outputs)),
       metadata_(std::move(contents.metadata)),
+      plugins_(std::move(contents.plugins)),
       has_signature_(contents.has_signature) {
   require(!contents.net.operators.empty(), contents.net_origin, ": the net has no operators");
+  check_plugin_needs(host, contents.net_origin, plugins_);
   validate_both(contents, host.registry());
   net_ = std::make_shared<const Net>(std::move(contents.net));
   located([&] { return contents.init_origin; }, [&] { run_init(contents, std::move(options)); });

@@ -22,6 +22,8 @@ class Model {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const Metadata& metadata() const { return metadata_; }
+  // Empty unless it is a bundle that names them.
+  const std::vector<PluginNeed>& plugins() const { return plugins_; }
   bool has_signature() const { return has_signature_; }
 
   // Whether feeding this blob has an effect: it is an input, a weight, or one that an operator
@@ -49,6 +51,7 @@ class Model {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   Metadata metadata_;
+  std::vector<PluginNeed> plugins_;
   bool has_signature_;
   std::set<std::string> state_;        // read, and then written
   std::set<std::string> overwritten_;  // written before it is read

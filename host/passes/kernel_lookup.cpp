@@ -56,12 +56,14 @@ std::vector<std::string_view> engines_for(const Operator& op, const PlanOptions&
   return engines;
 }
 
-std::vector<const KernelEntry*> candidate_kernels(const Registry& registry, const GraphNode& node) {
+std::vector<const KernelEntry*> candidate_kernels(const Registry& registry, const Graph& graph,
+                                                  const GraphNode& node) {
   const opd_dispatch dispatch =
       node.dispatch == Dispatch::sparse ? OPD_DISPATCH_SPARSE : OPD_DISPATCH_DENSE;
   std::vector<const KernelEntry*> kernels = registry.kernels_for(*node.definition);
   std::erase_if(kernels, [&](const KernelEntry* kernel) {
-    return kernel->device != kind_of(node.device) || kernel->abi.dispatch != dispatch;
+    return kernel->device != kind_of(node.device) || kernel->abi.dispatch != dispatch ||
+           std::ranges::count(graph.options.disabled_kernels, kernel) > 0;
   });
   return kernels;
 }
@@ -104,9 +106,10 @@ size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntr
 
 bool lacks_kernel(const Registry& registry, const Graph& graph, const GraphNode& node) {
   return node.needs_kernel() &&
-         std::ranges::none_of(candidate_kernels(registry, node), [&](const KernelEntry* kernel) {
-           return refused_input(graph, node, *kernel) == kNone;
-         });
+         std::ranges::none_of(candidate_kernels(registry, graph, node),
+                              [&](const KernelEntry* kernel) {
+                                return refused_input(graph, node, *kernel) == kNone;
+                              });
 }
 
 std::string describe_lack(const Registry& registry, const Graph& graph, const GraphNode& node) {
@@ -114,12 +117,13 @@ std::string describe_lack(const Registry& registry, const Graph& graph, const Gr
       node.dispatch == Dispatch::sparse || node.dispatch == Dispatch::unsupported;
   return concat(
       kind_of(node.device), " has no ", is_sparse ? "sparse " : "", "kernel for ", node.op->type,
-      candidate_kernels(registry, node).empty() ? "" : " on " + describe_dtypes(graph, node));
+      candidate_kernels(registry, graph, node).empty() ? ""
+                                                       : " on " + describe_dtypes(graph, node));
 }
 
 void settle_engine(const Registry& registry, const Graph& graph, GraphNode& node) {
   if ((node.op->engine.empty() && graph.options.engine.empty()) || !node.needs_kernel()) return;
-  const std::vector<const KernelEntry*> kernels = candidate_kernels(registry, node);
+  const std::vector<const KernelEntry*> kernels = candidate_kernels(registry, graph, node);
   for (const std::string_view engine : engines_for(*node.op, graph.options)) {
     const auto found = std::ranges::find(kernels, engine, &KernelEntry::engine);
     if (found != kernels.end() && !engine.empty())

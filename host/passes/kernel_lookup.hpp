@@ -9,7 +9,8 @@ namespace opdock::host {
 // The engines to try, in order; the default one is last.
 std::vector<std::string_view> engines_for(const Operator& op, const PlanOptions& options);
 // For the node's device and dispatch mode, by falling priority.
-std::vector<const KernelEntry*> candidate_kernels(const Registry& registry, const GraphNode& node);
+std::vector<const KernelEntry*> candidate_kernels(const Registry& registry, const Graph& graph,
+                                                  const GraphNode& node);
 // The first input that the kernel does not accept, or kNone.
 size_t refused_input(const Graph& graph, const GraphNode& node, const KernelEntry& kernel);
 // Notes a fallback if the node runs on the engine `chosen` although another was asked for. The

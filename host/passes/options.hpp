@@ -12,6 +12,7 @@
 namespace opdock::host {
 
 class Workspace;
+struct KernelEntry;
 
 enum class NetType { simple, dag };
 
@@ -43,7 +44,8 @@ struct PlanOptions {
   uint64_t seed = 0;
   bool reuse_memory = true;
   bool rewrite = true;
-  std::vector<std::string> disabled_rewrites;  // by name; an unknown one is an error
+  std::vector<std::string> disabled_rewrites;        // by name; an unknown one is an error
+  std::vector<const KernelEntry*> disabled_kernels;  // as if they were not registered
   bool fetch_to_cpu = true;  // or else a fetch stays on the device that computes it
   bool separate_fetches =
       false;  // fetches stay out of the arena, so memory can be offered for them
