@@ -183,11 +183,15 @@ LayerSpec read_layer_type(const JsonPath& json, const host::Registry& registry) 
     if (stem_of(other.type) == stem_of(type)) json["type"].refuse("should be '" + other.type + "'");
   }
   require_whole_groups(json);
-  const bool is_sized = type == "FC" || type == "Conv";
+  const host::OperatorEntry* definition = registry.find(host::OperatorKey::parse(type));
+  const bool declares = definition != nullptr && definition->abi.declare_parameters != nullptr;
+  const bool is_sized = type == "FC" || type == "Conv" || declares;
   // Without parameters, these keys are left to the operator's attributes.
   const bool has_parameters =
       is_sized || type == "SpatialBN" || type == "PRelu" || json.has("parameters");
-  if (is_sized) keys.emplace_back("size");
+  // An operator's own attribute of that name is the layer's size too.
+  if (is_sized && definition != nullptr && definition->find_attribute("size") == nullptr)
+    keys.emplace_back("size");
   if (type == "Conv") keys.emplace_back("bias");
   if (has_parameters) keys = with_setting_keys(keys);
   if (has_parameters && !is_sized) std::erase(keys, "init");

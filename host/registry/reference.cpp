@@ -90,6 +90,7 @@ Json reference_json(const OperatorEntry& entry, const Registry& registry) {
                        {"outputs", slots_json(entry.outputs)},
                        {"attributes", attributes},
                        {"gradient", gradient_word(entry)},
+                       {"declares_parameters", entry.abi.declare_parameters != nullptr},
                        {"on_cpu", entry.is(OPD_OPERATOR_ON_CPU | OPD_OPERATOR_FROM_CPU)},
                        {"kernels", kernels}});
 }
@@ -122,6 +123,8 @@ std::string reference_text(const OperatorEntry& entry, const Registry& registry)
                             " overwrite input ", pair.input)});
   }
   text += section("In place", pairs);
+  if (entry.abi.declare_parameters != nullptr)
+    text += "\nAs a layer, it declares its parameters.\n";
   return concat(text, "\nGradient: ", gradient_word(entry));
 }
 

@@ -73,6 +73,7 @@ class NetBuilder {
              ParameterSet& parameters, Phase phase);
 
   Phase phase() const { return phase_; }
+  const host::Registry& registry() const { return host_.registry(); }
   const Schema& schema() const { return schema_; }
   const host::ValueType& type_of(const std::string& blob) { return types_.get(blob).type(); }
 

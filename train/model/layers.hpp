@@ -10,7 +10,8 @@ namespace opdock::train {
 using Size = std::optional<int64_t>;
 
 // Any operator, given without inputs and outputs. After the layer's inputs it takes the usual
-// parameters of FC, Conv, SpatialBN and PRelu, or else those that the layer lists.
+// parameters of FC, Conv, SpatialBN and PRelu, those that its plugin declares, or else those that
+// the layer lists.
 Layer operator_layer(host::Operator op, Size size = {}, bool has_bias = true);
 // The same as a part of another layer, whose name its blobs and parameters get in front.
 Flow apply_operator(NetBuilder& b, const std::string& part, host::Operator op,

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "opdock/standard/window.hpp"
+#include "train/model/declared_parameters.hpp"
 #include "train/model/layers.hpp"
 
 namespace opdock::train {
@@ -63,6 +64,17 @@ std::vector<Parameter> usual_parameters(const Operator& op, const host::ValueTyp
   return {};
 }
 
+std::vector<Parameter> plugins_parameters(NetBuilder& b, const Operator& op, Size size) {
+  std::vector<host::ValueType> types;
+  types.reserve(op.inputs.size());
+  for (const std::string& input : op.inputs) types.push_back(b.type_of(input));
+  DeclaredParameters declared =
+      declared_parameters(b.registry(), op, types, size.value_or(b.schema().outputs));
+  require(!size || declared.depend_on_size || op.find("size") != nullptr, op.type,
+          " makes no use of 'size'");
+  return std::move(declared.parameters);
+}
+
 Parameter listed_parameter(const ListedParameter& listed, const Operator& op, const Flow& input,
                            const Shape& shape, int64_t classes) {
   require(listed.settings.fill || !listed.settings.share.empty(), "the parameter '", listed.name,
@@ -101,13 +113,16 @@ Flow apply_operator(NetBuilder& b, const std::string& part, Operator op,
   if (op.type == "FC" && first.layout == Layout::sequences && op.find("axis") == nullptr) {
     op.set(Attribute::integer("axis", 2));
   }
+  const bool is_declared = b.registry().at(op.type).abi.declare_parameters != nullptr;
   const bool lists_shapes = std::ranges::any_of(
       b.layer().parameters, [](const ListedParameter& listed) { return listed.shape.has_value(); });
-  const std::vector<Parameter> usual =
-      lists_shapes ? std::vector<Parameter>()
-                   : usual_parameters(op, type, size.value_or(b.schema().outputs), has_bias);
+  std::vector<Parameter> usual;
+  if (!lists_shapes) {
+    usual = is_declared ? plugins_parameters(b, op, size)
+                        : usual_parameters(op, type, size.value_or(b.schema().outputs), has_bias);
+  }
   for (Parameter parameter : usual) {
-    const bool is_weight = parameter.name == "w";
+    const bool is_weight = is_declared ? op.inputs.size() == inputs.size() : parameter.name == "w";
     if (!part.empty()) parameter.name = concat(part, "_", parameter.name);
     op.inputs.push_back(b.parameter(std::move(parameter), is_weight));
   }

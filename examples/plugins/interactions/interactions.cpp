@@ -90,6 +90,11 @@ Dispatch infer_storage(const StorageContext& c) {
   return c.input(0) == Storage::csr ? Dispatch::sparse : c.dense_or_densify();
 }
 
+// As a layer of a job, it has V as a parameter, with as many factors as the layer's size.
+void declare_factors(const LayerContext& c) {
+  c.parameter("factors", {c.input(0).dim(1), c.size()}, "GaussianFill", {{"std", 0.3}});
+}
+
 void add_operators(Registry& registry) {
   registry
       .define("example::Interactions", "Y[n, k] = sum over i < j of X[n,i] X[n,j] V[i,k] V[j,k].")
@@ -98,6 +103,7 @@ void add_operators(Registry& registry) {
       .output("Y", "Examples by factors.")
       .infer([](const InferContext& c) { c.output(0, c.dtype(1), checked_result_shape(c)); })
       .storage(infer_storage)
+      .parameters(declare_factors)
       .gradient([](const GradientContext& g) {
         g.emit("example::InteractionsGradient", {g.input(0), g.input(1), g.output_gradient(0)},
                {g.input_gradient(1)});

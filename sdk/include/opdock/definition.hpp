@@ -11,6 +11,7 @@
 #include "opdock/inference.hpp"
 #include "opdock/kernel.hpp"
 #include "opdock/kernel_entry.hpp"
+#include "opdock/layer.hpp"
 #include "opdock/typed_gradient.hpp"
 
 namespace opdock {
@@ -116,6 +117,7 @@ class Definition {
   Definition& infer(void (*rule)(const InferContext&)) { return infer_ = rule, *this; }
   Definition& expand(void (*rule)(const Expansion&)) { return expand_ = rule, *this; }
   Definition& storage(Dispatch (*rule)(const StorageContext&)) { return storage_ = rule, *this; }
+  Definition& parameters(void (*rule)(const LayerContext&)) { return parameters_ = rule, *this; }
   Definition& gradient(void (*maker)(const GradientContext&)) {
     definition_.gradient = OPD_GRADIENT_MAKER;
     return maker_ = maker, *this;
@@ -153,6 +155,7 @@ class Definition {
     if (infer_ != nullptr) definition.infer = call_infer;
     if (storage_ != nullptr) definition.infer_storage = call_storage;
     if (expand_ != nullptr) definition.expand = call_expand;
+    if (parameters_ != nullptr) definition.declare_parameters = call_parameters;
     if (maker_ != nullptr) definition.make_gradient = call_maker;
     if (typed_maker_ != nullptr) definition.make_gradient = defer_maker;
     check(registrar->add_operator(registrar->host, &definition));
@@ -214,6 +217,9 @@ class Definition {
       *context->dispatch = static_cast<opd_dispatch>(self(user).storage_(StorageContext(context)));
     });
   }
+  static opd_status call_parameters(void* user, const opd_layer_context* context) {
+    return guarded(context, [&] { self(user).parameters_(LayerContext(context)); });
+  }
   static opd_status call_maker(void* user, const opd_gradient_context* context) {
     return guarded(context, [&] { self(user).maker_(GradientContext(context)); });
   }
@@ -239,6 +245,7 @@ class Definition {
   void (*infer_)(const InferContext&) = nullptr;
   void (*expand_)(const Expansion&) = nullptr;
   Dispatch (*storage_)(const StorageContext&) = nullptr;
+  void (*parameters_)(const LayerContext&) = nullptr;
   void (*maker_)(const GradientContext&) = nullptr;
   void (*typed_maker_)(const TypedGradient&) = nullptr;
   uint64_t differentiable_ = 0;

@@ -68,6 +68,38 @@ typedef struct opd_gradient_context {
 } opd_gradient_context;
 
 enum {
+  OPD_PARAMETER_UNTRAINED = 1 /* the optimizer leaves it alone, as it does running statistics */
+};
+
+/* A float32 tensor that a trainer creates for a layer. */
+typedef struct opd_parameter {
+  uint64_t struct_size;
+  const char* name; /* within the layer, such as "w" */
+  const int64_t* shape;
+  int64_t rank;
+  /* The type and attributes of an operator without inputs, such as "GaussianFill", that gives the
+   * first values. It gets the attribute "shape". */
+  const opd_node* fill;
+  uint64_t flags;
+} opd_parameter;
+
+/* Where an operator is a layer of a model, it may say which of its inputs the trainer must create.
+ * The node has the layer's own inputs alone, and no outputs. The answer must not depend on the size
+ * of the batch. */
+typedef struct opd_layer_context {
+  uint64_t struct_size;
+  void* host;
+  opd_fail_fn fail;
+  const opd_node* node;
+  const opd_value* const* inputs; /* dtype, shape and storage */
+  /* How many outputs for each example the model asks of the layer. */
+  int64_t (*size)(void* host);
+  /* Makes it the node's next input. The first one is the layer's weights. The host copies it. */
+  opd_status (*add_parameter)(void* host, const opd_parameter* parameter);
+  opd_find_interface_fn find_interface;
+} opd_layer_context;
+
+enum {
   OPD_SLOT_OPTIONAL = 1, /* optional slots are filled in order, as far as the node's count allows */
   OPD_SLOT_VARIADIC = 2, /* takes all the blobs that are left over; one such slot at most */
   OPD_SLOT_SHAPE_ONLY = 4,        /* input: its elements are never read, and may be gone */
@@ -191,6 +223,7 @@ typedef struct opd_operator {
   int64_t exemption_count;
   /* May be NULL. An operator that always expands needs neither inference nor a kernel. */
   opd_status (*expand)(void* user, const opd_expand_context* context);
+  opd_status (*declare_parameters)(void* user, const opd_layer_context* context); /* may be NULL */
 } opd_operator;
 
 #endif
