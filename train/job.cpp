@@ -5,6 +5,7 @@
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
 #include "train/job_layers.hpp"
+#include "train/methods.hpp"
 
 namespace opdock::train {
 namespace {
@@ -61,6 +62,17 @@ Job job_from(const JsonPath& json, const std::filesystem::path& path,
   return job;
 }
 
+[[noreturn]] void refuse_optimizer(const JsonPath& type, const host::Registry& registry) {
+  std::vector<std::string> candidates = optimizer_names();
+  const std::string own = host::joined(candidates);
+  for (std::string& name : registry.operator_names()) {
+    if (find_optimizer(registry, name) != nullptr) candidates.push_back(std::move(name));
+  }
+  type.refuse(concat("is '", type.text(), "', but should be one of ", own,
+                     ", or an operator of a plugin that is loaded with --plugin",
+                     host::suggestion(type.text(), candidates)));
+}
+
 // With arrays, a job needs no "data".
 host::Json& data_section_of(host::Json& job) {
   JsonPath(job).members();  // refuses all but an object
@@ -72,10 +84,11 @@ host::Json& data_section_of(host::Json& job) {
 }  // namespace
 
 OptimizerSpec read_optimizer(const JsonPath& json, const host::Registry& registry) {
-  const std::vector<std::string> names = optimizer_names();
-  OptimizerSpec optimizer{names[json["type"].choice(names)]};
-  optimizer.attributes = read_attributes(json, registry.at(optimizer_operator(optimizer.type)),
-                                         {"type", "weight_decay", "clip_value", "clip_norm"});
+  OptimizerSpec optimizer{json["type"].text()};
+  const host::OperatorEntry* definition = find_optimizer(registry, optimizer.type);
+  if (definition == nullptr) refuse_optimizer(json["type"], registry);
+  optimizer.attributes =
+      read_attributes(json, *definition, {"type", "weight_decay", "clip_value", "clip_norm"});
   if (json.has("lr") || json.has("alpha")) json.refuse("takes its rate from the schedule");
   if (json.has("wd")) json.refuse("takes 'weight_decay', not 'wd'");
   if (json.has("weight_decay")) optimizer.weight_decay = read_amount(json["weight_decay"]);
@@ -86,6 +99,12 @@ OptimizerSpec read_optimizer(const JsonPath& json, const host::Registry& registr
   };
   optimizer.clip_value = bound("clip_value");
   optimizer.clip_norm = bound("clip_norm");
+  // An operator that cannot be wired is refused here, before any data is read.
+  host::located([&] { return json.place(); },
+                [&] {
+                  wire_update(*definition, optimizer.attributes, optimizer.weight_decay,
+                              {"weights", "gradient", "rate", "iteration", "state/", true}, {});
+                });
   return optimizer;
 }
 

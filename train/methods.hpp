@@ -93,13 +93,22 @@ inline Update wire_update(const host::OperatorEntry& definition,
               !definition.is(OPD_OPERATOR_SIDE_EFFECT),
           op.type,
           " is no optimizer: that takes param or weight, grad and lr, and gives the first back");
+  for (const Update::State& state : update.state) {
+    require(once(op.outputs, state.blob), op.type, " never gives back its state '",
+            state.blob.substr(blobs.prefix.size()), "': it needs an output of that name");
+  }
   if (is_lazy(definition, settings) && op.find("lazy_update") == nullptr) {
     op.set(host::Attribute::integer("lazy_update", 1));
   }
-  if (weight_decay != 0) {
-    const char* name = definition.find_attribute("wd") != nullptr ? "wd" : "weight_decay";
-    op.set(host::Attribute::real(name, weight_decay));
-  }
+  const host::AttributeSpec* decay = definition.find_attribute("wd");
+  if (decay == nullptr) decay = definition.find_attribute("weight_decay");
+  require(decay != nullptr || weight_decay == 0, op.type,
+          " has no attribute weight_decay or wd, so it takes no weight decay");
+  // The operator's own default would otherwise decay the weights that are to be spared.
+  const bool decays_by_default = decay != nullptr && decay->default_value &&
+                                 decay->default_value->floats != std::vector<float>{0};
+  if (weight_decay != 0 || decays_by_default)
+    op.set(host::Attribute::real(decay->name, weight_decay));
   return update;
 }
 

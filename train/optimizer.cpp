@@ -12,12 +12,6 @@ namespace {
 
 using host::Attribute;
 
-const Method& method_named(std::string_view name) {
-  const Method* found = find_method(name);
-  require(found != nullptr, "there is no optimizer '", name, "'");
-  return *found;
-}
-
 using Placements = std::map<std::string, std::optional<host::DeviceOption>>;
 
 // Where the init net leaves each blob.
@@ -37,8 +31,9 @@ std::string rate_blob(const Parameter& parameter) {
 // Writes the parameter's rate, with its multiplier and the sign that the optimizer needs.
 host::Operator rate_of(const Parameter& parameter, const OptimizerSpec& optimizer,
                        const Schedule& schedule, int64_t steps_per_epoch) {
+  const Method* method = find_method(optimizer.type);
   const float rate =
-      method_named(optimizer.type).rate_sign * schedule.rate * parameter.rate_multiplier;
+      (method == nullptr ? 1 : method->rate_sign) * schedule.rate * parameter.rate_multiplier;
   host::Operator op{
       "LearningRate",
       {kIterationBlob},
@@ -72,6 +67,14 @@ host::Operator update_of(const Gradient& gradient, const host::OperatorEntry& de
   const bool has_sparse_state =
       is_lazy(definition, optimizer.attributes) && parameter.storage == Storage::row_sparse;
   for (const auto& [blob, shape] : update.state) {
+    if (has_sparse_state && find_method(optimizer.type) == nullptr) {
+      // It stores every row from the start, so that a plugin's kernel never has to add one.
+      Parameter state{blob, shape, constant_fill(0)};
+      state.storage = Storage::row_sparse;
+      state.fill.device = parameter.fill.device;
+      std::ranges::move(initializers_of(state), std::back_inserter(init.operators));
+      continue;
+    }
     init.add(has_sparse_state ? "SparseZeros" : "ConstantFill", {}, {blob},
              {Attribute::integers("shape", {shape.begin(), shape.end()})})
         .device = parameter.fill.device;
@@ -148,7 +151,13 @@ std::vector<std::string> optimizer_names() {
   return names;
 }
 
-std::string optimizer_operator(const std::string& name) { return method_named(name).type; }
+const host::OperatorEntry* find_optimizer(const host::Registry& registry, const std::string& type) {
+  if (const Method* method = find_method(type))
+    return type == method->name ? &registry.at(method->type) : nullptr;
+  const host::OperatorEntry* definition = registry.find(host::OperatorKey::parse(type));
+  const host::Plugin* standard = registry.at(kMethods[0].type).plugin;
+  return definition == nullptr || definition->plugin == standard ? nullptr : definition;
+}
 
 TrainingStep build_training_step(Model& model, host::Host& host, host::Workspace& batch,
                                  const OptimizerSpec& optimizer, const Schedule& schedule,
@@ -160,7 +169,9 @@ TrainingStep build_training_step(Model& model, host::Host& host, host::Workspace
            {Attribute::integers("shape", {1}), Attribute::integer("value", 0),
             Attribute::integer("dtype", netdef_number(DType::int64))})
       .device = host::DeviceOption();
-  const host::OperatorEntry& definition = host.registry().at(optimizer_operator(optimizer.type));
+  const host::OperatorEntry* found = find_optimizer(host.registry(), optimizer.type);
+  require(found != nullptr, "there is no optimizer '", optimizer.type, "'");
+  const host::OperatorEntry& definition = *found;
   std::set<std::string> rates;
   for (const Gradient& gradient : step.gradients) {
     if (!rates.insert(rate_blob(gradient.parameter)).second) continue;

@@ -13,7 +13,7 @@ inline constexpr const char* kIterationBlob = "optimizer/iteration";
 inline constexpr const char* kRateBlob = "optimizer/rate";
 
 struct OptimizerSpec {
-  std::string type;
+  std::string type;                         // one of optimizer_names(), or a plugin's operator
   std::vector<host::Attribute> attributes;  // of its operator
   float weight_decay = 0;
   std::optional<float> clip_value;  // of each element of a gradient
@@ -45,8 +45,9 @@ struct TrainingStep {
 };
 
 std::vector<std::string> optimizer_names();
-// The operator whose attributes are that optimizer's settings.
-std::string optimizer_operator(const std::string& name);
+// The operator whose attributes are that optimizer's settings. Null if there is none. The standard
+// operators serve only under the names above, as some of the others want a negative rate.
+const host::OperatorEntry* find_optimizer(const host::Registry& registry, const std::string& type);
 
 // For the whole model, whose init net gets the optimizer's state. Each update and its state go on
 // the device where that net creates the parameter, and the iteration counter on the CPU. `batch`

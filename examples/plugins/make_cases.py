@@ -56,6 +56,35 @@ def interactions() -> Iterator[str]:
     yield refusal("Interactions/few_rows", op, "V lacks a feature", {"X": x, "V": values(6, 3)})
 
 
+def lion() -> Iterator[str]:
+    def step(
+        param: Array, moment: Array, grad: Array, lr: Array, lazy_update: int, **settings: float
+    ) -> tuple[Array, Array]:
+        beta1, beta2, decay = (settings[key] for key in ["beta1", "beta2", "weight_decay"])
+        moves = grad.any(axis=1, keepdims=True) | (lazy_update == 0)
+        direction = np.sign(beta1 * moment + (1 - beta1) * grad)
+        return (
+            np.where(moves, param - lr * (direction + decay * param), param),
+            np.where(moves, beta2 * moment + (1 - beta2) * grad, moment),
+        )
+
+    param, moment, grad = values(3, 5, 7)
+    grad[[1, 4]] = 0
+    inputs = {"param": param, "moment": moment, "grad": grad, "lr": np.array([0.1])}
+    op, outputs = "example::Lion", ["param", "moment"]
+    for name, is_lazy, sparse in [
+        ("dense", 0, []),
+        ("lazy", 1, ["grad"]),
+        ("standard", 0, ["grad"]),
+        ("sparse_weights", 1, ["param", "moment", "grad"]),
+    ]:
+        args = {"beta1": 0.7, "beta2": 0.9, "weight_decay": 0.2, "lazy_update": is_lazy}
+        storage = dict.fromkeys(sparse, "row_sparse")
+        yield case(f"Lion/{name}", op, step, inputs, outputs=outputs, args=args, storage=storage)
+    short = {**inputs, "moment": moment[:3]}
+    yield refusal("Lion/short_moment", op, "the moment lacks rows", short, outputs=outputs)
+
+
 def whole_powers() -> Iterator[str]:
     for power in range(3, 7):
         args = {"exponent": float(power)}
@@ -85,6 +114,6 @@ def rust_reverse() -> Iterator[str]:
 
 if __name__ == "__main__":
     devices = [minimal_device, subgraph_device]
-    for example in [running_sum, interactions, whole_powers, rust_reverse, *devices]:
+    for example in [running_sum, interactions, lion, whole_powers, rust_reverse, *devices]:
         file = Path(__file__).parent / example.__name__ / "cases.jsonl"
         file.write_text("".join(f"{line}\n" for line in example()))

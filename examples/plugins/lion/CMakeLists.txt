@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.25)
+project(lion CXX)
+find_package(opdock REQUIRED)
+opdock_add_plugin(lion lion.cpp)
+opdock_plugin_cases(lion cases.jsonl)
