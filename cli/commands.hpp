@@ -37,6 +37,9 @@ struct Arguments {
 
   std::string operator_name;
   double seconds = 1.5;
+  double seconds_for_each = 0.1;
+  std::vector<int64_t> elements{1'000, 64'000, 4'000'000};
+  bool constant_weights = false;
   std::string trace;
   bool dot = false;
   std::string job;
@@ -79,6 +82,7 @@ int convert_net(const Arguments& arguments);
 int export_model(const Arguments& arguments);
 int describe_model(const Arguments& arguments);
 int bench_net(const Arguments& arguments);
+int compare_plugins(const Arguments& arguments);
 int inspect_net(const Arguments& arguments);
 int new_plugin(const Arguments& arguments);
 int train_job(const Arguments& arguments);

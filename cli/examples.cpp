@@ -52,6 +52,8 @@ constexpr Example kExamples[] = {
     {"conform", "Run every check on a plugin", "opdock conform --plugin mine.so"},
     {"conform", "Run some of the installed cases, with a report",
      "opdock conform --filter 'Softmax*' --junit report.xml"},
+    {"compare", "See whether a plugin is faster than the default, on two sizes",
+     "opdock compare --plugin mine.so --elements 1000,100000 --seconds 0.02"},
     {"convert", "Make a binary net readable", "opdock convert predict_net.pb predict_net.json"},
     {"new-plugin", "Start a plugin in C", "opdock new-plugin my_ops --lang c"},
     {"completion", "Turn it on in this Bash", "source <(opdock completion bash)"},

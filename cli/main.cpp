@@ -103,6 +103,10 @@ class CommandLine {
         ->type_name("FILE");
     with_suite_options(conform);
 
+    with_comparison_options(with_planning(
+        add("compare", "Times a plugin's kernels and rewrites beside the default ones",
+            compare_plugins)));
+
     CLI::App* convert =
         add_bare("convert", "Writes a net in another format: .json, .pbtxt or .pb", convert_net);
     convert->add_option("SOURCE", a_.source, "A net in any format")->type_name("FILE")->required();
@@ -306,10 +310,7 @@ class CommandLine {
 
   void with_suite_options(CLI::App* app) {
     app->add_flag("--verbose", a_.verbose, "List every case");
-    app->add_option("--filter", a_.filters,
-                    "Only cases or operators of this name; * matches anything")
-        ->type_name("PATTERN")
-        ->allow_extra_args(false);
+    with_filters(app);
     app->add_option("--checks", a_.checks,
                     "all (the default with --plugin), recorded, or some checks' names")
         ->type_name("CHECKS")
@@ -332,6 +333,35 @@ class CommandLine {
     app->add_option("--record", a_.record,
                     "Write the CASES again, with what the kernels compute now")
         ->type_name("FILE");
+  }
+
+  void with_comparison_options(CLI::App* app) {
+    app->get_option("--plugin")->required()->description("The plugin to time; may be repeated");
+    app->get_option("--engine")->description("Only the kernels of this engine");
+    app->get_option("--device")->description("Only the kernels for this device, such as cuda:0");
+    app->remove_option(app->get_option("--fallback"));
+    app->add_option("CASES", a_.cases,
+                    "Files or folders; by default the plugin's, and installed ones")
+        ->type_name("FILE");
+    with_filters(app);
+    app->add_option("--elements", a_.elements, "Of the largest input, for each size to time")
+        ->type_name("COUNTS")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::Range(int64_t{1}, int64_t{1} << 40).description(""))
+        ->capture_default_str();
+    app->add_option("--seconds", a_.seconds_for_each, "How long to measure each size of each case")
+        ->check(CLI::Range(0.0, 3600.0))
+        ->capture_default_str();
+    app->add_flag("--constant-weights", a_.constant_weights,
+                  "Make all inputs but the first constants, as in inference");
+  }
+
+  void with_filters(CLI::App* app) {
+    app->add_option("--filter", a_.filters,
+                    "Only cases or operators of this name; * matches anything")
+        ->type_name("PATTERN")
+        ->allow_extra_args(false);
   }
 
   CLI::App* with_dims(CLI::App* app) {

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
-LIBRARIES = {"sdk", "host", "train", "pserver", "conformance"}
+LIBRARIES = {"sdk", "host", "train", "pserver", "conformance", "speed"}
 MAY_USE = {
     "sdk": set(),
     "plugins": {"sdk"},
@@ -21,6 +21,7 @@ MAY_USE = {
     "train": {"sdk", "host"},
     "pserver": {"sdk", "schemas", "host", "train"},
     "conformance": {"sdk", "host"},
+    "speed": {"sdk", "host", "conformance"},
     "cli": LIBRARIES,
     "python": LIBRARIES,
 }

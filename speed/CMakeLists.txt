@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+opdock_maybe_join_folders(sources)
+add_library(opdock_speed STATIC ${sources})
+opdock_product_target(opdock_speed)
+target_compile_options(opdock_speed PRIVATE ${OPDOCK_COLD_OPTIONS})
+target_link_libraries(opdock_speed PUBLIC opdock_conformance)
