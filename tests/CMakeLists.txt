@@ -9,6 +9,10 @@ opdock_add_plugin(c_plugin support/c_plugin.c)
 target_compile_options(c_plugin PRIVATE -Wpedantic)
 set_target_properties(c_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+opdock_add_plugin(rival support/rival.cpp)
+opdock_add_plugin(lion ${PROJECT_SOURCE_DIR}/examples/plugins/lion/lion.cpp)
+set_target_properties(rival lion PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 set(support support/delayed_streams.cpp support/devices.cpp support/probes.cpp support/support.cpp)
 opdock_maybe_join_folders(support)
 add_library(test_support STATIC ${support} support/delayed_device.cpp support/main.cpp)

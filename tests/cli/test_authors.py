@@ -16,6 +16,7 @@ pytestmark = pytest.mark.install
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["OPDOCK"]).parents[1]
 EXAMPLES = ["running_sum", "interactions", "whole_powers", "minimal_device", "subgraph_device"]
+EXAMPLES += ["lion"]
 # No optimisation and one GPU, as compiling is most of this file's time.
 QUICK = {"CMAKE_BUILD_TYPE": "None", "CUDAARCHS": "90-real"}
 STRICT = dict.fromkeys(["CFLAGS", "CXXFLAGS"], "-Wall -Wextra -Wpedantic -Werror")
@@ -162,6 +163,25 @@ def test_the_subgraph_device_compiles_equal_chains_once(opdock, example, write_n
         assert re.findall("compiled '(.*)'", opdock(*run, *more).stderr) == [compiled]
         expected = np.tanh(np.tanh(np.abs(np.load("x.npy"))))
         np.testing.assert_allclose(np.load("out/d.npy"), expected, rtol=1e-6)
+
+
+def test_an_engine_is_timed_on_the_cases_beside_its_plugin(opdock, example):
+    compare = "compare", "--plugin", example("whole_powers"), "--seconds", 0, "--elements", 500
+    report = opdock.json(*compare)
+    assert [row["case"] for row in report["rows"]] == [f"Pow/whole_{n}" for n in range(3, 7)]
+    assert {row["steps"] for row in report["rows"]} == {"Pow [whole_powers:WHOLE_POWERS]"}
+    assert report["not_timed"] == []
+
+
+def test_a_device_is_timed_beside_the_cpu_and_keeps_its_rewrite(opdock, example, write_net, x):
+    plugin = "--plugin", example("subgraph_device")
+    rows = opdock.json("compare", *plugin, "--seconds", 0, "--elements", 500)["rows"]
+    assert {row["case"]: row["default_steps"] for row in rows} == {
+        "Chain/three": None,
+        "Tanh/claimed": "Tanh [cpu]",
+    }
+    run = "run", "--net", write_net(("Tanh", ["x"], ["y"])), *x, *plugin
+    assert "cannot be turned off" in opdock.refuses(*run, "--disable-rewrite", "fuser_chains")
 
 
 def safetensors(data, **tensors):
