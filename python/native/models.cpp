@@ -1,6 +1,7 @@
 // opdock.Model and opdock.ModelSession.
 #include "host/core/text.hpp"
 #include "host/model/model_files.hpp"
+#include "python/native/pickles.hpp"
 #include "python/native/runner.hpp"
 #include "python/native/turns.hpp"
 
@@ -33,6 +34,33 @@ nb::list describe_ports(const std::vector<host::Port>& ports) {
   return described;
 }
 
+nb::list pickled_ports(const std::vector<host::Port>& ports) {
+  nb::list states;
+  for (const host::Port& port : ports) {
+    const nb::object type = port.type ? nb::object(pickled(*port.type)) : nb::none();
+    states.append(nb::make_tuple(port.name, type, port.dim_names));
+  }
+  return states;
+}
+
+std::vector<host::Port> unpickled_ports(nb::handle states, Runtime& runtime) {
+  std::vector<host::Port> ports;
+  for (const nb::handle state : states) {
+    host::Port& port = ports.emplace_back();
+    port.name = nb::cast<std::string>(state[0]);
+    if (!state[1].is_none()) port.type = unpickled_type(state[1], runtime);
+    port.dim_names = nb::cast<Names>(state[2]);
+  }
+  return ports;
+}
+
+// The keywords of Model that become PlanOptions, in their order.
+host::PlanOptions model_options(const nb::tuple& keywords) {
+  const auto text = [&](size_t i) { return nb::cast<std::optional<std::string>>(keywords[i]); };
+  return plan_options(text(0), text(1), text(2), nb::cast<std::string>(keywords[3]), text(4),
+                      keywords[5]);
+}
+
 class LoadedModel {
  public:
   using Text = const std::optional<std::string>&;
@@ -40,19 +68,57 @@ class LoadedModel {
   LoadedModel(nb::handle path, nb::handle init, nb::handle outputs, Text device, Text engine,
               Text net_type, const std::string& fallback, Text precision,
               nb::handle disabled_rewrites)
-      : options_(plan_options(device, engine, net_type, fallback, precision, disabled_rewrites)) {
+      : keywords_(
+            nb::make_tuple(device, engine, net_type, fallback, precision, disabled_rewrites)) {
     const std::string file = path_of(path);
     const std::string init_file = init.is_none() ? "" : path_of(init);
     load([&] { return host::read_model(runtime_->host(), file, init_file); }, outputs);
   }
 
-  LoadedModel(std::string_view bytes, nb::handle outputs, host::PlanOptions options)
-      : options_(std::move(options)) {
+  LoadedModel(std::string_view bytes, nb::handle outputs, nb::tuple keywords)
+      : keywords_(std::move(keywords)) {
     load(
         [&] {
           return host::read_model(runtime_->host(), {"the model", bytes}, nullptr);
         },
         outputs);
+  }
+
+  // From `state`.
+  explicit LoadedModel(const nb::dict& saved) : keywords_(nb::cast<nb::tuple>(saved["keywords"])) {
+    restore_plugins(saved["plugins"]);
+    host::ModelContents contents;
+    for (const auto& [key, value] : nb::cast<nb::dict>(saved["weights"])) {
+      const auto name = nb::cast<std::string>(key);
+      contents.weights[name] = unpickled_value(value, *runtime_, name);
+    }
+    contents.net = unpickled_net(saved["net"]);
+    contents.inputs = unpickled_ports(saved["inputs"], *runtime_);
+    contents.outputs = unpickled_ports(saved["outputs"], *runtime_);
+    contents.has_signature = nb::cast<bool>(saved["has_signature"]);
+    contents.metadata = nb::cast<host::Metadata>(saved["metadata"]);
+    contents.init_origin = contents.net_origin = "the pickled model";
+    load([&] { return std::move(contents); }, saved["fetches"]);
+  }
+
+  // It holds the weights, since the model's files may have changed or gone.
+  nb::dict state() const {
+    host::Workspace shared;
+    runtime_->work([&] { model_->share_with(shared); });
+    nb::dict weights;
+    for (const std::string& name : shared.names())
+      weights[nb::cast(name)] = pickled(shared.get(name), *runtime_, name);
+    nb::dict saved;
+    saved["plugins"] = pickled_plugins(*runtime_);
+    saved["keywords"] = keywords_;
+    saved["fetches"] = options_.fetches;
+    saved["weights"] = weights;
+    saved["net"] = pickled(*model_->net());
+    saved["inputs"] = pickled_ports(model_->inputs());
+    saved["outputs"] = pickled_ports(model_->outputs());
+    saved["has_signature"] = model_->has_signature();
+    saved["metadata"] = model_->metadata();
+    return saved;
   }
 
   const host::Model& model() const { return *model_; }
@@ -144,7 +210,8 @@ class LoadedModel {
   }
 
   std::shared_ptr<Runtime> runtime_ = Runtime::current();
-  host::PlanOptions options_;
+  nb::tuple keywords_;
+  host::PlanOptions options_ = model_options(keywords_);
   std::unique_ptr<host::Model> model_;
   IdleRunners<Predictor> idle_;
 };
@@ -214,12 +281,15 @@ void bind_models(nb::module_& module) {
              const std::string& fallback, Text precision, nb::handle disabled_rewrites) {
             return new LoadedModel(
                 {data.c_str(), data.size()}, outputs,
-                plan_options(device, engine, net_type, fallback, precision, disabled_rewrites));
+                nb::make_tuple(device, engine, net_type, fallback, precision, disabled_rewrites));
           },
           "data"_a, nb::kw_only(), "outputs"_a = nb::none(), "device"_a = nb::none(),
           "engine"_a = nb::none(), "net_type"_a = nb::none(), "fallback"_a = "warn",
           "precision"_a = nb::none(), "disabled_rewrites"_a = nb::none(),
           "From the contents of a model's only file.")
+      .def("__getstate__", &LoadedModel::state)
+      .def("__setstate__",
+           [](LoadedModel* self, const nb::dict& state) { new (self) LoadedModel(state); })
       .def("predict", &LoadedModel::predict, "inputs"_a = nb::none(),
            "The outputs by name, from the inputs by name or the only one. Threads may share it.")
       .def("session", &start_session, "state"_a, nb::keep_alive<0, 1>(),

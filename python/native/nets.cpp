@@ -7,6 +7,7 @@
 #include "host/passes/ignored_attributes.hpp"
 #include "host/passes/scopes.hpp"
 #include "python/native/attributes.hpp"
+#include "python/native/pickles.hpp"
 #include "python/native/sessions.hpp"
 
 namespace opdock::python {
@@ -110,16 +111,9 @@ void bind_nets(nb::module_& module) {
            })
       .def("__str__", [](const Net& net) { return serialize_net(net, host::NetFormat::text); })
       .def("_repr_svg_", &host::net_svg)
-      .def("__getstate__",
-           [](const Net& net) {
-             const std::string bytes = serialize_net(net, host::NetFormat::binary);
-             return nb::make_tuple(nb::bytes(bytes.data(), bytes.size()));
-           })
+      .def("__getstate__", [](const Net& net) { return nb::make_tuple(pickled(net)); })
       .def("__setstate__",
-           [](Net* self, const nb::tuple& state) {
-             const auto bytes = nb::cast<nb::bytes>(state[0]);
-             new (self) Net(parse_net({bytes.c_str(), bytes.size()}, host::NetFormat::binary));
-           })
+           [](Net* self, const nb::tuple& state) { new (self) Net(unpickled_net(state[0])); })
       .attr("__hash__") = nb::none();
 }
 

@@ -30,16 +30,6 @@ nb::object describe_plugin(const host::Plugin& plugin) {
                                             nb::tuple(nb::cast(rewrites)));
 }
 
-nb::object load_plugin_everywhere(nb::handle path) {
-  const std::string file = path_of(path);
-  const std::shared_ptr<Runtime> runtime = Runtime::current();
-  const host::Plugin& plugin = runtime->load_plugin(file);
-  for (const std::weak_ptr<Runtime>& earlier : std::vector(earlier_runtimes)) {
-    if (const auto held = earlier.lock()) held->load_plugin(file);
-  }
-  return describe_plugin(plugin);
-}
-
 uint64_t random_seed() {
   std::random_device device;
   return uint64_t{device()} << 32U | device();
@@ -99,6 +89,15 @@ void Runtime::configure(std::optional<int> threads, std::optional<int64_t> memor
   made->warn();
 }
 
+const host::Plugin& Runtime::load_everywhere(const std::string& path) {
+  const std::shared_ptr<Runtime> runtime = current();
+  const host::Plugin& plugin = runtime->load_plugin(path);
+  for (const std::weak_ptr<Runtime>& earlier : std::vector(earlier_runtimes)) {
+    if (const auto held = earlier.lock()) held->load_plugin(path);
+  }
+  return plugin;
+}
+
 Runtime::Runtime(Settings settings) : settings_(std::move(settings)), last_seed_(random_seed()) {
   for (const nb::handle folder : from_package("_installed", "plugin_folders")())
     installed_plugins_.push_back(path_of(folder));
@@ -123,7 +122,7 @@ std::function<std::unique_ptr<host::Host>()> Runtime::host_maker(int threads) {
     made->load_bundled_plugins();
     for (const std::string& folder : folders) made->load_folder(folder);
     made->load_plugins_from_environment();
-    for (const std::string& file : files) made->load_plugin(file);
+    for (const auto& file : files) made->load_plugin(file.second);
     return made;
   };
 }
@@ -150,7 +149,7 @@ const host::Plugin& Runtime::load_plugin(const std::string& path) {
   const host::Plugin* plugin = nullptr;
   while_idle([&] {
     plugin = &host_->load_plugin(path);
-    const std::string file = std::filesystem::absolute(path);
+    const std::pair file(plugin->name(), std::filesystem::absolute(path).string());
     if (std::ranges::count(settings_.plugins, file) == 0) settings_.plugins.push_back(file);
   });
   return *plugin;
@@ -226,8 +225,13 @@ void bind_runtime(nb::module_& module) {
   module.def(
       "threads", [] { return Runtime::current()->host().pool().size(); },
       "How many threads a run may use.");
-  module.def("load_plugin", &load_plugin_everywhere, "path"_a,
-             "Loads a plugin's .so file, which is trusted code. Loading it again does nothing.");
+  module.def(
+      "load_plugin",
+      [](nb::handle path) {
+        const std::shared_ptr<Runtime> owner = Runtime::current();
+        return describe_plugin(Runtime::load_everywhere(path_of(path)));
+      },
+      "path"_a, "Loads a plugin's .so file, which is trusted code. Loading it again does nothing.");
   module.def(
       "plugins",
       [] {

@@ -13,13 +13,16 @@ class Runtime {
     int threads = 0;
     int64_t memory_limit = 0;
     bool allow_files = false;
-    Names plugins;  // that the program has loaded
+    // The names and paths of those that the program has loaded.
+    std::vector<std::pair<std::string, std::string>> plugins;
   };
 
   // Made at first use.
   static std::shared_ptr<Runtime> current();
   static void configure(std::optional<int> threads, std::optional<int64_t> memory_limit,
                         std::optional<bool> allow_files);
+  // Into the current one, and into earlier ones that are still in use.
+  static const host::Plugin& load_everywhere(const std::string& path);
 
   explicit Runtime(Settings settings);
   Runtime(const Runtime&) = delete;

@@ -7,6 +7,7 @@
 #include "host/model/exporter.hpp"
 #include "host/passes/recognise.hpp"
 #include "host/passes/scopes.hpp"
+#include "python/native/pickles.hpp"
 #include "python/native/runner.hpp"
 #include "python/native/turns.hpp"
 
@@ -18,6 +19,41 @@ using OptionalText = std::optional<std::string>;
 // Threads take turns with it.
 class SharedWorkspace {
  public:
+  SharedWorkspace() = default;
+
+  // From `state`.
+  explicit SharedWorkspace(const nb::dict& saved) {
+    restore_plugins(saved["plugins"]);
+    for (const auto& [key, value] : nb::cast<nb::dict>(saved["blobs"])) {
+      const auto name = nb::cast<std::string>(key);
+      blobs_.set(name, unpickled_value(value, *runtime_, name));
+    }
+    freeze(saved["frozen"]);
+    for (const auto& [net, count] : nb::cast<std::map<std::string, uint64_t>>(saved["runs"]))
+      blobs_.run_counter(*nets_.insert(net).first) = count;
+  }
+
+  nb::dict state() {
+    const auto lock = turn();
+    nb::dict values;
+    Names frozen;
+    for (const std::string& name : blobs_.names()) {
+      values[nb::cast(name)] = pickled(blobs_.get(name), *runtime_, name);
+      if (blobs_.at(name).is_frozen()) frozen.push_back(name);
+    }
+    std::map<std::string, uint64_t> runs;
+    for (const std::string& net : nets_) runs[net] = blobs_.run_counter(net);
+    nb::dict saved;
+    saved["plugins"] = pickled_plugins(*runtime_);
+    saved["blobs"] = values;
+    saved["frozen"] = frozen;
+    saved["runs"] = runs;
+    return saved;
+  }
+
+  // So that a copy goes on with the random numbers where this one stands.
+  void count_runs_of(const host::Net& net) { nets_.insert(net.name); }
+
   const std::shared_ptr<Runtime>& runtime() const { return runtime_; }
   host::Workspace& blobs() { return blobs_; }
 
@@ -67,6 +103,7 @@ class SharedWorkspace {
     runtime_->load_plugins_for(*copy, options);
     const std::vector<Feed> feeds = feeds_in(inputs, *runtime_);
     const auto lock = turn();
+    count_runs_of(net);
     Runner runner(runtime_, blobs_, copy, options);
     runner.refuse_unread_feeds();
     runner.run(feeds);
@@ -101,6 +138,7 @@ class SharedWorkspace {
   std::shared_ptr<Runtime> runtime_ = Runtime::current();
   std::recursive_timed_mutex mutex_;
   host::Workspace blobs_;
+  std::set<std::string> nets_;  // the GIL guards it
 };
 
 class NetSession {
@@ -118,6 +156,7 @@ class NetSession {
     workspace_->runtime()->load_plugins_for(*copy, options);
     runner_ = std::make_unique<Runner>(workspace_->runtime(), workspace_->blobs(), copy, options);
     runner_->refuse_unread_feeds();
+    workspace_->count_runs_of(net);
   }
 
   const std::shared_ptr<SharedWorkspace>& workspace() const { return workspace_; }
@@ -153,6 +192,9 @@ void bind_sessions(nb::module_& module) {
   nb::class_<SharedWorkspace>(module, "Workspace",
                               "The blobs that outlast a run. Reading and setting one copies it.")
       .def(nb::init<>())
+      .def("__getstate__", &SharedWorkspace::state)
+      .def("__setstate__",
+           [](SharedWorkspace* self, const nb::dict& state) { new (self) SharedWorkspace(state); })
       .def("__getitem__", &SharedWorkspace::get)
       .def("__setitem__", &SharedWorkspace::set)
       .def("__delitem__", &SharedWorkspace::remove)

@@ -1,6 +1,8 @@
 // A third party's operators, for the Python package's tests.
+#include <algorithm>
 #include <atomic>
 #include <opdock/plugin.hpp>
+#include <string>
 #include <thread>
 
 using namespace opdock;
@@ -31,6 +33,32 @@ void handshake(const RunContext& c) {
   c.out<int32_t>(0)[0] = flags[1];
 }
 
+void head(const RunContext& c) {
+  std::copy_n(c.in<float>(0), c.output(0).count(), c.out<float>(0));
+}
+
+void write_memo(const RunContext& c) { c.set_object(0, new std::string("remember")); }
+
+// A text, as an object that can be saved.
+void add_memo(Registry& registry) {
+  auto type = sized<opd_type>();
+  type.name = "tests::Memo";
+  type.destroy = [](void*, void* memo) { delete static_cast<std::string*>(memo); };
+  type.save = [](void*, const void* memo, const opd_writer* writer) {
+    const auto& text = *static_cast<const std::string*>(memo);
+    return writer->write(writer->host, text.data(), text.size());
+  };
+  type.load = [](void*, const void* bytes, uint64_t size, void** memo, const opd_call*) {
+    *memo = new std::string(static_cast<const char*>(bytes), size);
+    return opd_status{OPD_OK};
+  };
+  registry.add(type);
+  registry.define("tests::WriteMemo", "Makes a memo.")
+      .output("memo", "")
+      .infer([](const InferContext& c) { c.output_object(0, "tests::Memo"); });
+  registry.kernel<write_memo>("tests::WriteMemo", {});
+}
+
 void like_first_input(const InferContext& c) { c.output(0, c.dtype(0), c.shape(0)); }
 
 void add_operators(Registry& registry) {
@@ -56,6 +84,15 @@ void add_operators(Registry& registry) {
       .output("answer", "")
       .infer([](const InferContext& c) { c.output(0, DType::int32, {}); });
   registry.kernel<handshake>("tests::Handshake", {DType::int32});
+
+  registry.define("tests::Head", "The first 1,000 elements, or all.")
+      .input("X", "")
+      .output("Y", "")
+      .infer([](const InferContext& c) {
+        c.output(0, DType::float32, {std::min<int64_t>(c.input(0).count(), 1000)});
+      });
+  registry.kernel<head>("tests::Head", {DType::float32});
+  add_memo(registry);
 }
 
 }  // namespace
