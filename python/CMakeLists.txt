@@ -8,7 +8,7 @@ opdock_maybe_join_folders(sources)
 nanobind_add_module(_native NB_DOMAIN opdock NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 opdock_product_target(_native)
 target_compile_definitions(_native PRIVATE OPDOCK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_native PRIVATE opdock_train)
+target_link_libraries(_native PRIVATE opdock_train ${CMAKE_DL_LIBS})
 # Debian links its own NumPy's headers into Python's folder, so the build's must come before that.
 target_include_directories(_native SYSTEM BEFORE PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_compile_definitions(_native PRIVATE $<$<BOOL:${SKBUILD}>:OPDOCK_FOR_WHEEL>)
@@ -25,13 +25,15 @@ set(cases ${PROJECT_SOURCE_DIR}/sdk/python/opdock_cases.py)
 if(SKBUILD)
   install(TARGETS _native LIBRARY DESTINATION . COMPONENT python)
   install(FILES ${files} DESTINATION . COMPONENT python)
-  install(DIRECTORY opdock/onnx DESTINATION . COMPONENT python FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY opdock/onnx opdock/torch DESTINATION . COMPONENT python
+    FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
   install(FILES ${cases} DESTINATION . RENAME cases.py COMPONENT python)
 endif()
 
 # With PYTHONPATH=BUILD/python it imports from the build tree.
 file(MAKE_DIRECTORY ${package})
-foreach(source IN LISTS files ITEMS ${PROJECT_SOURCE_DIR}/sdk/include ${CMAKE_CURRENT_SOURCE_DIR}/opdock/onnx
+foreach(source IN LISTS files ITEMS ${PROJECT_SOURCE_DIR}/sdk/include
+    ${CMAKE_CURRENT_SOURCE_DIR}/opdock/onnx ${CMAKE_CURRENT_SOURCE_DIR}/opdock/torch
     ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib ${PROJECT_BINARY_DIR}/share)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

@@ -4,8 +4,10 @@
 #include <chrono>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "host/threads/lent_threads.hpp"
 #include "host/threads/thread_pool.hpp"
 
 namespace opdock::host {
@@ -13,6 +15,8 @@ namespace {
 
 // Waking a sleeping thread takes as long as a small operator, so an idle one stays up for a while.
 constexpr std::chrono::microseconds kIdleSpin{300};
+
+thread_local const LentThreads::RunTeam* lent_team = nullptr;
 
 class Backoff {
  public:
@@ -91,6 +95,7 @@ class PlainPool final : public ThreadPool {
 
  protected:
   void run_team(int size, FunctionRef<void(int)> member) override {
+    if (lent_team != nullptr) return (*lent_team)(size, member);
     Team team(size, member);
     {
       const std::lock_guard lock(lock_);
@@ -193,6 +198,11 @@ class PlainPool final : public ThreadPool {
 };
 
 }  // namespace
+
+LentThreads::LentThreads(RunTeam run_team)
+    : run_team_(run_team), outer_(std::exchange(lent_team, &run_team_)) {}
+
+LentThreads::~LentThreads() { lent_team = outer_; }
 
 std::unique_ptr<ThreadPool> make_plain_pool(int size) { return std::make_unique<PlainPool>(size); }
 

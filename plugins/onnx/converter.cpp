@@ -237,7 +237,9 @@ class Converter {
       Arguments arguments;
       for (const AttributeProto& attribute : l.attributes())
         arguments.push_back(l.argument(attribute));
-      const std::string type = concat(node.domain.empty() ? "ai.onnx::" : "", name,
+      // The empty domain is ONNX's own, so "ai.opdock" names the operators that have none here.
+      const std::string type = concat(node.domain.empty() ? "ai.onnx::" : "",
+                                      node.domain == "ai.opdock" ? node.type : Text(name),
                                       version > 1 ? concat("@", version) : "");
       l.out(l.emit(type, l.inputs(), l.output_count(), std::move(arguments)));
     }

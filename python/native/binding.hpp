@@ -60,6 +60,7 @@ void bind_nets(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_sessions(nb::module_& module);
 void bind_models(nb::module_& module);
+void bind_openmp(nb::module_& module);
 void bind_training(nb::module_& module);
 
 }  // namespace opdock::python

@@ -28,5 +28,6 @@ NB_MODULE(_native, module) {
   bind_operators(module);
   bind_sessions(module);
   bind_models(module);
+  bind_openmp(module);
   bind_training(module);
 }

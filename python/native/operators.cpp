@@ -7,6 +7,7 @@
 #include "host/core/text.hpp"
 #include "host/registry/reference.hpp"
 #include "python/native/attributes.hpp"
+#include "python/native/call_types.hpp"
 #include "python/native/places.hpp"
 #include "python/native/single_operator.hpp"
 
@@ -194,15 +195,43 @@ class OperatorFunction {
     return nb::tuple(results);
   }
 
-  // For the inputs and then the outputs, whether the gradient reads more than their shapes. The
-  // keywords are those of the forward call.
-  std::vector<bool> gradient_reads(const std::vector<bool>& wanted, const std::vector<bool>& given,
-                                   const nb::kwargs& keywords) {
+  // The least and the most inputs, the same for outputs, and the number of each attribute's type.
+  // None stands for any number.
+  nb::tuple signature() {
+    follow_runtime();
+    const auto counts = [](const host::Slots& slots) {
+      const bool is_open = slots.admits(slots.all().size() + 1);
+      return nb::make_tuple(slots.least(), is_open ? nb::none() : nb::cast(slots.all().size()));
+    };
+    nb::dict attributes;
+    for (const host::AttributeSpec& spec : definition_->attributes)
+      attributes[nb::cast(spec.name)] = static_cast<int>(spec.type);
+    return nb::make_tuple(counts(definition_->inputs), counts(definition_->outputs), attributes);
+  }
+
+  nb::list infer(const nb::list& inputs, const nb::kwargs& keywords) {
+    follow_runtime();
+    const std::shared_ptr<Runtime> runtime = runtime_;
+    const host::OperatorEntry& definition = *definition_;
+    Request request = read_keywords(definition, inputs.size(), keywords);
+    request.form.engine.clear();
+    return infer_call(*runtime, net_for_call(definition, request.form, runtime->host().registry()),
+                      inputs);
+  }
+
+  // For the inputs and then the outputs, whether the gradient reads more than their shapes; and for
+  // each input, whether it gets a gradient. The keywords are those of the forward call.
+  std::pair<std::vector<bool>, std::vector<bool>> plan_gradient(const std::vector<bool>& wanted,
+                                                                const std::vector<bool>& given,
+                                                                const nb::kwargs& keywords) {
     std::unique_ptr<PreparedCall> prepared = prepare_gradient(wanted, given, keywords);
     std::vector<bool> is_read = prepared->is_read;
     is_read.resize(wanted.size() + given.size());
+    std::vector<bool> is_made;
+    is_made.reserve(wanted.size());
+    for (const std::string& blob : prepared->results) is_made.push_back(!blob.empty());
     put_back(std::move(prepared));
-    return is_read;
+    return {is_read, is_made};
   }
 
   // For each input its gradient, or None. `saved` has the inputs, the outputs, and their gradients.
@@ -311,7 +340,9 @@ void bind_operators(nb::module_& module) {
       .def_prop_ro("name", &OperatorFunction::name)
       .def_prop_ro("_is_random", &OperatorFunction::is_random)
       .def("_help", &OperatorFunction::help)
-      .def("_gradient_reads", &OperatorFunction::gradient_reads)
+      .def("_signature", &OperatorFunction::signature)
+      .def("_infer", &OperatorFunction::infer)
+      .def("_plan_gradient", &OperatorFunction::plan_gradient)
       .def("_backward", &OperatorFunction::backward);
   module.def("operator_names",
              [] { return Runtime::current()->host().registry().operator_names(); });

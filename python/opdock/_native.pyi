@@ -43,12 +43,28 @@ class Operator:
     @property
     def _is_random(self) -> bool: ...
     def _help(self) -> str: ...
-    def _gradient_reads(
+    def _signature(
+        self,
+    ) -> tuple[tuple[int, int | None], tuple[int, int | None], dict[str, int]]: ...
+    def _infer(
+        self, inputs: list[tuple[str, list[int]]], /, **keywords: Any
+    ) -> list[tuple[str, list[int]]]: ...
+    def _plan_gradient(
         self, wanted: list[bool], given: list[bool], /, **keywords: Any
-    ) -> list[bool]: ...
+    ) -> tuple[list[bool], list[bool]]: ...
     def _backward(
         self, wanted: list[bool], given: list[bool], saved: list[Any], /, **keywords: Any
     ) -> list[Any]: ...
+
+class OpenMpThreads:
+    def __init__(self, library: _Path) -> None: ...
+    def call(
+        self,
+        threads: int,
+        function: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+    ) -> Any: ...
 
 class Net:
     name: str
