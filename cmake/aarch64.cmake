@@ -13,6 +13,10 @@ set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_EXE_LINKER_FLAGS_INIT
   -Wl,-rpath-link,${OPDOCK_SYSROOT}/usr/lib/aarch64-linux-gnu:${OPDOCK_SYSROOT}/lib/aarch64-linux-gnu)
 
+# Or pkg-config would report the build machine's libraries.
+set(ENV{PKG_CONFIG_LIBDIR} ${OPDOCK_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig)
+set(ENV{PKG_CONFIG_SYSROOT_DIR} ${OPDOCK_SYSROOT})
+
 # Debian keeps Boost's package file with the build machine's libraries.
 file(GLOB boost_folders /usr/lib/*-linux-gnu/cmake/Boost-*)
 list(POP_BACK boost_folders boost_folder)
