@@ -76,7 +76,7 @@ def test_an_engine_that_does_not_run_is_a_fallback(opdock, write_net, x, operato
 
 
 def test_an_engine_in_a_nested_net_counts_and_an_init_net_needs_none(opdock, write_net, x):
-    branch = {"net": {"ops": [{"type": "Tanh", "inputs": ["x"], "outputs": ["y"]}]}}
+    branch = {"ops": [{"type": "Tanh", "inputs": ["x"], "outputs": ["y"]}]}
     net = write_net(("If", ["flag"], ["y"], {"then_net": branch, "else_net": branch}))
     init = write_net(("ConstantFill", [], ["unused"], {"shape": [1]}), path="init.json")
     np.save("flag.npy", np.array(True))

@@ -5,14 +5,19 @@ import shutil
 import numpy as np
 import pytest
 from clusters import needs_grpc, write
-from jobs import LAYERS, saved, weights, write_job
+from jobs import saved, weights, write_job
 from own_plugins import LION, RIVAL
 
 STRICT = "--fallback", "fail"
 
 
 def lion_job(storage="dense", epochs=4, **settings):
-    layers = [{**layer, "storage": storage} for layer in LAYERS[:2]] + LAYERS[2:]
+    """Only its first fill is random, as the storage moves the others to other random streams."""
+    layers = [
+        {"type": "EmbeddingBag", "name": "bag", "inputs": ["tags"], "size": 3, "storage": storage},
+        {"type": "Concat", "inputs": ["x", "bag"]},
+        {"type": "FC", "init": {"type": "ConstantFill", "value": 0.01}},
+    ]
     optimizer = {"type": "example::Lion", "weight_decay": 0.1, **settings}
     return write_job(layers=layers, optimizer=optimizer, schedule={"epochs": epochs, "rate": 0.02})
 
@@ -20,10 +25,12 @@ def lion_job(storage="dense", epochs=4, **settings):
 def test_lion_follows_its_formula(opdock):
     rows = np.array([[1, 0.5], [2, -1], [-1, 3]], np.float32)
     labels = np.array([[1], [-2], [0.5]], np.float32)
-    np.savez("data.npz", data=rows, labels=labels)
+    np.save("rows.npy", rows)
+    np.save("labels.npy", labels)
+    files = {"data": "rows.npy", "labels": "labels.npy"}
     fc = {"type": "FC", "init": {"type": "ConstantFill", "value": 0.5}}
     job = {
-        "data": {"format": "npz", "train": "data.npz", "task": "numbers"},
+        "data": {"format": "npy", "train": files, "task": "numbers"},
         "layers": [{**fc, "parameters": [{"name": "b", "decay_multiplier": 0}]}],
         "loss": {"type": "SquaredL2Distance"},
         "optimizer": {"type": "example::Lion", "beta1": 0.5, "beta2": 0.8, "weight_decay": 0.3},
@@ -56,7 +63,7 @@ def test_lion_resumes_exactly_with_tables_in_either_storage(opdock, lazy_update)
         assert weights() == results[-1]
     assert results[0] == results[1]
     opdock("predict", "out/job", "data.csv")
-    message = opdock.refuses("train", write_job(), "--resume")
+    message = opdock.refuses("train", lion_job("row_sparse", type="adagrad"), "--resume")
     assert "it was trained with example::Lion, and this job has adagrad" in message
 
 
