@@ -83,6 +83,7 @@ std::string repeat_command(const SuiteOptions& options, const Result& result) {
   if (options.host.threads > 0) add("threads", concat(options.host.threads));
   if (options.plan.net_type == host::NetType::dag) add("net-type", "dag");
   if (!options.plan.rewrite) command += " --no-rewrites";
+  for (const std::string& name : options.plan.disabled_rewrites) add("disable-rewrite", name);
   if (options.profile.least.relative > 0) add("tolerance", options.profile.name);
   const bool has_all = options.checks.size() == optional_checks().size();
   if (options.plugins.empty() ? !options.checks.empty() : !has_all)

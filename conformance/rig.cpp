@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "conformance/attributes.hpp"
+#include "host/passes/passes.hpp"
 
 namespace opdock::conformance {
 namespace {
@@ -68,6 +69,7 @@ Rig::Rig(const SuiteOptions& options) : options_(options), host_(guarded(options
   // One that cannot be used would pass every case that must be refused.
   if (!options.plan.device.empty()) host_.device(options.plan.device);
   host_.registry().require_engine(options.plan.engine);
+  host::enabled_rewrites(host_.registry(), options.plan);
 }
 
 host::Host& Rig::plain_host() {
@@ -89,7 +91,7 @@ bool Rig::owns(const Target& target) {
 std::vector<std::string> Rig::rewrites_for(const Target& target) const {
   const std::string kind = host::DeviceOption::named(target.device).kind;
   std::vector<std::string> names;
-  for (const host::RewriteEntry* entry : host_.registry().rewrites()) {
+  for (const host::RewriteEntry* entry : host::enabled_rewrites(host_.registry(), options_.plan)) {
     const bool acts =
         (entry->device.empty() ? "cpu" : entry->device) == kind && target.engine.empty();
     if (acts && (!tests_plugins() || is_under_test(entry->plugin))) names.push_back(entry->name);

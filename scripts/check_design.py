@@ -34,7 +34,9 @@ HOST_ORDER = [
 ]
 
 # Beside the C++ library's. The first folder that holds a file decides; the others have no limit.
-SYSTEM_HEADERS = r"(std\w+|dlfcn|elf|fcntl|link|math|sched|ucontext|unistd)\.h|(sys|sanitizer)/.*"
+SYSTEM_HEADERS = (
+    r"(std\w+|dlfcn|elf|fcntl|link|math|sched|ucontext|unistd)\.h|(linux|sys|sanitizer)/.*"
+)
 OUTSIDE_HEADERS = {
     "sdk/emulator/": SYSTEM_HEADERS,
     "sdk/include/opdock/cuda/": r"cuda_\w+\.h",

@@ -20,8 +20,10 @@ class RewriteTrials {
     as_written_.options.device = "cpu";
     as_written_.options.engine = "";
     as_written_.options.fallback = host::FallbackPolicy::allow;
-    for (const host::RewriteEntry* entry : lab.host.registry().rewrites())
-      as_written_.options.disabled_rewrites.push_back(entry->name);
+    // A device's own cannot be turned off, and leave the CPU's nodes alone.
+    for (const host::RewriteEntry* entry : lab.host.registry().rewrites()) {
+      if (entry->device.empty()) as_written_.options.disabled_rewrites.push_back(entry->name);
+    }
   }
 
   const Lab& as_written() const { return as_written_; }
@@ -48,7 +50,8 @@ class RewriteTrials {
       try {
         Trial trial(lab_, subject, options);
         trial.feed(subject.feeds);
-        has_fired = operators_of(trial.plan()) != written;
+        has_fired = options.device == "cpu" ? operators_of(trial.plan()) != written
+                                            : !trial.plan().graph().rewrite_effects.empty();
         const Results actual = has_fired ? trial.run() : Results();
         if (!disagreement(lab_, subject, actual, *expected).empty()) {
           report =

@@ -150,8 +150,8 @@ TEST_CASE_FIXTURE(Toy, "a reader's constants are copied only if they cannot stay
     c.constant("empty", DType::float32, {0, 3}, {});
   });
   for (auto& [name, value] : contents.weights) {
-    const bool is_mapped =
-        name == "in_place" || name == "before" || name == "after" || name == "beside";
+    const bool is_mapped = name == "in_place" || name == "before" || name == "after" ||
+                           name == "beside" || name == "unaligned";
     if (name != "empty") CHECK_MESSAGE(value.owns_elements() != is_mapped, name);
   }
   folder.write("more", "changed");
