@@ -4,7 +4,8 @@ Usage: PYTHONPATH=build/release/python PYTHON bench/recommender.py [--threads N]
 PYTHON needs torch, and fbgemm-gpu-cpu for that peer.
 
 All train the same model from the same weights, with Adagrad, on batches that change from step to
-step. Their losses must agree. Then they take turns, and each keeps its best median.
+step. Their losses must agree. Then they take turns, and each keeps its best median. FBGEMM's
+row-wise Adagrad is timed too, but is no peer: it is a cheaper rule with other results.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ import opdock.torch
 RATE, EPSILON = 0.01, 1e-4
 BATCHES = 16
 ROUNDS = 3
-SECONDS = 0.7
+SECONDS = 0.5
 
 
 class Model(NamedTuple):
@@ -98,12 +99,12 @@ def with_pytorch(m: Model) -> Step:
     )
 
 
-def with_fbgemm(m: Model) -> Step:
+def with_fbgemm(m: Model, rule: str = "EXACT_ADAGRAD") -> Step:
     from fbgemm_gpu import split_table_batched_embeddings_ops_training as fbgemm
 
     spec = (m.rows, m.width, fbgemm.EmbeddingLocation.HOST, fbgemm.ComputeDevice.CPU)
     tables = fbgemm.SplitTableBatchedEmbeddingBagsCodegen(
-        [spec] * m.tables, optimizer=fbgemm.OptimType.EXACT_ADAGRAD, learning_rate=RATE, eps=EPSILON
+        [spec] * m.tables, optimizer=fbgemm.OptimType[rule], learning_rate=RATE, eps=EPSILON
     )
     top = start(m, tables.split_embedding_weights())
     offsets = torch.arange(m.tables * m.batch + 1) * m.bag
@@ -152,6 +153,8 @@ def compare(name: str, m: Model) -> None:
     losses = [torch.stack([step(batch) for batch in batches[:3] * 2]) for step in steps.values()]
     for other in losses[1:]:
         torch.testing.assert_close(other, losses[0], rtol=1e-3, atol=1e-4)
+    if "FBGEMM" in peers:
+        steps["FBGEMM, row-wise"] = with_fbgemm(m, "EXACT_ROWWISE_ADAGRAD")
     steps["no tables"] = without_tables(m)
     rounds = [[median_ms(step, batches) for step in steps.values()] for _ in range(ROUNDS)]
     times = dict(zip(steps, map(min, zip(*rounds))))

@@ -10,33 +10,66 @@
 namespace opdock::cpu {
 namespace {
 
-// A stable radix sort of the positions by their indices.
-const int64_t* sorted_positions(const RunContext& c, const IndexList& indices, int64_t bound) {
+// An index with its position. Sorting both together reads no memory out of order.
+template <class T>
+struct PlacedIndex {
+  T index;
+  T position;
+};
+
+// A stable radix sort by the indices.
+template <class T>
+const PlacedIndex<T>* sorted_indices(const RunContext& c, const IndexList& indices, int64_t bound) {
   constexpr int kMostDigitBits = 11;
   const int64_t count = indices.count;
-  auto* positions = c.scratch<int64_t>(count);
-  std::iota(positions, positions + count, 0);
+  auto* sorted = c.scratch<PlacedIndex<T>>(count);
+  indices.visit([&](const auto* given) {
+    for (int64_t i = 0; i < count; ++i) sorted[i] = {static_cast<T>(given[i]), static_cast<T>(i)};
+  });
   if (count < 128) {
-    std::sort(positions, positions + count, [&](int64_t a, int64_t b) {
-      return std::pair(indices[a], a) < std::pair(indices[b], b);
+    std::sort(sorted, sorted + count, [](const PlacedIndex<T>& a, const PlacedIndex<T>& b) {
+      return std::pair(a.index, a.position) < std::pair(b.index, b.position);
     });
-    return positions;
+    return sorted;
   }
   const int bits = std::max(static_cast<int>(std::bit_width(static_cast<uint64_t>(bound - 1))), 1);
   const auto digit_bits = static_cast<int>(ceil_div(bits, ceil_div(bits, kMostDigitBits)));
-  const int64_t mask = (int64_t{1} << digit_bits) - 1;
-  auto* other = c.scratch<int64_t>(count);
+  const T mask = (T{1} << digit_bits) - 1;
+  auto* other = c.scratch<PlacedIndex<T>>(count);
   for (int shift = 0; shift < bits; shift += digit_bits) {
-    int64_t starts[(1 << kMostDigitBits) + 1];
+    T starts[(1 << kMostDigitBits) + 1];
     std::fill_n(starts, mask + 2, 0);
-    for (int64_t i = 0; i < count; ++i) ++starts[(indices[i] >> shift & mask) + 1];
+    for (int64_t i = 0; i < count; ++i) ++starts[(sorted[i].index >> shift & mask) + 1];
     std::partial_sum(starts, starts + mask + 1, starts);
     for (int64_t i = 0; i < count; ++i) {
-      other[starts[indices[positions[i]] >> shift & mask]++] = positions[i];
+      const PlacedIndex<T> entry = sorted[i];
+      other[starts[entry.index >> shift & mask]++] = entry;
     }
-    std::swap(positions, other);
+    std::swap(sorted, other);
   }
-  return positions;
+  return sorted;
+}
+
+template <class T>
+Grouping group_as(const RunContext& c, const IndexList& indices, int64_t bound) {
+  const PlacedIndex<T>* sorted = sorted_indices<T>(c, indices, bound);
+  const int64_t entries = indices.count;
+  auto* positions = c.scratch<int64_t>(entries);
+  auto* distinct = c.scratch<int64_t>(entries + 1);
+  auto* offsets = c.scratch<int64_t>(entries + 1);
+  int64_t count = 0;
+  int64_t previous = -1;
+  for (int64_t i = 0; i < entries; ++i) {
+    // Without a branch, which would be hard to predict.
+    const auto index = static_cast<int64_t>(sorted[i].index);
+    positions[i] = static_cast<int64_t>(sorted[i].position);
+    distinct[count] = index;
+    offsets[count] = i;
+    count += index != previous ? 1 : 0;
+    previous = index;
+  }
+  offsets[count] = entries;
+  return {count, distinct, offsets, positions};
 }
 
 }  // namespace
@@ -107,21 +140,8 @@ void sum_bags(const RunContext& c, const Bags& bags, int64_t count, float* sums)
 }
 
 Grouping group_indices(const RunContext& c, const IndexList& indices, int64_t bound) {
-  const int64_t* positions = sorted_positions(c, indices, bound);
-  auto* distinct = c.scratch<int64_t>(indices.count + 1);
-  auto* offsets = c.scratch<int64_t>(indices.count + 1);
-  int64_t count = 0;
-  int64_t previous = -1;
-  for (int64_t i = 0; i < indices.count; ++i) {
-    // Without a branch, which would be hard to predict.
-    const int64_t index = indices[positions[i]];
-    distinct[count] = index;
-    offsets[count] = i;
-    count += index != previous ? 1 : 0;
-    previous = index;
-  }
-  offsets[count] = indices.count;
-  return {count, distinct, offsets, positions};
+  return std::max(bound, indices.count) <= UINT32_MAX ? group_as<uint32_t>(c, indices, bound)
+                                                      : group_as<uint64_t>(c, indices, bound);
 }
 
 Bags entry_gradients(const RunContext& c, const Bags& forward, int64_t bag_count, const Bags& dy) {
