@@ -61,6 +61,8 @@ class Batches {
       gradient_at[i] = (is_computed_ ? i : rows_.row(positions[i])) * width;
       steps_at[i] = positions[i] * width;
     }
+    // The rule fetches later rows itself. These arrive while the gradient is summed.
+    for (int64_t i = 0; i < std::min(count, kRowsAhead); ++i) operands_.prefetch(weights_at[i]);
     for (int64_t first = 0, last = 0; is_computed_ && first < count; first = last) {
       while (last < count && positions[last] - positions[first] == last - first) ++last;
       segment_loops().sum_bags(rows_, positions[first], positions[last - 1] + 1,
@@ -114,14 +116,17 @@ void Operands::apply(const Batch& batch) const {
   }
 }
 
+void Operands::prefetch(int64_t at) const {
+  for (int i = 0; i < input_count_; ++i) {
+    if (inputs_[i].in == nullptr) continue;
+    const int64_t floats = std::max<int64_t>(inputs_[i].scale * width_, 1);
+    prefetch_row(inputs_[i].in + offset(inputs_[i], at), floats * 4);
+  }
+}
+
 void Operands::apply_row_by_row(const Batch& batch) const {
   for (int64_t row = 0; row < batch.count; ++row) {
-    for (int i = 0; i < input_count_ && row + kRowsAhead < batch.count; ++i) {
-      if (inputs_[i].in == nullptr) continue;
-      const int64_t floats = std::max<int64_t>(inputs_[i].scale * width_, 1);
-      prefetch_row(inputs_[i].in + offset(inputs_[i], batch.weights_at[row + kRowsAhead]),
-                   floats * 4);
-    }
+    if (row + kRowsAhead < batch.count) prefetch(batch.weights_at[row + kRowsAhead]);
     apply(batch.weights_at[row], width_, batch.gradient + batch.gradient_at[row],
           batch.steps_at[row]);
   }

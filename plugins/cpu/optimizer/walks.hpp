@@ -40,6 +40,8 @@ class Operands {
   // Updates `count` weights from `at` on. Outputs that follow the gradient go to `step_at`.
   void apply(int64_t at, int64_t count, const float* gradient, int64_t step_at) const;
   void apply(const Batch& batch) const;
+  // The row of the weights that starts there, and its state.
+  void prefetch(int64_t at) const;
 
  private:
   static constexpr int kMostOperands = 6;

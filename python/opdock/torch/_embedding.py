@@ -187,7 +187,7 @@ class _DeferredLookups(torch.autograd.Function):
         for (table, indices, lengths, _), weight in zip(lookups, weights, strict=True):
             # The caller may fill the tensor of indices anew before the optimizer's step.
             bags = (indices.numpy().copy(), lengths.numpy())
-            sums.append(run(_DENSE[table.mode].operator, weight.detach().numpy(), *bags))
+            sums.append(run(_DENSE[table.mode].operator, weight.numpy(), *bags))
             ctx.tables.append((DeferredGradient.of(weight), table.mode, weight.shape[1], *bags))
         results = [to_torch(rows) for rows in sums]
         return results[0] if len(results) == 1 else torch.cat(results, 1)

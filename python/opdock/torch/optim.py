@@ -82,6 +82,7 @@ class _Optimizer(torch.optim.Optimizer):
                         state[name] = filled(value.shape, 0).copy_(value.to_dense())
 
     def _step(self) -> None:
+        # Without this, `numpy` would refuse a parameter.
         with torch.no_grad():
             for group in self.param_groups:
                 _check(group)
@@ -186,7 +187,7 @@ def _take_gradient(parameter: Tensor, group: Group) -> Gradient:
 
 def _as_bags(gradient: Tensor) -> BagGradients:
     """A bag for each entry. The kernel sums repeats, so the tensor need not be coalesced."""
-    places, values = gradient._indices().numpy(), gradient._values().detach().numpy()
+    places, values = gradient._indices().numpy(), gradient._values().numpy()
     sizes = gradient.shape[: len(places)]
     indices = places[0] if len(places) == 1 else np.ravel_multi_index(tuple(places), sizes)
     width = math.prod(values.shape[1:])
@@ -198,13 +199,14 @@ def _as_bags(gradient: Tensor) -> BagGradients:
 def _dense(gradient: Gradient, parameter: Tensor) -> Tensor:
     if isinstance(gradient, Tensor):
         return gradient
-    table = _rows(parameter.detach().contiguous(), gradient)
+    table = _rows(parameter.contiguous(), gradient)
     return to_torch(run(ops.SparseLengthsTableGradient, table, *gradient)).view(parameter.shape)
 
 
 def _rows(tensor: Tensor, gradient: BagGradients) -> Array:
     width = gradient.values.shape[1]
-    return tensor.numpy().reshape(tensor.numel() // max(width, 1), width)
+    array = tensor.numpy()
+    return array.reshape(array.size // max(width, 1), width)
 
 
 def _number(value: Any) -> Array:
@@ -215,10 +217,10 @@ def _apply(
     name: str, tensors: list[Tensor], place: int, gradient: Gradient, rate: Any, **settings: Any
 ) -> None:
     """Updates a parameter and its state. The operator takes the gradient at `place` among them."""
-    packed = [tensor.detach().contiguous() for tensor in tensors]
+    packed = [tensor.contiguous() for tensor in tensors]
     if isinstance(gradient, Tensor):
         arrays = [tensor.numpy().reshape(-1) for tensor in packed]
-        values, bags = gradient.detach().numpy().reshape(-1), []
+        values, bags = gradient.numpy().reshape(-1), []
     else:
         name += "FusedWithTableGradient"
         arrays = [_rows(tensor, gradient) for tensor in packed]
@@ -226,6 +228,6 @@ def _apply(
     inputs = [*arrays[:place], values, *arrays[place:], _number(rate), *bags]
     run(find(name), *inputs, out=tuple(arrays), **settings)
     for tensor, copy in zip(tensors, packed, strict=True):
-        if not tensor.is_contiguous():
+        if copy is not tensor:
             tensor.copy_(copy)
     torch.autograd.graph.increment_version(tensors[0])
