@@ -184,3 +184,11 @@ def test_another_device():
     x = floats(-1, 2)
     assert ops.Relu(x, device="opencl:0").tolist() == [0, 2]
     assert ops.Negative(x, device="opencl:0", out=x).tolist() == [1, -2]
+
+
+@pytest.mark.parametrize("rows", [2**32 - 1, 2**40])
+def test_repeats_are_summed_in_a_table_of_very_many_rows(rows):
+    table = opdock.RowSparse(np.zeros((0, 1), np.float32), [], (rows, 1))
+    indices = np.tile(np.random.default_rng(0).integers(rows, size=100), 3)
+    gradient = ops.SparseLengthsTableGradient(table, indices, [300], [[1.0]])
+    assert gradient.indices.tolist() == sorted(indices[:100]) and (gradient.values == 3).all()

@@ -6,7 +6,7 @@ Each takes dense and sparse gradients. With `fused=True`, the gradient of an
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from opdock.torch._tensors import HUGE_PAGE, filled, is_compiling, require_float
 
 __all__ = ["SGD", "Adagrad", "Adam", "AdamW"]
 
-Gradient = Tensor | BagGradients
+Gradient: TypeAlias = Tensor | BagGradients
 Group = dict[str, Any]
 
 _UNSUPPORTED = ("amsgrad", "capturable", "differentiable", "foreach")
@@ -114,9 +114,9 @@ class SGD(_Optimizer, torch.optim.SGD):
     def _update(self, parameter: Tensor, gradient: Gradient, group: Group) -> None:
         decay = float(group["weight_decay"])
         if group["momentum"] != 0:
-            gradient = _dense(gradient, parameter)
-            gradient = gradient.add(parameter, alpha=decay) if decay else gradient
-            gradient, decay = self._with_momentum(parameter, gradient, group), 0.0
+            dense = _dense(gradient, parameter)
+            dense = dense.add(parameter, alpha=decay) if decay else dense
+            gradient, decay = self._with_momentum(parameter, dense, group), 0.0
         _apply("sgd_update", [parameter], 1, gradient, group["lr"], wd=decay)
 
     def _with_momentum(self, parameter: Tensor, gradient: Tensor, group: Group) -> Tensor:
