@@ -89,7 +89,11 @@ HWY_NOINLINE void multiply_block_tile(const NibbleProduct& p, int64_t row, int64
   const LeftBlock* a[Rows];
 #pragma GCC unroll 4
   for (int64_t r = 0; r < Rows; ++r) a[r] = p.a + (row + HWY_MIN(r, rows - 1)) * p.blocks;
-  V sums[Streams][kTileVectors][Rows] = {};
+  V sums[Streams][kTileVectors][Rows];
+  // Empty braces would leave NEON's vectors as they are.
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < Streams * kTileVectors * Rows; ++i)
+    sums[i / Rows / kTileVectors][i / Rows % kTileVectors][i % Rows] = zeros();
   const uint32_t* b = p.panels + column * p.blocks * kWords;
   for (int64_t block = 0, blocks = p.blocks; block < blocks; ++block, b += kWords * kPanelWidth) {
     if (Streams == 1) upcoming.fetch<Rows == 1 ? 4 * kWords * kPanelWidth : 2 * kPanelWidth>();

@@ -125,6 +125,21 @@ TEST_CASE_FIXTURE(Formats,
   }
 }
 
+TEST_CASE_FIXTURE(Formats,
+                  "products with 4-bit blocks are exact where rounding the input loses nothing") {
+  whole<uint8_t>("n", {270, 2, 16}, 0, 255);
+  whole("s", {540}, 1, 3);
+  for (const int64_t rows : {1, 5, 6}) {
+    whole("x", {rows, 64}, -127, 127);
+    Floats x = get("x");
+    for (size_t i = 0; i < x.size(); i += 32) x[i] = 127;
+    feed("x", {rows, 64}, x);
+    compare(
+        R"(y = MatMulNBits@2(x n s) {"K": 64, "N": 270, "block_size": 32, "accuracy_level": 4})",
+        {"n", "s"}, {"y"}, "cpu::BlockProduct");
+  }
+}
+
 TEST_CASE_FIXTURE(Formats, "a weight whose pages have been given back can be read and written") {
   const Floats w = feed_random("w", {600, 500});
   feed_random("x", {1, 600});
