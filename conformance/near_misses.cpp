@@ -97,11 +97,47 @@ class NearMisses {
   void vary_attributes(size_t position) {
     const host::Operator& op = case_.operators[position];
     const int rank = op.inputs.empty() ? 0 : blobs_[op.inputs[0]].shape().rank();
-    for (const auto& spec : lab_.host.registry().find(host::OperatorKey::of(op))->attributes) {
+    const auto& specs = lab_.host.registry().find(host::OperatorKey::of(op))->attributes;
+    std::vector<host::Attribute> integers;
+    for (const auto& spec : specs) {
       for (const host::Attribute& other : other_values(op, spec, rank)) {
         offer(concat("with ", describe(other), " in ", label(position)),
               [&](Case& c) { c.operators[position].set(other); });
+        if (spec.type == OPD_ATTRIBUTE_INT) integers.push_back(other);
       }
+    }
+    // Some values fit only equal sizes, as a transposition does, and some count only with another.
+    constexpr size_t kMostPaired = 12;
+    for (size_t i = 0; i < integers.size(); ++i) {
+      offer_squared(position, {&integers[i], 1});
+      for (size_t j = 0; integers.size() <= kMostPaired && j < i; ++j) {
+        if (integers[i].name != integers[j].name)
+          offer_squared(position, std::array{integers[j], integers[i]});
+      }
+    }
+  }
+
+  void offer_squared(size_t position, std::span<const host::Attribute> attributes) {
+    std::string how = "with dimensions of one size";
+    for (const host::Attribute& attribute : attributes) how += " and " + describe(attribute);
+    offer(concat(how, " in ", label(position)), [&](Case& c) {
+      c = squared(lab_.memory, c);
+      for (const host::Attribute& attribute : attributes) c.operators[position].set(attribute);
+    });
+  }
+
+  // A rewrite may take for one number what can be many.
+  void widen_number(size_t input) {
+    const std::string& name = case_.inputs[input].name;
+    for (const Shape& shape : {Shape{4}, Shape{4, 1}}) {
+      offer(concat("with dimensions of one size and '", name, "' of the shape ", shape),
+            [&](Case& c) {
+              c = squared(lab_.memory, c);
+              host::Value& many = c.inputs[input].value;
+              many = refilled(lab_.memory, case_.inputs[input].value, shape, 1);
+              edit(many,
+                   [](double x, int64_t i) { return x * (1 + 0.25 * static_cast<double>(i)); });
+            });
     }
   }
 
@@ -118,6 +154,7 @@ class NearMisses {
       dims.insert(dims.end(), value.shape().begin(), value.shape().end());
       if (value.shape().rank() < kMaxRank) c.inputs[input].value.reshape(Shape(dims));
     });
+    if (is_real(value) && value.shape().count() == 1) widen_number(input);
     if (!is_constant || !is_real(value)) return;
     for (const double factor : {1.25, -1.0, 0.0}) {
       offer(concat("with the last element of '", name, "' times ", factor), [&](Case& c) {

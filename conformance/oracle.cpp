@@ -181,7 +181,10 @@ Traits traits_of(const Lab& lab, const Lab* reference, const Subject& sample,
     const host::OperatorEntry& definition = *lab.host.registry().find(host::OperatorKey::of(op));
     traits.is_elementwise = traits.is_elementwise && definition.is(OPD_OPERATOR_ELEMENTWISE);
     traits.is_random = traits.is_random || definition.is(OPD_OPERATOR_RANDOM);
-    traits.works_in_tiles = traits.works_in_tiles || definition.is(OPD_OPERATOR_ANY_ORDER);
+    // Windows and a second operand make a convolution.
+    traits.works_in_tiles =
+        traits.works_in_tiles ||
+        (definition.find_attribute("strides") != nullptr && op.inputs.size() > 1);
   }
   const auto is_narrow = [](const NamedValue& feed) {
     return is_real(feed.value) && feed.value.type().dtype != DType::float64;

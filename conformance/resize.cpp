@@ -109,6 +109,16 @@ Case resized(host::Allocator& memory, const Case& sample, const DimensionGroup& 
   return c;
 }
 
+Case squared(host::Allocator& memory, const Case& sample) {
+  DimensionGroup all;
+  for (const DimensionGroup& group : dimension_groups(sample)) {
+    const auto [input, axis] = group.front();
+    if (sample.inputs[input].value.shape()[axis] > 1)
+      all.insert(all.end(), group.begin(), group.end());
+  }
+  return resized(memory, sample, all, 4);
+}
+
 host::Value random_tensor(host::Allocator& memory, const host::ValueType& type, uint64_t seed,
                           double low, double high) {
   host::Value value(memory, type.dtype, type.shape);

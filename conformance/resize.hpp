@@ -23,6 +23,9 @@ int64_t size_for(const Case& sample, const DimensionGroup& group, int64_t elemen
 Case resized(host::Allocator& memory, const Case& sample, const DimensionGroup& group,
              int64_t size);
 
+// With one size for all dimensions above 1, so that any two axes can stand for each other.
+Case squared(host::Allocator& memory, const Case& sample);
+
 // Floats from the range of the sample's, or its integers over again.
 host::Value refilled(host::Allocator& memory, const host::Value& sample, const Shape& shape,
                      uint64_t seed);

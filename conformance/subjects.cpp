@@ -154,7 +154,12 @@ void Subjects::add_variants() {
     for (const host::Attribute& value : other_values(sample_.op, spec, rank)) {
       Case c = inputs_alone(lab_.memory, sample_);
       c.op.set(value);
-      if (found < kMostValues && add_if_accepted(c, kVariant, "with " + describe(value))) ++found;
+      const std::string variation = "with " + describe(value);
+      // A transposition, say, fits only other sizes.
+      if (found < kMostValues && (add_if_accepted(c, kVariant, variation) ||
+                                  (spec.type == OPD_ATTRIBUTE_INT &&
+                                   add_if_accepted(squared(lab_.memory, c), kVariant, variation))))
+        ++found;
     }
   }
 }

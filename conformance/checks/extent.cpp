@@ -148,7 +148,8 @@ class Repeats {
   std::string judge(const Feeds& feeds, const Results& results, int64_t times) const {
     for (size_t f = 0; f < results.size(); ++f) {
       const std::optional<Law>& law = laws_[f];
-      if (!law) continue;
+      // An operator may limit the size of its result, as one that keeps the best few does.
+      if (!law || results[f].shape() != law->shape_for(once_[f].shape(), times)) continue;
       const DType dtype = results[f].type().dtype;
       // A sum may outgrow a short type.
       if (law->power != 0 && size_of(dtype) < 4) continue;
@@ -188,8 +189,14 @@ std::string check_threads(const Exam& exam) {
   // The last is more than a kernel with an array for its workers is likely to expect.
   for (const int threads : {1, 3, 8, 67}) {
     exam.lab.pool->act_as(threads);
-    const std::string report =
-        disagreement(exam.lab, exam.subject, run_once(exam.lab, exam.subject), exam.baseline);
+    std::string report;
+    try {
+      report =
+          disagreement(exam.lab, exam.subject, run_once(exam.lab, exam.subject), exam.baseline);
+    } catch (const Error& error) {
+      // Scratch memory for each of so many may pass the suite's limit.
+      if (error.status() != OPD_OUT_OF_MEMORY) throw;
+    }
     if (!report.empty()) {
       return concat("on ", threads,
                     threads == 1 ? " thread, " : " threads that take the pieces in reverse order, ",

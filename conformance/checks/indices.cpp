@@ -8,10 +8,11 @@ namespace opdock::conformance {
 namespace {
 
 constexpr int64_t kWrap = int64_t{1} << 32;
+constexpr int64_t kPastFloat = (1 << 24) + 1;  // the first integer that a float32 does not hold
 
 class IndexTrials {
  public:
-  explicit IndexTrials(const Exam& exam) : exam_(exam), subject_(exam.subject) {}
+  IndexTrials(const Exam& exam, const Subject& subject) : exam_(exam), subject_(subject) {}
 
   std::string run(size_t input) {
     const host::Value& value = subject_.feeds[input].value;
@@ -38,8 +39,7 @@ class IndexTrials {
  private:
   // From the smallest magnitude up.
   std::vector<int64_t> candidates(int64_t given, DType dtype) const {
-    // The second is the first that a float32 does not hold.
-    std::set<int64_t> all{-1, (1 << 24) + 1, given + 65536};
+    std::set<int64_t> all{-1, kPastFloat, given + 65536};
     if (dtype == DType::int64) all.insert({given + kWrap, given - kWrap});
     const auto add_bounds = [&](int64_t size) { all.insert({size - 1, size, -size, -size - 1}); };
     for (const NamedValue& feed : subject_.feeds)
@@ -84,8 +84,15 @@ class IndexTrials {
     if (expected)
       return Oracle(exam_.lab, exam_.reference, subject_, exam_.traits)
           .judge(feeds, actual, Inputs::rounded);
-    if (exam_.reference != nullptr) return "it runs, but the CPU's default kernel refuses that";
+    if (exam_.reference != nullptr && !is_counter(input, at))
+      return "it runs, but the CPU's default kernel refuses that";
     return judge_alone(feeds, actual, input, at, index);
+  }
+
+  // One number without an upper bound, such as a step's, addresses nothing.
+  bool is_counter(size_t input, int64_t at) const {
+    return subject_.feeds[input].value.shape().count() == 1 &&
+           Trial(*exam_.reference, subject_).try_run(with_index(input, at, kPastFloat));
   }
 
   std::string changes_in_place(Trial& refused, const Feeds& feeds) const {
@@ -106,7 +113,8 @@ class IndexTrials {
       return "it runs, and a result comes from memory that nothing wrote";
     // An index that is far out is refused, unless its low bits are in range.
     const int64_t given = subject_.feeds[input].value.tensor().integer(at);
-    if (std::abs(index - given) != kWrap || !inequality(subject_, actual, exam_.baseline).empty())
+    if (std::abs(index - given) != kWrap ||
+        !inequality(subject_, actual, run_once(exam_.lab, subject_)).empty())
       return "";
     const int64_t far = index + (index > 0 ? 1 << 20 : -(1 << 20));
     return Trial(exam_.lab, subject_).try_run(with_index(input, at, far))
@@ -121,10 +129,15 @@ class IndexTrials {
 }  // namespace
 
 std::string check_indices(const Exam& exam) {
+  const Subject forward = forward_part(exam.lab, exam.subject);
   for (const size_t input : exam.data_inputs()) {
     const DType dtype = exam.subject.feeds[input].value.type().dtype;
     if (dtype != DType::int32 && dtype != DType::int64) continue;
-    if (std::string report = IndexTrials(exam).run(input); !report.empty()) return report;
+    // The gradient's kernels may refuse what the operator's own has taken.
+    std::string report = IndexTrials(exam, forward).run(input);
+    if (report.empty() && !exam.subject.differentiated.empty())
+      report = IndexTrials(exam, exam.subject).run(input);
+    if (!report.empty()) return report;
   }
   return "";
 }

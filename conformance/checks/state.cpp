@@ -50,7 +50,8 @@ std::string check_shapes(const Exam& exam) {
   options.variable_inputs = variable_inputs(exam.lab.host.registry(), exam.subject.forward);
   for (size_t i = exam.subject.input_count(); i < exam.subject.feeds.size(); ++i)
     options.variable_inputs.push_back(exam.subject.feeds[i].name);
-  return check_sizes_in_turn(exam, options);
+  const std::string report = check_sizes_in_turn(exam, options);
+  return report.empty() ? "" : "with sizes that were unknown when it was created, " + report;
 }
 
 std::string check_history(const Exam& exam) {

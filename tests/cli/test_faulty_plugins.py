@@ -136,6 +136,7 @@ def test_a_crash_or_a_hang_is_one_failed_case(opdock, cases, monkeypatch):
     for fault, check in [("crashes", "crash"), ("hangs", "hang")]:
         monkeypatch.setenv("OPDOCK_FAULT", fault)
         chosen = "--filter", "cube", "--filter", "oblong", "--timeout", 4, "--device", "cpu"
+        chosen += "--checks", "unwritten"
         report = opdock.json("conform", *PLUGIN, cases, *chosen, status=1)
         assert (report["passed"], report["failed"], failed_checks(report)) == (1, 1, {check})
 

@@ -65,7 +65,7 @@ def test_the_rehearsal_passes(opdock, pack):
     others = {name: verdict for name, verdict in rows.items() if verdict != "passed"}
     assert others == {"nccl_tests": "not run", "dispatch": "not compared"}
     assert sorted(os.listdir("out")) == ["gpu-report.log", "gpu-report.md"]
-    assert "[all_checks] suite 1.0, all checks" in Path("out/gpu-report.log").read_text()
+    assert "[all_checks] suite 2.0, all checks" in Path("out/gpu-report.log").read_text()
 
 
 def test_a_finding_fails_its_row_and_a_second_run_adds_to_the_report(opdock, pack):

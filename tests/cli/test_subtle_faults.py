@@ -27,6 +27,7 @@ FAULTS = [
     ("index_one_past", "take", "indices"),
     ("index_negative", "take", "indices"),
     ("index_in_32_bits", "take", "indices"),
+    ("engine_cuts_index", "gather", "indices"),
     ("needs_alignment", "silu", "crash"),
     ("cached_by_address", "silu", "history"),
     ("piece_from_start", "silu", "extent"),
@@ -41,6 +42,7 @@ FAULTS = [
     ("misspelt_operator", "none", "definitions"),
     ("rewrite_other_operand", "gated", "rewrites"),
     ("rewrite_other_attribute", "rectified", "rewrites"),
+    ("rewrite_sets_flag", "gram", "rewrites"),
     ("rewrite_crashes", "gated", "crash"),
     ("reader_claims_all", "subtle/readers", "readers"),
     ("reader_peeks_too_far", "subtle/readers", "crash"),
@@ -84,6 +86,8 @@ def cases(tmp_path_factory):
         case("variance", "subtle::Variance", X=floats(4, 4)),
         case("take", "subtle::Take", X=floats(8), I=tensor(np.int64([3, 0, 5]))),
         case("weigh", "subtle::Weigh", X=floats(6), W=floats(6)),
+        case("gather", "Gather", X=floats(8), I=tensor(np.int64([3, 0, 5]))),
+        net("gram", op("Transpose", "X", "T"), op("MatMul", "XT")),
         net("gated", op("Sigmoid", "X", "S"), op("Mul", "XS")),
         net("rectified", op("LeakyRelu", "X", "L"), op("Relu", "L")),
     ]
@@ -98,9 +102,13 @@ def cases(tmp_path_factory):
 def test_the_correct_twin_passes_and_nothing_is_skipped(opdock, cases):
     report = opdock.json("conform", *PLUGIN, cases)
     assert (report["failed"], report["skipped"]) == (0, 0)
-    assert len({c["name"] for c in report["cases"]}) == 15
+    assert len({c["name"] for c in report["cases"]}) == 17
     assert report["untested"] == report["unfired_rewrites"] == []
-    assert report["unvaried_attributes"] == ["subtle::Weigh.unused"]
+    assert report["unvaried_attributes"] == [
+        "Gather.match_outer",
+        "Gather.wrap_indices",
+        "subtle::Weigh.unused",
+    ]
 
 
 @pytest.mark.parametrize(("fault", "case", "check"), FAULTS)
@@ -114,5 +122,5 @@ def test_a_fault_is_caught(opdock, cases, monkeypatch, fault, case, check):
 def test_a_rewrite_and_a_reader_without_cases_are_reported(opdock, cases):
     Path("one.jsonl").write_text((cases / "cases.jsonl").read_text().splitlines()[0])
     output = opdock("conform", *PLUGIN, "one.jsonl", "--checks", "rewrites,readers").stdout
-    assert "rewrites that changed no case's net: subtle.drop_leak, subtle.fuse_silu" in output
+    assert "changed no case's net: subtle.drop_leak, subtle.fold_transpose, subtle.fuse" in output
     assert "skipped 1: no folder of cases holds a file for the reader 'subtle'" in output

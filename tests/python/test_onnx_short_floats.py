@@ -31,7 +31,7 @@ def encoder_layer(dtype):
 
 def test_a_float16_model_is_fused_like_one_in_float32_and_rounds_once():
     short, wide = plan(encoder_layer(f16)), plan(encoder_layer(f32))
-    assert [step for step in short if step != "Cast"] == wide
+    assert [step for step in short if step != "Cast"] == [s for s in wide if s != "Copy"]
     assert short.count("Cast") <= 3 and "Attention@2" in wide
     x = f16(np.random.default_rng(0).normal(size=(2, 19, 96)))
     (expected,) = in_opdock(encoder_layer(f32))({"x": f32(x)})

@@ -105,10 +105,10 @@ void product(const RunContext& c) {
   const int64_t depth = c.input(0).dim(1);
   const int64_t columns = c.input(1).dim(1);
   for (int64_t at = 0; at < c.output(0).count(); ++at) {
-    float sum = 0;
+    double sum = 0;
     for (int64_t k = 0; k < depth; ++k)
       sum += c.in<float>(0)[at / columns * depth + k] * c.in<float>(1)[k * columns + at % columns];
-    if (!has("partly_unwritten") || at < 64) c.out<float>(0)[at] = sum;
+    if (!has("partly_unwritten") || at < 64) c.out<float>(0)[at] = static_cast<float>(sum);
   }
 }
 
@@ -119,8 +119,8 @@ void product_gradient(const RunContext& c) {
   const int64_t stride = has("gradient_only_square") ? std::min(depth, columns) : columns;
   for (int64_t at = 0; at < c.output(0).count(); ++at) {
     const float* dy = c.in<float>(0) + at / depth * columns;
-    c.out<float>(0)[at] =
-        std::inner_product(dy, dy + columns, c.in<float>(1) + at % depth * stride, 0.0F);
+    c.out<float>(0)[at] = static_cast<float>(
+        std::inner_product(dy, dy + columns, c.in<float>(1) + at % depth * stride, 0.0));
   }
 }
 

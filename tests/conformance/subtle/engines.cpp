@@ -74,6 +74,24 @@ struct SumElements {
   }
 };
 
+// Of a vector. Its gradient is the default's, which refuses what this may not.
+struct Gather {
+  explicit Gather(const KernelSetup& setup) {
+    if (setup.input(0).rank() != 1 || setup.integer("axis") != 0 || setup.has("wrap_indices") ||
+        setup.flag("match_outer"))
+      decline("it takes a vector");
+  }
+  static void run(const RunContext& c) {
+    const int64_t size = c.input(0).count();
+    for (int64_t i = 0; i < c.input(1).count(); ++i) {
+      const int64_t given = c.in<int64_t>(1)[i];
+      const int64_t index = has("engine_cuts_index") ? static_cast<int32_t>(given) : given;
+      require(index >= -size && index < size, "an index is out of range");
+      c.out<float>(0)[i] = c.in<float>(0)[index < 0 ? index + size : index];
+    }
+  }
+};
+
 }  // namespace
 
 void add_engines(Registry& r) {
@@ -83,6 +101,7 @@ void add_engines(Registry& r) {
   r.kernel<LeakyRelu>("LeakyRelu", {kFloat32}).engine("SUBTLE");
   r.kernel<ArgMax>("ArgMax", {kFloat32}).engine("SUBTLE");
   r.kernel<SumElements>("SumElements", {kFloat32}).engine("SUBTLE");
+  r.kernel<Gather>("Gather", {kFloat32, kInt64}).engine("SUBTLE");
   if (has("misspelt_operator")) r.kernel<relu>("UnsortedSegmentsSum", {kFloat32});
 }
 

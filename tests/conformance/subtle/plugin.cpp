@@ -34,6 +34,24 @@ void drop_leak(const RewriteContext& c) {
   });
 }
 
+// A product by a transposed matrix needs no copy of it.
+void fold_transpose(const RewriteContext& c) {
+  const auto is_matrix = [](const Tensor& x) { return x.rank() == 2; };
+  const Pattern transposed = Pattern::op({"Transpose"}, {Pattern::blob("b").with_value(is_matrix)})
+                                 .with_node([](const Node& node) { return !node.has("axes"); });
+  const Pattern product =
+      Pattern::op({"MatMul"}, {Pattern::blob("a"), transposed})
+          .with_node([](const Node& node) { return node.integer("axis_b") == 1; })
+          .named("y");
+  for_each_match(c, product, [&](const Match& match) {
+    const bool transposes = !match.node("y").flag("trans_b") || has("rewrite_sets_flag");
+    Replacement nodes(c);
+    nodes.add("MatMul", {match.blob("a"), match.blob("b")}, {match.blob("y")},
+              {{"trans_b", transposes ? 1 : 0}}, match.node("y"));
+    nodes.replace(match.positions());
+  });
+}
+
 // The format is "SBTL", a byte with the count, and so many bytes.
 bool is_own_file(std::string_view file) {
   if (has("reader_claims_all")) return true;
@@ -54,6 +72,7 @@ void fill(Registry& r) {
   add_own_operators(r);
   r.rewrite<fuse_silu>("subtle.fuse_silu", "Fuses x sigmoid(x).");
   r.rewrite<drop_leak>("subtle.drop_leak", "Drops a LeakyRelu before a Relu.");
+  r.rewrite<fold_transpose>("subtle.fold_transpose", "Folds a Transpose into a MatMul.");
   r.reader<is_own_file, read_own_file>("subtle", "A list of bytes.");
 }
 
