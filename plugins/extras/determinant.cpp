@@ -8,6 +8,8 @@ namespace {
 
 // By Gaussian elimination with partial pivoting, which destroys the matrix.
 double determinant(double* matrix, int64_t size) {
+  // A pivot of 0 ends the elimination before it has met every element.
+  if (std::any_of(matrix, matrix + size * size, [](double x) { return std::isnan(x); })) return NAN;
   double product = 1;
   for (int64_t k = 0; k < size && product != 0; ++k) {
     double* own = matrix + k * size;

@@ -219,6 +219,7 @@ void add_box_with_nms_limit(Registry& r) {
       .input("scores", "R x K. Class 0 is the background.")
       .input("boxes", "R x 4K.")
       .input("batch_splits", "The number of regions in each image; float32 or int32.", kOptional)
+      .exempt("nan", "a score that is NaN passes no threshold")
       .output("scores", "Of the detections: by image, then by class, then by score.")
       .output("boxes", "Four columns.")
       .output("classes", "As float32.")

@@ -83,6 +83,7 @@ class Deformation {
 void add_deform_conv(Registry& r) {
   r.define("DeformConv@2",
            "A convolution whose taps are shifted anew for each output pixel, and read bilinearly.")
+      .exempt("nan", "a tap that is shifted by NaN lies outside the image")
       .input("X", "N x C x H x W.")
       .input("W", "M x C/group x kernel.")
       .input("offsets",

@@ -143,6 +143,7 @@ void add_generate_proposals(Registry& r) {
         .input("anchors", "A x 4: x1, y1, x2 and y2 in the first cell.")
         .output("rois", "R x 5: the image's index and a box; by image, and then by score.")
         .output("rois_probs", "Their scores.")
+        .exempt("nan", "a box with a NaN in it is dropped or clipped")
         .attribute("spatial_scale", 1.0 / 16, "Cells for each pixel.")
         .attribute("pre_nms_topN", 6000, "Anchors that are tried in each image; 0 for all.")
         .attribute("post_nms_topN", 300, "The most proposals for each image; 0 for no limit.")

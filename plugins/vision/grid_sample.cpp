@@ -172,6 +172,8 @@ void add_grid_sample(Registry& r) {
              "N x the output's extent x a point's coordinates, from -1 to 1 and with the last axis "
              "first.")
       .output("Y", "N x C x the output's extent.")
+      .exempt("nan", "a point with a NaN in it lies outside the image")
+      .exempt("extent", "points are fractions of the image's size, so repeats move them")
       .attribute("mode", "linear", "linear, nearest or cubic.")
       .attribute("padding_mode", "zeros", "What lies outside: zeros, border or reflection.")
       .attribute("in_pixels", 0, "The coordinates count pixels, from the first one's centre.")

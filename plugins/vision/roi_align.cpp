@@ -150,20 +150,21 @@ struct RoIAlignGradient : RoiSettings {
   using RoiSettings::RoiSettings;
 
   void run(const RunContext& c) const {
-    float* dx = c.out<float>(0);
-    std::fill_n(dx, c.output(0).count(), 0.0F);
-    if (c.input(2).count() == 0) return;
+    const int64_t count = c.output(0).count();
+    if (c.input(2).count() == 0) return void(std::fill_n(c.out<float>(0), count, 0.0F));
+    auto* dx = c.scratch<double>(count);  // any number of regions may share a pixel
+    std::fill_n(dx, count, 0.0);
     const Sampler sampler(c, *this);
     const Strides to = Strides::of(sampler.x, order);
     const float* dy = c.in<float>(2);
     c.parallel_for(sampler.x.channels, kChannelBlock, [&](int64_t begin, int64_t end, int worker) {
       for (int64_t region = 0; region < sampler.regions.count(); ++region) {
-        float* image = dx + sampler.regions.image(region) * to.image;
+        double* image = dx + sampler.regions.image(region) * to.image;
         sampler.for_each_bin(worker, region, [&](const Bin& bin, int64_t at) {
           for (const Tap& row : bin.rows) {
             for (const Tap& column : bin.columns) {
               const float weight = row.weight * column.weight;
-              float* pixel = image + row.position * to.row + column.position * to.column;
+              double* pixel = image + row.position * to.row + column.position * to.column;
               for (int64_t k = begin; k < end; ++k) {
                 pixel[k * to.channel] += weight * dy[at + k * sampler.y.channel];
               }
@@ -172,6 +173,7 @@ struct RoIAlignGradient : RoiSettings {
         });
       }
     });
+    std::transform(dx, dx + count, c.out<float>(0), [](double x) { return static_cast<float>(x); });
   }
 };
 
@@ -183,6 +185,7 @@ void add_roi_align(Registry& r) {
       .input("rois", "R x 4 (x1, y1, x2, y2), or R x 5 with the image's index first.")
       .output("Y", "R x C x pooled_h x pooled_w, or channels last.")
       .with(RoiSettings::declare)
+      .exempt("nan", "a region with a NaN in it lies outside the image")
       .infer([](const InferContext& c) { c.output(0, c.dtype(0), RoIAlign::infer_output(c)); })
       .gradient([](const GradientContext& g) {
         g.emit("RoIAlignGradient", {g.input(0), g.input(1), g.output_gradient(0)},

@@ -7,6 +7,8 @@
 namespace opdock::vision {
 namespace {
 
+double larger(double a, double b) { return std::isnan(b) ? b : std::max(a, b); }
+
 // Calls pool(plane, region, bin row, bin column) for each element of the result.
 template <class ImageOf, class Pool>
 void pool_regions(const RunContext& c, const ImageOf& image_of, const Pool& pool) {
@@ -80,7 +82,7 @@ class BilinearBins {
                     row[corner / 2].second * column[corner % 2].second *
                     plane[row[corner / 2].first * sizes[1] + column[corner % 2].first];
                 sum += term;
-                largest = std::max(largest, term);
+                largest = larger(largest, term);
               }
             }
           }
@@ -146,7 +148,7 @@ struct MaxRoiPool {
             for (int64_t column = bound(1, false), columns = bound(1, true); column < columns;
                  ++column) {
               const double pixel = plane[row * c.input(0).dim(3) + column];
-              largest = std::max(largest.value_or(pixel), pixel);
+              largest = larger(largest.value_or(pixel), pixel);
             }
           }
           return largest.value_or(0);
@@ -162,6 +164,7 @@ Definition& define_region_pool(Registry& r, const char* name, const char* doc,
       .input("X", "N x C x H x W.")
       .input("regions", regions)
       .output("Y", "regions x C x the bins down x the bins across.")
+      .exempt("nan", "a region with a NaN in it lies outside the image")
       .attribute("spatial_scale", 1.0, "From the regions' coordinates to pixels of X.");
 }
 
