@@ -9,6 +9,7 @@ expected norm.
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import shutil
@@ -386,5 +387,11 @@ def build(zoo: dict[str, Entry], name: str, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    for model in sys.argv[2:] or ZOO:
-        build(ZOO, model, Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("out", type=Path)
+    parser.add_argument("models", nargs="*", help=", ".join(ZOO))
+    options = parser.parse_args()
+    for model in options.models or ZOO:
+        build(ZOO, model, options.out)
