@@ -15,7 +15,8 @@ namespace opdock::cpu {
 namespace {
 
 constexpr int64_t kTileQueries = 48;
-constexpr int64_t kBlockKeys = 256;  // a multiple of every target's panel
+constexpr int64_t kWholePanels = 64;  // a multiple of every target's panel
+constexpr int64_t kBlockKeys = 8 * kWholePanels;
 // So few rows read the keys and values where they lie, as packing would cost more.
 constexpr int64_t kMostUnpackedRows = 8;
 
@@ -40,7 +41,8 @@ class AttentionRun {
         rows_(group_ * q_.length),
         packs_(rows_ > kMostUnpackedRows),
         rounds_(packs_ && may_round && product_loops().has_rounded),
-        block_(packs_ ? kBlockKeys : kBlockKeys * kTileQueries / kMostUnpackedRows) {
+        block_(packs_ ? std::clamp(round_up(k_.length, kWholePanels), kWholePanels, kBlockKeys)
+                      : kBlockKeys * kTileQueries / kMostUnpackedRows) {
     if (c.has_input(kMask)) mask_strides_ = broadcast_strides(c.input(kMask).shape(), 4);
   }
 
