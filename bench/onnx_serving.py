@@ -94,7 +94,9 @@ def serve(open_model: Callable[[], Run]) -> dict[str, Any]:
     requests = []
     for index in [shapes.index((1, 16)), *random.permutation(len(shapes))[:REQUESTS]]:
         ids = random.integers(1000, 20000, shapes[index])
-        requests.append({"input_ids": ids, "attention_mask": 1 + 0 * ids, "token_type_ids": 0 * ids})
+        requests.append(
+            {"input_ids": ids, "attention_mask": 1 + 0 * ids, "token_type_ids": 0 * ids}
+        )
     start = time.perf_counter()
     run = open_model()
     run(requests[0])

@@ -118,7 +118,7 @@ class ReaderTrials {
                                               std::string_view bytes) const {
     try {
       if (recognizes(bytes)) return read(path, bytes);
-    } catch (const Error&) {
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // That is what a bad file should get.
     }
     return std::nullopt;

@@ -88,7 +88,7 @@ class RewriteTrials {
       for (const host::RewriteEffect& effect : trial.plan().graph().rewrite_effects) {
         if (std::ranges::count(rewrites_, effect.rewrite) > 0) fired_.insert(effect.rewrite);
       }
-    } catch (const Error&) {
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // The run that follows reports it.
     }
   }

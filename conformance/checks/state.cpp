@@ -62,7 +62,7 @@ std::string check_history(const Exam& exam) {
     try {
       trial.feed_in_place(earlier, false);
       trial.run();
-    } catch (const Error&) {
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // Nor may a refusal leave anything behind.
     }
     trial.feed_in_place(subject.feeds, false);

@@ -81,7 +81,7 @@ def test_a_cache_grows_through_several_stores_and_starts_anew(form, batch, net_t
     several = 1 if form == "GroupQueryAttention" and batch > 1 else 9
     for lengths in ([5] + [1] * 150 + [several, 1], [1, 1, 1]):
         requests = steps(batch, lengths)
-        for feeds, (y, _, _) in zip(requests, by_hand(model, requests)):
+        for feeds, (y, _, _) in zip(requests, by_hand(model, requests), strict=True):
             results = session.predict(feeds)
             assert list(results) == ["y"]
             assert_same([results["y"]], [y], 1e-5)
@@ -91,7 +91,7 @@ def test_a_cache_grows_through_several_stores_and_starts_anew(form, batch, net_t
 def test_a_cache_of_float16():
     model = decoder("spelt out", np.float16)
     session, requests = open_model(model).session(CACHE), steps(1, [4] + [1] * 80)
-    for feeds, (y, _, _) in zip(requests, by_hand(model, requests, np.float16)):
+    for feeds, (y, _, _) in zip(requests, by_hand(model, requests, np.float16), strict=True):
         assert_same([session.predict(feeds)["y"]], [y], 1e-2)
 
 
@@ -101,7 +101,7 @@ def test_the_state_can_be_fetched_and_given_to_another_session():
     first, second = opened.session(CACHE), opened.session(CACHE)
     expected = list(by_hand(model, requests))
     kept = [first.predict(feeds) for feeds in requests[:3]]
-    for results, wanted in zip(kept, expected):
+    for results, wanted in zip(kept, expected[:3], strict=True):
         assert_same(results.values(), wanted, 1e-5)
     given = {"past.k": kept[1]["present.k"], "past.v": kept[1]["present.v"]}
     assert_same(second.predict(requests[2] | given).values(), expected[2], 1e-5)
@@ -114,7 +114,7 @@ def test_a_run_that_fails_leaves_the_state_as_it_was():
     model.graph.node.append(onnx.helper.make_node("Gather", ["y", "row"], ["checked"]))
     model.graph.output.append(port("checked"))
     session = open_model(model).session(CACHE)
-    for feeds, (y, _, _) in zip(requests, by_hand(decoder("spelt out"), requests)):
+    for feeds, (y, _, _) in zip(requests, by_hand(decoder("spelt out"), requests), strict=True):
         with pytest.raises(opdock.Error, match="7"):
             session.predict({"ids": 99 - feeds["ids"], "row": [7]})
         assert_same([session.predict(feeds | {"row": [0]})["y"]], [y], 1e-5)

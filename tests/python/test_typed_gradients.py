@@ -19,7 +19,13 @@ def gradients(net, feeds, by, **options):
 
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"),
-    [((3,), (3,)), ((3,), (2, 3, 3)), ((2, 3, 3), (3,)), ((2, 3, 3), (3, 3)), ((2, 1, 3, 3), (4, 3, 3))],
+    [
+        ((3,), (3,)),
+        ((3,), (2, 3, 3)),
+        ((2, 3, 3), (3,)),
+        ((2, 3, 3), (3, 3)),
+        ((2, 1, 3, 3), (4, 3, 3)),
+    ],
 )
 def test_the_gradient_of_a_product_follows_the_ranks(a_shape, b_shape):
     random = np.random.default_rng(0)
@@ -27,7 +33,10 @@ def test_the_gradient_of_a_product_follows_the_ranks(a_shape, b_shape):
     for turns in itertools.product([0, 1], repeat=2):
 
         def product(*factors, turns=turns):
-            turned = [x.swapaxes(-1, -2) if t and x.ndim > 1 else x for x, t in zip(factors, turns)]
+            turned = [
+                x.swapaxes(-1, -2) if t and x.ndim > 1 else x
+                for x, t in zip(factors, turns, strict=True)
+            ]
             return np.matmul(*turned)
 
         weights = f32(random.integers(-3, 4, product(a, b).shape))

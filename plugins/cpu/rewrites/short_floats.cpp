@@ -80,7 +80,8 @@ class ShortFloats : public Matcher {
     if (!is_short(x) || !gives_floats(cast)) return;
     if (twin == twins_.end()) {
       twins_[x] = {cast.output_name(0), true};
-    } else if ((twin->second.is_implicit || cast.flag("implicit")) && !is_compared(cast.output_name(0))) {
+    } else if ((twin->second.is_implicit || cast.flag("implicit")) &&
+               !is_compared(cast.output_name(0))) {
       replace(position, twin->second.blob);
     }
   }
