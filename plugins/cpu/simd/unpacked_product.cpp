@@ -1,5 +1,8 @@
 #include "simd/unpacked_product.hpp"
 
+#include <array>
+#include <numeric>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/unpacked_product.cpp"
 #include <hwy/foreach_target.h>
@@ -102,7 +105,15 @@ struct Tiles {
                               hn::LoadU(D(), y + at + i * kWidth), sums[i]);
     }
     for (; at < count; ++at) sum += x[at] * y[at];
-    return sum + hn::GetLane(hn::SumOfLanes(D(), (sums[0] + sums[1]) + (sums[2] + sums[3])));
+    const Vector lanes = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    if constexpr (std::is_integral_v<T>) {
+      // GCC's reductions for AVX-512 add as signed numbers, which must not wrap.
+      std::array<T, kWidth> terms;
+      hn::StoreU(lanes, D(), terms.data());
+      return std::accumulate(terms.begin(), terms.end(), sum);
+    } else {
+      return sum + hn::GetLane(hn::SumOfLanes(D(), lanes));
+    }
   }
 
   static void dots(const UnpackedProduct<T>& p) {
