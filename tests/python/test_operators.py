@@ -192,3 +192,11 @@ def test_repeats_are_summed_in_a_table_of_very_many_rows(rows):
     indices = np.tile(np.random.default_rng(0).integers(rows, size=100), 3)
     gradient = ops.SparseLengthsTableGradient(table, indices, [300], [[1.0]])
     assert gradient.indices.tolist() == sorted(indices[:100]) and (gradient.values == 3).all()
+
+
+def test_the_maximum_of_a_region_keeps_a_nan():
+    x = np.float32([[[[1, np.nan], [3, 4]]]])
+    pooled = opdock.ops["MaxRoIPool@2"](x, np.float32([[0, 0, 0, 1, 1]]), pooled_shape=[2, 1])
+    np.testing.assert_array_equal(pooled.ravel(), [np.nan, 4])
+    aligned = opdock.ops["RoIAlign@2"](x, np.float32([[0, 0, 2, 2]]), np.int64([0]), mode="max")
+    assert np.isnan(aligned).all()
