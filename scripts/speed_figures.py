@@ -1,9 +1,10 @@
-"""Writes the chart and the README's figures from the table of workloads in docs/performance.md."""
+"""Writes the chart and the README's figures from the tables in docs/performance.md."""
 
 from __future__ import annotations
 
 import math
 import re
+import statistics
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -14,7 +15,6 @@ CHART = ROOT / "docs/images/speed.svg"
 README = ROOT / "README.md"
 BEGIN = "<!-- scripts/update-docs writes what follows, from docs/performance.md. -->"
 END = "<!-- The end of what scripts/update-docs writes. -->"
-HEADLINE = ["softmax_loss", "segment_sum", "convnet_step", "sparse_step", "resnet50"]
 
 
 @dataclass
@@ -35,9 +35,8 @@ class Result:
         return "1 thread" if self.threads == 1 else f"{self.threads} threads"
 
 
-def rows_of(page: str) -> list[dict[str, str]]:
+def rows_of(page: str, columns: set[str]) -> list[dict[str, str]]:
     """The one table that has these columns, with an empty first cell filled from the row above."""
-    columns = {"Workload", "Threads", "Fastest peer, ms", "Speed-up", "Target"}
     tables = [
         [[cell.strip(" *") for cell in line.split("|")[1:-1]] for line in table.splitlines()]
         for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE)
@@ -49,13 +48,13 @@ def rows_of(page: str) -> list[dict[str, str]]:
     rows: list[dict[str, str]] = []
     for cells in lines:
         row = dict(zip(head, cells))
-        rows.append({**row, "Workload": row["Workload"] or rows[-1]["Workload"]})
+        rows.append({**row, head[0]: row[head[0]] or rows[-1][head[0]]})
     return rows
 
 
 def results_of(page: str) -> list[Result]:
     results = []
-    for row in rows_of(page):
+    for row in rows_of(page, {"Workload", "Threads", "Fastest peer, ms", "Speed-up", "Target"}):
         workload, _, work = row["Workload"].partition(": ")
         label = work.split(", ")[0]
         peer = row["Fastest peer, ms"].rpartition(" ")[0]
@@ -150,34 +149,48 @@ def chart(results: list[Result]) -> str:
     return "\n".join([*parts, *legend(), *axis, *rows, "</svg>\n"])
 
 
-def summary(results: list[Result], hardware: str) -> str:
-    faster = sum(result.speed_up > 1 for result in results)
-    misses = [result for result in results if result.misses]
-    listed = "; ".join(
-        f"`{miss.workload}` on {miss.threads_text} ({miss.speed_up:.2f}× of {miss.target:g}×)"
-        for miss in misses
-    )
+def models_summary(page: str) -> str:
+    """A row for each ONNX model, with the range of its cases."""
+    threads = ["1 thread", "2 threads"]
+    rows = rows_of(page, {"Model", "Case", *threads})
+
+    def ratios(column: str, model: str = "") -> list[float]:
+        return [float(row[column].rstrip("×")) for row in rows if model in ("", row["Model"])]
+
+    def cell(values: list[float]) -> str:
+        ends = sorted({min(values), max(values)})
+        return " to ".join(f"**{end:.2f}×**" if end < 1 else f"{end:.2f}×" for end in ends)
+
+    one, two = (statistics.geometric_mean(ratios(column)) for column in threads)
     lines = [
-        f"By `scripts/bench`, on {hardware}, opdock is ahead of the fastest peer in {faster} of"
-        f" {len(results)} measurements, and meets its own target in {len(results) - len(misses)}."
-        + (f" It falls short in {listed}." if misses else ""),
+        "This is opdock's speed over that of ONNX Runtime or OpenVINO, whichever is faster, on"
+        f" {hardware_of(page)}. Over the {len(rows)} cases of `bench/onnx_compare.py`, the"
+        f" geometric mean is **{one:.2f}× on 1 thread and {two:.2f}× on 2**. A range spans a"
+        " model's input shapes, and a figure under 1× means that a peer is faster.",
         "",
-        "![Speed-up over the fastest peer, for every workload](docs/images/speed.svg)",
-        "",
-        "| Workload | 1 thread | 2 threads |",
+        "| Model | 1 thread | 2 threads |",
         "|---|--:|--:|",
     ]
-    for workload in HEADLINE:
-        one, two = (result for result in results if result.workload == workload)
-        lines.append(f"| {one.label} | {one.speed_up:.2f}× | {two.speed_up:.2f}× |")
+    for model in dict.fromkeys(row["Model"] for row in rows):
+        lines.append(f"| {model} | {' | '.join(cell(ratios(c, model)) for c in threads)} |")
     return "\n".join(lines)
+
+
+def workloads_summary(results: list[Result]) -> str:
+    faster = sum(result.speed_up > 1 for result in results)
+    return (
+        "On training steps and single operators, `scripts/bench` finds opdock ahead of the fastest"
+        f" of Caffe2, PyTorch, ONNX Runtime and OpenBLAS in {faster} of {len(results)}"
+        " measurements.\n\n"
+        "![Speed-up over the fastest peer, for every workload](docs/images/speed.svg)"
+    )
 
 
 def generated_files() -> dict[Path, str]:
     page = PAGE.read_text(encoding="utf-8")
     results = results_of(page)
     before, rest = README.read_text(encoding="utf-8").split(BEGIN)
-    figures = summary(results, hardware_of(page))
+    figures = f"{models_summary(page)}\n\n{workloads_summary(results)}"
     readme = f"{before}{BEGIN}\n\n{figures}\n\n{END}{rest.split(END)[1]}"
     return {CHART: chart(results), README: readme}
 
