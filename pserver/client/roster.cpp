@@ -40,7 +40,7 @@ void Roster::beat() noexcept try { ask(false); } catch (const std::exception&) {
   return;  // the next one may get through, and otherwise the lease runs out
 }
 
-int64_t Roster::join(int64_t step, std::string recipe, bool is_patient) {
+int64_t Roster::join(int64_t step, std::string recipe, bool is_patient, bool is_new_run) {
   const Duration lease = peers_->cluster().lease;
   recipe_ = std::move(recipe);
   reach(step);
@@ -51,12 +51,15 @@ int64_t Roster::join(int64_t step, std::string recipe, bool is_patient) {
   }
   // A group's first news counts: what it does afterwards leaves this one's turns alone.
   std::vector<bool> is_met(members_.size());
+  bool counts = true;
   for (const Time deadline = Clock::now() + lease;; beat()) {
     for (size_t group = 0; group < members_.size(); ++group) {
       if (is_met[group] || !members_[group].trusted_until) continue;
       is_met[group] = true;
-      step = std::max(step, members_[group].step);
+      if (counts) step = std::max(step, members_[group].step);
     }
+    // In a new run, one that comes later has seen this one, however far it has got since.
+    counts = !is_new_run;
     if (std::ranges::count(is_met, false) == 0 || Clock::now() > deadline) break;
     std::this_thread::sleep_for(kPollPause);
   }

@@ -26,7 +26,9 @@ class Roster {
   // Gives the others one lease to turn up. Returns the step to begin with: this one, or the
   // furthest that any group had reached. The recipe describes the job. A patient group gives
   // a rival one lease to go, as that may be a dead one from before the job was changed.
-  int64_t join(int64_t step, std::string recipe = {}, bool is_patient = false);
+  // In a new run, the servers had taken no step when this group came.
+  int64_t join(int64_t step, std::string recipe = {}, bool is_patient = false,
+               bool is_new_run = false);
   // This group has pushed what it has trained of all earlier steps. The next heartbeat says so.
   void reach(int64_t step) { step_ = step; }
   void leave();

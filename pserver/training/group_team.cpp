@@ -67,8 +67,9 @@ void GroupTeam::start(train::Replica& replica, std::string& position) {
 
   step_ = iteration_of(replica);
   // Restarted servers have forgotten the groups' steps, but not their own.
-  const int64_t taken = position.empty() ? client_.count_steps().value_or(0) : 0;
-  first_step_ = roster_.join(step_, recipe_, options_.resumes);
+  const int64_t counted = position.empty() ? client_.count_steps().value_or(-1) : -1;
+  const int64_t taken = std::max<int64_t>(counted, 0);
+  first_step_ = roster_.join(step_, recipe_, options_.resumes, counted == 0);
   refuse_rival();
   // Only the first group has the weights of the job's checkpoint.
   const bool knows_start = is_first() || !options_.resumes;

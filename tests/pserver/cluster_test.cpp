@@ -184,6 +184,18 @@ TEST_CASE_FIXTURE(Site, "another trainer takes over an initialisation that stops
   CHECK(pull(first) == Floats(3000, 2));
 }
 
+TEST_CASE_FIXTURE(Site, "a group keeps its turns in a new run, however fast a later one is") {
+  cluster.lease = seconds(60);
+  start(3, 1);
+  std::deque<Roster> rosters;
+  for (int group = 0; group < 3; ++group) rosters.emplace_back(network, cluster, group);
+  auto first = std::async(std::launch::async, [&] { return rosters[0].join(0, "", false, true); });
+  while (!rosters[2].is_before(0, 1)) rosters[2].beat();
+  rosters[1].reach(400);
+  rosters[1].beat();
+  CHECK(first.get() == 0);
+}
+
 TEST_CASE_FIXTURE(Site, "worker groups take turns, stand in for each other, and catch up") {
   cluster.lease = seconds(60);
   start(3, 1);
