@@ -1,23 +1,7 @@
 /* Prints the microseconds that a whole prediction takes from C, on a row of float32 named x.
  * Usage: opdock-bench-predict BUNDLE WIDTH CALLS */
 #define _POSIX_C_SOURCE 199309L
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
-
-#include "host/embed/embed.h"
-
-static void check(opdock_error* error) {
-  if (error == NULL) return;
-  fprintf(stderr, "%s\n", opdock_error_message(error));
-  exit(1);
-}
-
-static double microseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return 1e6 * (double)now.tv_sec + 1e-3 * (double)now.tv_nsec;
-}
+#include "measure.h"
 
 int main(int argc, char** argv) {
   if (argc != 4) return 2;

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "cli/output.hpp"
-#include "cli/setup.hpp"
+#include "cli/subject.hpp"
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
 #include "host/registry/reference.hpp"
@@ -137,15 +137,15 @@ void print_totals(const std::vector<TypeTotal>& totals, double whole) {
 }  // namespace
 
 int bench_net(const Arguments& arguments) {
-  const LoadedModel model(arguments, LoadedModel::Use::time);
-  host::Session& session = model.ready->session;
-  const int64_t loaded_bytes = model.host->allocator().statistics().in_use;
+  Subject subject(arguments, LoadedModel::Use::time);
+  host::Session& session = subject.session();
+  const int64_t loaded_bytes = subject.host().allocator().statistics().in_use;
   const auto start = Clock::now();
   session.plan();
   const double plan_ms = milliseconds(Clock::now() - start);
-  move_inputs_to_their_readers(session.plan(), *model.host);
+  move_inputs_to_their_readers(session.plan(), subject.host());
   const std::vector<double> samples = time_runs(session, arguments.seconds);
-  const int64_t extra_bytes = model.host->allocator().statistics().in_use - loaded_bytes;
+  const int64_t extra_bytes = subject.host().allocator().statistics().in_use - loaded_bytes;
 
   // Operators are timed in runs of their own, as reading the clock takes longer than the smallest.
   const host::Plan& plan = session.plan();
@@ -180,7 +180,7 @@ int bench_net(const Arguments& arguments) {
   if (!arguments.trace.empty()) write_trace(plan, traces, arguments.trace);
 
   const double fastest = *std::ranges::min_element(samples);
-  const int threads = model.host->pool().size();
+  const int threads = subject.host().pool().size();
   const std::vector<TypeTotal> totals = totals_by_type(plan, times);
   if (arguments.json) {
     Json::Array types;

@@ -43,6 +43,7 @@ struct Arguments {
   std::string trace;
   bool dot = false;
   std::string job;
+  std::string start_from;
   bool resume = false;
   bool discard = false;
   int64_t report_steps = 0;
@@ -68,6 +69,7 @@ struct Arguments {
   std::string source;
   std::string target;
   std::string bundle;
+  std::string tables;
   std::string language = "cpp";
   std::string shell;
   std::vector<std::string> metadata;  // KEY=VALUE

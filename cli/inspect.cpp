@@ -2,7 +2,7 @@
 #include <set>
 
 #include "cli/output.hpp"
-#include "cli/setup.hpp"
+#include "cli/subject.hpp"
 #include "host/core/text.hpp"
 #include "host/registry/reference.hpp"
 
@@ -224,8 +224,8 @@ void print_dot(const host::Plan& plan) {
 }  // namespace
 
 int inspect_net(const Arguments& arguments) {
-  const LoadedModel model(arguments, LoadedModel::Use::plan);
-  const host::Plan& plan = model.ready->session.plan();
+  Subject subject(arguments, LoadedModel::Use::plan);
+  const host::Plan& plan = subject.session().plan();
   if (arguments.json) {
     print_json(to_json(plan));
   } else {

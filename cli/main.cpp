@@ -64,16 +64,18 @@ class CommandLine {
         ->add_option("--output-dir", a_.output_dir, "Where to write BLOB.npy for each output")
         ->type_name("DIR");
 
-    CLI::App* bench =
-        with_dims(with_model(add("bench", "Times a net, as a whole and by operator", bench_net)));
+    CLI::App* bench = with_job(with_dims(with_model(add(
+        "bench", "Times a net or a job's training step, as a whole and by operator", bench_net))));
     bench->add_option("--seconds", a_.seconds, "How long to measure")
         ->check(CLI::Range(0.0, 3600.0))
         ->capture_default_str();
     bench->add_option("--trace", a_.trace, "Write a trace for ui.perfetto.dev to this file")
         ->type_name("FILE");
 
-    with_dims(with_model(add("inspect", "Shows a net's plan: shapes, kernels, fallbacks and memory",
-                             inspect_net)))
+    with_job(
+        with_dims(with_model(add(
+            "inspect", "Shows the plan of a net or a job: shapes, kernels, fallbacks and memory",
+            inspect_net))))
         ->add_flag("--dot", a_.dot, "Print a Graphviz drawing")
         ->excludes("--json");
 
@@ -87,6 +89,8 @@ class CommandLine {
     targets
         ->add_option("--output-dir", a_.output_dir, "Where to write init_net.pb and predict_net.pb")
         ->type_name("DIR");
+    exporter->add_option("--tables", a_.tables, "Quantize embedding tables, row by row")
+        ->check(CLI::IsMember({"int8", "int4"}));
     exporter->add_option("--metadata", a_.metadata, "Kept in the bundle; may be repeated")
         ->type_name("KEY=VALUE")
         ->check(is_pair("KEY=VALUE"));
@@ -202,6 +206,9 @@ class CommandLine {
     app->add_option("JOB", a_.job, "A job file")->type_name("FILE")->required();
     app->add_option("--output-dir", a_.output_dir,
                     "For checkpoints, metrics and the model; by default out/ and the job's name")
+        ->type_name("DIR");
+    app->add_option("--start-from", a_.start_from,
+                    "Begin with the weights, optimizer state and vocabularies of an earlier job")
         ->type_name("DIR");
     app->add_flag("--resume", a_.resume, "Go on from the newest checkpoint, if there is one");
     app->add_flag("--discard", a_.discard,
@@ -390,6 +397,18 @@ class CommandLine {
                   "Open a bundle without checking its weights");
     app->add_option("--seed", a_.seed, "For random operators");
     return with_planning(app);
+  }
+
+  // In place of a model.
+  CLI::App* with_job(CLI::App* app) {
+    CLI::Option* job =
+        app->add_option("JOB", a_.job, "A job file, in place of --model")->type_name("FILE");
+    for (const char* name :
+         {"--net", "--init", "--input", "--output", "--dim", "--seed", "--skip-checksums"})
+      job->excludes(app->get_option(name)->required(false));
+    return app->parse_complete_callback([this] {
+      if (a_.job.empty() && a_.net.empty()) throw CLI::RequiredError("--net, or a JOB,");
+    });
   }
 
   CLI::App app_;

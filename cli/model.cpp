@@ -2,6 +2,7 @@
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
 #include "host/model/exporter.hpp"
+#include "train/quantized_tables.hpp"
 
 namespace opdock::cli {
 namespace {
@@ -39,12 +40,19 @@ Json::Array list_needs(const std::vector<host::PluginNeed>& plugins, Table& tabl
 
 void print_model(const Arguments& arguments, const host::Net& net,
                  const std::vector<host::Port>& inputs, const std::vector<host::Port>& outputs,
-                 const host::Metadata& metadata, const std::vector<host::PluginNeed>& plugins) {
+                 const host::Metadata& metadata, const std::vector<host::PluginNeed>& plugins,
+                 const host::Front& front) {
   const std::string type = net.type.empty() ? "simple" : net.type;
   Table table{{"net", net.name, concat(type, ", ", net.operators.size(), " operators")}};
   Json json =
       Json::object({{"name", net.name}, {"net_type", type}, {"operators", net.operators.size()}});
   json.set("inputs", list_ports("input", inputs, table));
+  Json::Array columns;
+  for (const host::ColumnPort& column : front.columns) {
+    table.push_back({"column", column.name, column.takes_lists ? "values or lists" : "values"});
+    columns.emplace_back(column.name);
+  }
+  json.set("columns", std::move(columns));
   json.set("outputs", list_ports("output", outputs, table));
   Json entries = Json::object();
   for (const auto& [key, value] : metadata) {
@@ -62,7 +70,7 @@ int describe_model(const Arguments& arguments) {
   const LoadedModel loaded(arguments);
   const host::Model& model = *loaded.model;
   print_model(arguments, *model.net(), model.inputs(), model.outputs(), model.metadata(),
-              model.plugins());
+              model.plugins(), model.front());
   return 0;
 }
 
@@ -76,8 +84,14 @@ int export_model(const Arguments& arguments) {
     const size_t sign = entry.find('=');
     options.metadata[entry.substr(0, sign)] = entry.substr(sign + 1);
   }
+  host::Workspace& workspace = loaded.ready->workspace;
   host::ModelView model =
-      host::extract_model(*loaded.host, loaded.ready->workspace, *loaded.model->net(), options);
+      host::extract_model(*loaded.host, workspace, *loaded.model->net(), options);
+  if (!arguments.tables.empty()) {
+    const host::Net net = train::with_quantized_tables(*loaded.host, model.net, workspace,
+                                                       arguments.tables == "int8" ? 8 : 4);
+    model = host::extract_model(*loaded.host, workspace, net, options);
+  }
   // Without inputs to infer them from, outputs keep the types that they were loaded with.
   for (host::Port& port : model.outputs) {
     const auto old = std::ranges::find(loaded.model->outputs(), port.name, &host::Port::name);
@@ -85,11 +99,15 @@ int export_model(const Arguments& arguments) {
         old != loaded.model->outputs().end())
       port = *old;
   }
-  if (!arguments.bundle.empty())
-    host::write_bundle(loaded.host->allocator(), model, arguments.bundle);
+  host::ModelView whole = model;
+  if (!arguments.bundle.empty()) {
+    host::add_front(whole, loaded.model->front(), workspace);
+    host::write_bundle(loaded.host->allocator(), whole, arguments.bundle);
+  }
   if (!arguments.output_dir.empty())
     host::write_two_nets(*loaded.host, model, arguments.output_dir);
-  print_model(arguments, model.net, model.inputs, model.outputs, model.metadata, model.plugins);
+  print_model(arguments, model.net, model.inputs, model.outputs, model.metadata, model.plugins,
+              whole.front);
   return 0;
 }
 

@@ -21,7 +21,7 @@ constexpr int64_t kLargestTemplate = 1 << 20;
 // Whether a bundled plugin, a target of CMake's own or a system library has this name.
 bool is_taken(const std::string& name) {
   constexpr std::string_view kTaken =
-      " cpu onnx extras images vision cuda cuda_emulated opencl nccl mpi"
+      " cpu onnx extras features images vision cuda cuda_emulated opencl nccl mpi"
       " all clean depend help install package package_source preinstall test default_target"
       " edit_cache rebuild_cache list_install_components cmake_force cmake_check_build_system"
       " debug general optimized dl pthread rt ";

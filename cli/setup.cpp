@@ -24,13 +24,14 @@ std::string planning_fault(host::Session& session) {
 }
 
 // A feed that is not read was probably meant for a blob that then keeps the model's own value.
-void refuse_unread_feeds(const LoadedModel& loaded) {
+void refuse_unread_feeds(const LoadedModel& loaded, const std::string& path) {
   const host::Net& net = *loaded.model->net();
   const host::BlobUses uses = host::blob_uses(net, loaded.host->registry());
   const std::set<std::string> fed(loaded.fed.begin(), loaded.fed.end());
-  // A training step may be fed a whole saved workspace. Its extras can then stand for nothing.
+  // A Caffe2 net or a training step may be fed a whole saved workspace. Its extras can then stand
+  // for nothing.
   const bool is_whole_workspace =
-      std::ranges::any_of(net.operators, &host::Operator::is_gradient) &&
+      (path.ends_with(".pb") || std::ranges::any_of(net.operators, &host::Operator::is_gradient)) &&
       std::ranges::includes(fed, uses.read);
   for (const std::string& blob : loaded.fed) {
     const bool is_fetched =
@@ -112,7 +113,7 @@ LoadedModel::LoadedModel(const Arguments& arguments, Use use) : host(make_host(a
   }
   const bool makes_up = use == Use::plan || use == Use::time;
   const std::string note = makes_up ? make_up_inputs(*host, *model, arguments.dims, workspace) : "";
-  refuse_unread_feeds(*this);
+  refuse_unread_feeds(*this, arguments.net);
   if (const std::string fault = note.empty() ? "" : planning_fault(ready->session); !fault.empty())
     fail(fault.substr(1), note);
 }

@@ -28,6 +28,7 @@ std::string metrics_text(const train::Metrics& metrics) {
   std::string text = fmt::format("loss {:.4f}", metrics.loss.value_or(0));
   if (metrics.accuracy) text += fmt::format("  accuracy {:.2f}%", 100 * *metrics.accuracy);
   if (metrics.rmse) text += fmt::format("  rmse {:.4g}", *metrics.rmse);
+  if (metrics.auc) text += fmt::format("  AUC {:.4f}", *metrics.auc);
   return text;
 }
 
@@ -53,13 +54,15 @@ class ProgressDisplay {
   }
 
   void show(const train::Report& r) {
-    if (!r.ends_epoch && !shows_intervals_) return;
+    if (!r.ends_epoch && !r.validation.loss && !shows_intervals_) return;
     clear_bar();
     next_frame_ = 0;
     std::string line = fmt::format("epoch {}/{}  {}{}  {:.0f} examples/s", r.epoch, epochs_,
                                    r.ends_epoch ? "" : fmt::format("step {}  ", r.step),
                                    metrics_text(r.train), r.examples_per_second);
     if (r.ends_epoch) line += fmt::format("  {:.1f} s", r.seconds);
+    if (r.validation.loss)
+      line += concat("  validation: ", metrics_text(r.validation), r.is_best ? " (best)" : "");
     if (r.test.loss) line += "  test: " + metrics_text(r.test);
     std::fputs((line + "\n").c_str(), stderr);
   }
@@ -76,10 +79,28 @@ class ProgressDisplay {
   double next_frame_ = 0;
 };
 
+void print_metrics(const char* data, const train::Metrics& m) {
+  if (m.accuracy) print_line(fmt::format("{} accuracy {:.2f}%", data, 100 * *m.accuracy));
+  if (m.rmse) print_line(fmt::format("{} rmse {:.4g}", data, *m.rmse));
+  if (m.auc) print_line(fmt::format("{} AUC {:.4f}", data, *m.auc));
+  if (m.log_loss) print_line(fmt::format("{} log loss {:.4f}", data, *m.log_loss));
+  std::vector<std::string> baseline;
+  if (m.baseline_accuracy)
+    baseline.push_back(fmt::format("accuracy {:.2f}%", 100 * *m.baseline_accuracy));
+  if (m.baseline_log_loss) baseline.push_back(fmt::format("log loss {:.4f}", *m.baseline_log_loss));
+  if (m.baseline_rmse) baseline.push_back(fmt::format("rmse {:.4g}", *m.baseline_rmse));
+  if (!baseline.empty())
+    print_line(concat(data, " baseline, without the features: ", host::joined(baseline)));
+}
+
 void print_summary(const train::TrainResult& result, const std::string& folder) {
-  const train::Metrics& test = result.epochs.back().test;
-  if (test.accuracy) print_line(fmt::format("test accuracy {:.2f}%", 100 * *test.accuracy));
-  if (test.rmse) print_line(fmt::format("test rmse {:.4g}", *test.rmse));
+  if (result.best) {
+    print_line(fmt::format("{}the best model is that of step {}, after {:.3g} epochs",
+                           result.has_stopped_early ? "stopped early; " : "", result.best->step,
+                           result.best->epochs_done));
+    print_metrics("validation", result.best->validation);
+  }
+  print_metrics("test", result.test);
   print_line(fmt::format("trained {} parameters in {:.1f} s", result.parameter_count,
                          result.train_seconds));
   if (result.steps > 0) {
@@ -105,7 +126,8 @@ int train_job(const Arguments& arguments) {
   if (of_each.threads == 0) of_each.threads = train::threads_for_each_trainer(parallelism);
   const train::HostMaker make_own_host = [&] { return make_host(of_each); };
   const auto host = make_own_host();
-  const train::Job job = train::read_job(arguments.job, host->registry());
+  const train::Job job =
+      train::read_job(arguments.job, host->registry(), {.start_from = arguments.start_from});
   ProgressDisplay display(job.schedule.epochs,
                           arguments.report_steps > 0 || arguments.report_seconds > 0);
   train::TrainOptions options{

@@ -30,6 +30,7 @@ set(cold_sources
   model/bundle.cpp
   model/contents.cpp
   model/exporter.cpp
+  model/front.cpp
   model/model.cpp
   model/model_files.cpp
   model/model_session.cpp

@@ -18,12 +18,12 @@ MAY_USE = {
     "sdk": set(),
     "plugins": {"sdk"},
     "host": {"sdk", "schemas"},
-    "train": {"sdk", "host"},
+    "train": {"sdk", "host", "plugins/features"},
     "pserver": {"sdk", "schemas", "host", "train"},
     "conformance": {"sdk", "host"},
     "speed": {"sdk", "host", "conformance"},
     "cli": LIBRARIES,
-    "python": LIBRARIES,
+    "python": LIBRARIES | {"plugins/features"},
 }
 
 # The host's folders, and the files at its top, in the order in which a net passes through them:

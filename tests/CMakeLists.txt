@@ -43,7 +43,7 @@ target_link_libraries(opdock-steady-state PRIVATE test_support)
 add_test(NAME unit COMMAND opdock-tests --test-suite-exclude=kernels,executors)
 add_test(NAME executors COMMAND opdock-tests --test-suite=executors)
 add_test(NAME steady_state COMMAND opdock-steady-state)
-foreach(plugin images vision extras cpu)
+foreach(plugin images vision extras features cpu)
   # With a sanitizer, all but the first take minutes.
   if(TARGET ${plugin} AND (plugin STREQUAL images OR NOT OPDOCK_SANITIZE))
     add_test(NAME all_checks_on_${plugin} COMMAND opdock conform --plugin $<TARGET_FILE:${plugin}>)

@@ -1,5 +1,4 @@
 find_package(ZLIB REQUIRED)
-find_library(OPDOCK_UTF8PROC utf8proc REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 opdock_maybe_join_folders(sources)
@@ -9,5 +8,5 @@ list(FILTER sources EXCLUDE REGEX "/(data|formats)(/[^/]*|\\.cpp)$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${OPDOCK_COLD_OPTIONS}")
 opdock_product_target(opdock_train)
 target_precompile_headers(opdock_train PRIVATE ${OPDOCK_STANDARD_HEADERS})
-target_link_libraries(opdock_train PUBLIC opdock_host opdock_npz
-  PRIVATE ZLIB::ZLIB ${OPDOCK_UTF8PROC} ${OPDOCK_XXHASH})
+target_link_libraries(opdock_train PUBLIC opdock_host opdock_npz opdock_encoding
+  PRIVATE ZLIB::ZLIB ${OPDOCK_XXHASH})

@@ -4,7 +4,9 @@
 
 #include "host/core/text.hpp"
 #include "host/files/file.hpp"
+#include "host/files/file_set.hpp"
 #include "host/model/exporter.hpp"
+#include "host/model/model_files.hpp"
 #include "train/run/sample.hpp"
 
 namespace opdock::train {
@@ -36,9 +38,25 @@ std::vector<std::string> export_files(const TrainingData& data) {
 }
 
 std::string features_checksum(const std::string& saved_format) {
-  std::string plain = saved_format.substr(saved_format.find('{'));
+  std::string plain = saved_format.substr(std::min(saved_format.find('{'), saved_format.size()));
   std::erase_if(plain, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
   return concat(XXH3_64bits(plain.data(), plain.size()));
+}
+
+host::ModelContents read_export(host::Host& host, const std::string& bundle,
+                                std::string& saved_format) {
+  const std::string path = features_path(bundle);
+  host::ModelContents contents;
+  host::read_files(bundle, [&] {
+    contents = host::read_model(host, bundle, "");
+    saved_format = host::read_file(path, kLargestFeaturesFile);
+    const auto own = contents.metadata.find(kFeaturesKey);
+    if (own == contents.metadata.end() || own->second == features_checksum(saved_format)) return;
+    // A damaged file has a better message.
+    host::located([&] { return path; }, [&] { Format::from_saved(saved_format); });
+    fail(path, ": it is not the one that ", bundle, " was trained with; copy the two together");
+  });
+  return contents;
 }
 
 std::string classes_text(const Schema& schema) {
@@ -58,7 +76,11 @@ bool export_model(Replica& replica, const TrainingData& data, const std::string&
     require(is_finite(*value), "training has left NaN or infinity in '", name,
             "', so nothing is exported");
   }
-  host::write_bundle(host.allocator(), exported, concat(folder, "/", kBundleFile));
+  host::Workspace vocabularies;
+  host::ModelView whole = exported;
+  if (data.make_front)
+    host::add_front(whole, data.make_front(vocabularies, host.allocator()), vocabularies);
+  host::write_bundle(host.allocator(), whole, concat(folder, "/", kBundleFile));
   if (!data.saved_format.empty())
     host::write_file(concat(folder, "/", kFeaturesFile), {data.saved_format, "\n"});
   if (!data.schema.class_names.empty())

@@ -42,14 +42,26 @@ CheckpointPolicy read_checkpoint_policy(const JsonPath& json) {
           json.integer_or("keep", usual.keep, 1)};
 }
 
+ValidationPolicy read_validation_policy(const JsonPath& json) {
+  json.allow_only({"metric", "every_steps", "patience"});
+  ValidationPolicy policy;
+  if (json.has("metric"))
+    policy.metric = kSelectionMetrics[json["metric"].choice(kSelectionMetrics)];
+  policy.every_steps = json.integer_or("every_steps", 0, 0);
+  policy.patience = json.integer_or("patience", 0, 0);
+  return policy;
+}
+
 Job job_from(const JsonPath& json, const std::filesystem::path& path,
              const host::Registry& registry, const DataSupply& supply) {
   json.allow_only({"$schema", "description", "seed", "data", "layers", "loss", "optimizer",
-                   "schedule", "checkpoints"});
+                   "schedule", "checkpoints", "validation", "start_from"});
   const JsonPath data = json["data"];
   Job job;
   job.seed = static_cast<uint64_t>(json.integer_or("seed", 0, 0));
-  job.load_data = parse_data_section(data, path.parent_path(), supply);
+  if (json.has("start_from")) job.start_from = path.parent_path() / json["start_from"].text();
+  if (!supply.start_from.empty()) job.start_from = supply.start_from;
+  job.load_data = parse_data_section(data, path.parent_path(), supply, job.start_from);
   job.shuffles = data.boolean_or("shuffle", job.shuffles);
   job.window_bytes = data.integer_or("shuffle_mb", job.window_bytes >> 20, 1, 1 << 20) << 20;
   job.cache_bytes = data.integer_or("cache_mb", job.cache_bytes >> 20, 0, 1 << 20) << 20;
@@ -59,6 +71,7 @@ Job job_from(const JsonPath& json, const std::filesystem::path& path,
   job.optimizer = read_optimizer(json["optimizer"], registry);
   job.schedule = read_schedule(json["schedule"], registry);
   if (json.has("checkpoints")) job.checkpoints = read_checkpoint_policy(json["checkpoints"]);
+  if (json.has("validation")) job.validation = read_validation_policy(json["validation"]);
   return job;
 }
 
@@ -83,12 +96,17 @@ host::Json& data_section_of(host::Json& job) {
 
 }  // namespace
 
-OptimizerSpec read_optimizer(const JsonPath& json, const host::Registry& registry) {
+OptimizerSpec read_optimizer(const JsonPath& json, const host::Registry& registry,
+                             bool is_of_layer) {
   OptimizerSpec optimizer{json["type"].text()};
   const host::OperatorEntry* definition = find_optimizer(registry, optimizer.type);
   if (definition == nullptr) refuse_optimizer(json["type"], registry);
+  using KeyList = std::vector<std::string>;
   optimizer.attributes =
-      read_attributes(json, *definition, {"type", "weight_decay", "clip_value", "clip_norm"});
+      read_attributes(json, *definition,
+                      is_of_layer ? KeyList{"type", "weight_decay", "rate"}
+                                  : KeyList{"type", "weight_decay", "clip_value", "clip_norm"});
+  if (json.has("rate")) optimizer.rate = read_amount(json["rate"]);
   if (json.has("lr") || json.has("alpha")) json.refuse("takes its rate from the schedule");
   if (json.has("wd")) json.refuse("takes 'weight_decay', not 'wd'");
   if (json.has("weight_decay")) optimizer.weight_decay = read_amount(json["weight_decay"]);
@@ -99,6 +117,7 @@ OptimizerSpec read_optimizer(const JsonPath& json, const host::Registry& registr
   };
   optimizer.clip_value = bound("clip_value");
   optimizer.clip_norm = bound("clip_norm");
+  if (optimizer.type == kRowwiseAdagrad) return optimizer;
   // An operator that cannot be wired is refused here, before any data is read.
   host::located([&] { return json.place(); },
                 [&] {
@@ -113,7 +132,8 @@ Job parse_job(std::string_view text, const std::string& path, const host::Regist
   return host::located([&] { return path; },
                        [&] {
                          host::Json json = host::parse_json(text);
-                         if (!supply.train.empty()) name_arrays(data_section_of(json), supply);
+                         if (!supply.train.is_empty())
+                           name_given_data(data_section_of(json), supply);
                          return job_from(JsonPath(json), path, registry, supply);
                        });
 }

@@ -3,8 +3,9 @@
 
 #include "host/files/json.hpp"
 #include "train/data/batch_stream.hpp"
-#include "train/formats/format.hpp"
+#include "train/formats/data_section.hpp"
 #include "train/optimizer.hpp"
+#include "train/run/selection.hpp"
 
 namespace opdock::train {
 
@@ -25,6 +26,8 @@ struct Job {
   OptimizerSpec optimizer;
   Schedule schedule;
   CheckpointPolicy checkpoints;
+  std::optional<ValidationPolicy> validation;
+  std::string start_from;  // an earlier job's export, if any
 };
 
 // Checks every key, and every operator's attributes against its definition.
@@ -34,7 +37,8 @@ Job read_job(const std::string& path, const host::Registry& registry,
 Job parse_job(std::string_view text, const std::string& path, const host::Registry& registry,
               const DataSupply& supply = {});
 
-// A job's section of that name.
-OptimizerSpec read_optimizer(const host::JsonPath& json, const host::Registry& registry);
+// A job's section of that name, or a layer's.
+OptimizerSpec read_optimizer(const host::JsonPath& json, const host::Registry& registry,
+                             bool is_of_layer = false);
 
 }  // namespace opdock::train

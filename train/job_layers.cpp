@@ -5,6 +5,7 @@
 
 #include "host/core/text.hpp"
 #include "host/net/net_json.hpp"
+#include "train/job.hpp"
 #include "train/model/layers.hpp"
 
 namespace opdock::train {
@@ -26,12 +27,16 @@ ParameterSettings read_settings(const JsonPath& json, const host::Registry& regi
   if (json.has("rate_multiplier")) settings.rate_multiplier = read_amount(json["rate_multiplier"]);
   if (json.has("decay_multiplier"))
     settings.decay_multiplier = read_amount(json["decay_multiplier"]);
+  if (json.has("optimizer")) {
+    settings.optimizer =
+        std::make_shared<const OptimizerSpec>(read_optimizer(json["optimizer"], registry, true));
+  }
   return settings;
 }
 
 KeyList with_setting_keys(KeyList keys) {
-  keys.insert(keys.end(),
-              {"init", "train", "dtype", "rate_multiplier", "decay_multiplier", "share"});
+  keys.insert(keys.end(), {"init", "train", "dtype", "rate_multiplier", "decay_multiplier", "share",
+                           "optimizer"});
   return keys;
 }
 
@@ -136,6 +141,15 @@ Layer read_residual(const JsonPath& json) {
   return host::located([&] { return json.place(); }, [&] { return residual_layer(net); });
 }
 
+Layer read_pairwise_products(const JsonPath& /*json*/) { return pairwise_products_layer(); }
+
+Layer read_factorization_machine(const JsonPath& /*json*/) { return factorization_machine_layer(); }
+
+Layer read_cross(const JsonPath& json) {
+  return cross_layer(json.integer_or("layers", 1, 1, 100),
+                     json.has("rank") ? Size(json["rank"].integer(1, INT32_MAX)) : std::nullopt);
+}
+
 struct LayerKind {
   std::string type;
   std::string stem;  // of its default name
@@ -149,6 +163,9 @@ const std::vector<LayerKind>& layer_kinds() {
       {"Embedding", "embedding", {"size", "storage"}, read_embedding},
       {"Densify", "densify", {"ids"}, read_densify},
       {"CosineScore", "score", {"scale"}, read_cosine_score},
+      {"PairwiseProducts", "pairs", {}, read_pairwise_products},
+      {"FactorizationMachine", "fm", {}, read_factorization_machine},
+      {"CrossNetwork", "cross", {"layers", "rank"}, read_cross},
       {"LSTM", "lstm", {"size", "layers", "dropout", "steps", "forget_bias"}, read_recurrent},
       {"GRU", "gru", {"size", "layers", "dropout", "steps"}, read_recurrent},
       {"ResNet", "resnet", {"size", "blocks", "bottleneck", "stem"}, read_residual}};

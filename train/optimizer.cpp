@@ -24,6 +24,7 @@ Placements placements_by(const host::Net& init) {
 }
 
 std::string rate_blob(const Parameter& parameter) {
+  if (parameter.optimizer != nullptr) return concat(kRateBlob, "/", parameter.name);
   return parameter.rate_multiplier == 1 ? kRateBlob
                                         : concat(kRateBlob, "*", parameter.rate_multiplier);
 }
@@ -31,9 +32,10 @@ std::string rate_blob(const Parameter& parameter) {
 // Writes the parameter's rate, with its multiplier and the sign that the optimizer needs.
 host::Operator rate_of(const Parameter& parameter, const OptimizerSpec& optimizer,
                        const Schedule& schedule, int64_t steps_per_epoch) {
-  const Method* method = find_method(optimizer.type);
-  const float rate =
-      (method == nullptr ? 1 : method->rate_sign) * schedule.rate * parameter.rate_multiplier;
+  const Method* method =
+      find_method(optimizer.type == kRowwiseAdagrad ? "adagrad" : optimizer.type);
+  const float rate = (method == nullptr ? 1 : method->rate_sign) *
+                     optimizer.rate.value_or(schedule.rate) * parameter.rate_multiplier;
   host::Operator op{
       "LearningRate",
       {kIterationBlob},
@@ -62,7 +64,6 @@ host::Operator update_of(const Gradient& gradient, const host::OperatorEntry& de
   Update update =
       wire_update(definition, optimizer.attributes,
                   optimizer.weight_decay * parameter.decay_multiplier, blobs, parameter.shape);
-  update.op.device = parameter.fill.device;
   // A lazy update wants its state stored like the weight, and a standard one wants it dense.
   const bool has_sparse_state =
       is_lazy(definition, optimizer.attributes) && parameter.storage == Storage::row_sparse;
@@ -82,6 +83,24 @@ host::Operator update_of(const Gradient& gradient, const host::OperatorEntry& de
   return std::move(update.op);
 }
 
+std::vector<host::Operator> rowwise_update_of(const Gradient& gradient,
+                                              const OptimizerSpec& optimizer, host::Net& init) {
+  const Parameter& parameter = gradient.parameter;
+  require(parameter.storage == Storage::dense, kRowwiseAdagrad, " takes a dense table, but '",
+          parameter.name, "' is ", parameter.storage);
+  const std::string stem = concat("optimizer/", parameter.name, "/");
+  init.add("ConstantFill", {}, {stem + "row_moment"},
+           {Attribute::integers("shape", {parameter.shape[0]})})
+      .device = parameter.fill.device;
+  host::Operator update{"RowWiseSparseAdagrad",
+                        {parameter.master(), stem + "row_moment", stem + "rows", stem + "values",
+                         rate_blob(parameter)},
+                        {parameter.master(), stem + "row_moment"},
+                        optimizer.attributes};
+  update.set(Attribute::real("weight_decay", optimizer.weight_decay * parameter.decay_multiplier));
+  return {{"StoredRows", {gradient.blob}, {stem + "values", stem + "rows"}}, update};
+}
+
 // Rounds a master into its parameter: after a lazy update, only the rows that have changed.
 std::vector<host::Operator> rounding_of(const Gradient& gradient, bool is_lazy) {
   const Parameter& parameter = gradient.parameter;
@@ -94,6 +113,23 @@ std::vector<host::Operator> rounding_of(const Gradient& gradient, bool is_lazy) 
           {"Gather", {parameter.master(), stem + "rows"}, {stem + "master"}},
           cast_to(parameter.dtype, stem + "master", stem + "values"),
           {"ScatterAssign", {parameter.name, stem + "rows", stem + "values"}, {parameter.name}}};
+}
+
+// All that one gradient does to its parameter.
+std::vector<host::Operator> updates_for(const Gradient& gradient, OptimizerSpec optimizer,
+                                        const host::Registry& registry, host::Net& init) {
+  if (optimizer.type == kRowwiseAdagrad && gradient.storage == Storage::dense)
+    optimizer.type = "adagrad";
+  const host::OperatorEntry* definition = find_optimizer(registry, optimizer.type);
+  require(definition != nullptr, "there is no optimizer '", optimizer.type, "'");
+  const bool is_rowwise = optimizer.type == kRowwiseAdagrad;
+  std::vector<host::Operator> operators =
+      is_rowwise ? rowwise_update_of(gradient, optimizer, init)
+                 : std::vector{update_of(gradient, *definition, optimizer, init)};
+  std::ranges::move(rounding_of(gradient, is_rowwise || is_lazy(*definition, optimizer.attributes)),
+                    std::back_inserter(operators));
+  for (host::Operator& op : operators) op.device = gradient.parameter.fill.device;
+  return operators;
 }
 
 void infer_storage(TrainingStep& step, const Model& model, host::Host& host,
@@ -148,10 +184,26 @@ host::Net TrainingStep::whole() const {
 std::vector<std::string> optimizer_names() {
   std::vector<std::string> names;
   for (const Method& method : kMethods) names.emplace_back(method.name);
+  names.emplace_back(kRowwiseAdagrad);
   return names;
 }
 
+std::string optimizer_types(const OptimizerSpec& optimizer, const ModelSpec& model) {
+  std::string types = optimizer.type;
+  const auto add = [&](const ParameterSettings& settings, const std::string& name) {
+    if (settings.optimizer != nullptr)
+      types += concat(", ", settings.optimizer->type, " for ", name);
+  };
+  for (const LayerSpec& layer : model.layers) {
+    add(layer.settings, layer.name);
+    for (const ListedParameter& listed : layer.parameters)
+      add(listed.settings, concat(layer.name, "_", listed.name));
+  }
+  return types;
+}
+
 const host::OperatorEntry* find_optimizer(const host::Registry& registry, const std::string& type) {
+  if (type == kRowwiseAdagrad) return &registry.at("RowWiseSparseAdagrad");
   if (const Method* method = find_method(type))
     return type == method->name ? &registry.at(method->type) : nullptr;
   const host::OperatorEntry* definition = registry.find(host::OperatorKey::parse(type));
@@ -169,20 +221,18 @@ TrainingStep build_training_step(Model& model, host::Host& host, host::Workspace
            {Attribute::integers("shape", {1}), Attribute::integer("value", 0),
             Attribute::integer("dtype", netdef_number(DType::int64))})
       .device = host::DeviceOption();
-  const host::OperatorEntry* found = find_optimizer(host.registry(), optimizer.type);
-  require(found != nullptr, "there is no optimizer '", optimizer.type, "'");
-  const host::OperatorEntry& definition = *found;
+  const auto optimizer_of = [&](const Gradient& gradient) -> const OptimizerSpec& {
+    return gradient.parameter.optimizer != nullptr ? *gradient.parameter.optimizer : optimizer;
+  };
   std::set<std::string> rates;
   for (const Gradient& gradient : step.gradients) {
     if (!rates.insert(rate_blob(gradient.parameter)).second) continue;
-    step.updates.push_back(rate_of(gradient.parameter, optimizer, schedule, steps_per_epoch));
+    step.updates.push_back(
+        rate_of(gradient.parameter, optimizer_of(gradient), schedule, steps_per_epoch));
   }
   for (const Gradient& gradient : clip_gradients(step.gradients, optimizer, step.updates)) {
-    const std::optional<host::DeviceOption>& device = gradient.parameter.fill.device;
-    step.updates.push_back(update_of(gradient, definition, optimizer, model.init));
-    for (host::Operator& op : rounding_of(gradient, is_lazy(definition, optimizer.attributes))) {
-      step.updates.emplace_back(std::move(op)).device = device;
-    }
+    std::ranges::move(updates_for(gradient, optimizer_of(gradient), host.registry(), model.init),
+                      std::back_inserter(step.updates));
   }
   step.updates.push_back({"Iter", {kIterationBlob}, {kIterationBlob}});
   return step;

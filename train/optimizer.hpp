@@ -12,12 +12,16 @@ namespace opdock::train {
 inline constexpr const char* kIterationBlob = "optimizer/iteration";
 inline constexpr const char* kRateBlob = "optimizer/rate";
 
+// Adagrad with one sum of squares for each row of a parameter whose gradient is row_sparse.
+inline constexpr std::string_view kRowwiseAdagrad = "rowwise_adagrad";
+
 struct OptimizerSpec {
   std::string type;                         // one of optimizer_names(), or a plugin's operator
   std::vector<host::Attribute> attributes;  // of its operator
   float weight_decay = 0;
   std::optional<float> clip_value;  // of each element of a gradient
   std::optional<float> clip_norm;   // of all gradients together, afterwards
+  std::optional<float> rate;        // a layer's, in place of the schedule's
 };
 
 struct Schedule {
@@ -45,6 +49,8 @@ struct TrainingStep {
 };
 
 std::vector<std::string> optimizer_names();
+// The job's type, and then those of its layers. They tell what a checkpoint's state means.
+std::string optimizer_types(const OptimizerSpec& optimizer, const ModelSpec& model);
 // The operator whose attributes are that optimizer's settings. Null if there is none. The standard
 // operators serve only under the names above, as some of the others want a negative rate.
 const host::OperatorEntry* find_optimizer(const host::Registry& registry, const std::string& type);

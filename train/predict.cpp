@@ -1,10 +1,36 @@
 #include "train/predict.hpp"
 
-#include "train/formats/text.hpp"
 #include "train/model/layer.hpp"
 
 namespace opdock::train {
 namespace {
+
+// Digits, perhaps in groups, with an exponent or as a percentage.
+bool is_unsigned_number(std::string_view text) {
+  const auto take = [&](std::string_view letters, size_t most = std::string_view::npos) {
+    const std::string_view taken = text.substr(0, std::min(text.find_first_not_of(letters), most));
+    text.remove_prefix(taken.size());
+    return taken;
+  };
+  if (take("0123456789., ").find_first_not_of("., ") == std::string_view::npos) return false;
+  if (!take("eE", 1).empty()) {
+    take("+-", 1);
+    if (take("0123456789").empty()) return false;
+  }
+  return text.empty() || text == "%";
+}
+
+// Text that a spreadsheet would take for a formula gets an apostrophe. A signed number is none.
+std::string csv_cell(std::string_view text) {
+  const std::string_view visible = trimmed(text);
+  const bool is_number = visible.find_first_of("+-") == 0 &&
+                         (visible.size() == 1 || is_unsigned_number(visible.substr(1)));
+  const bool is_formula =
+      (visible.find_first_of("=+-@") == 0 && !is_number) || text.find_first_of("\t\r") == 0;
+  std::string cell = is_formula ? "'" : "";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? cell : '"' + cell + '"';
+}
 
 // The columns that a model's outputs give.
 class PredictionTable {
@@ -73,6 +99,7 @@ class PredictionTable {
     }
     for (const std::string& extra : extras_)
       add_names(extra, batch_.output(extra).shape().count(1));
+    if (has_positive_class_) add_name("probability_" + class_name(1));
     text_.back() = '\n';
   }
 
@@ -84,6 +111,10 @@ class PredictionTable {
       add_numbers(batch_.rows(kScoresBlob), row);
     }
     for (const std::string& extra : extras_) add_numbers(batch_.rows(extra), row);
+    if (!has_positive_class_) return;
+    const host::Value& scores = batch_.rows(kScoresBlob);
+    require(scores.shape().count(1) > 1, "the model's scores do not fit its classes");
+    add(scores.elements<float>()[row * scores.shape().count(1) + 1]);
   }
 
   // A lone one has quotes, as readers of CSV skip a blank line.
@@ -120,6 +151,8 @@ class PredictionTable {
   Predictions& batch_;
   const Schema& schema_;
   const PredictOptions& options_;
+  // All scores have that one too.
+  bool has_positive_class_ = !options_.lists_all_scores && batch_.has_positive_class();
   std::vector<std::string> class_cells_;
   std::vector<std::string> extras_;
   std::string text_;

@@ -1,11 +1,8 @@
 #include "train/predictions.hpp"
 
 #include <cmath>
-#include <filesystem>
 
 #include "host/core/text.hpp"
-#include "host/files/file.hpp"
-#include "host/files/file_set.hpp"
 #include "host/model/model_files.hpp"
 #include "train/export.hpp"
 #include "train/model/layer.hpp"
@@ -13,29 +10,12 @@
 namespace opdock::train {
 namespace {
 
-std::shared_ptr<Format> format_beside(const std::filesystem::path& bundle,
-                                      const host::Metadata& metadata) {
-  const std::string path = bundle.parent_path() / kFeaturesFile;
-  const std::string saved = host::read_file(path, 1 << 30);
-  return host::located([&]() -> const std::string& { return path; },
-                       [&] {
-                         std::shared_ptr<Format> format = Format::from_saved(saved);
-                         const auto own = metadata.find(kFeaturesKey);
-                         require(own == metadata.end() || own->second == features_checksum(saved),
-                                 "it is not the one that ", bundle.string(),
-                                 " was trained with; copy the two together");
-                         return format;
-                       });
-}
-
-// Both are of one export, even while a job replaces it.
-host::ModelContents read_export(host::Host& host, const std::string& bundle,
-                                std::shared_ptr<Format>& format) {
-  host::ModelContents contents;
-  host::read_files(bundle, [&] {
-    contents = host::read_model(host, bundle, "");
-    format = format_beside(bundle, contents.metadata);
-  });
+host::ModelContents read_with_format(host::Host& host, const std::string& bundle,
+                                     std::shared_ptr<Format>& format) {
+  std::string saved;
+  host::ModelContents contents = read_export(host, bundle, saved);
+  format = host::located([&] { return features_path(bundle); },
+                         [&] { return Format::from_saved(saved); });
   return contents;
 }
 
@@ -50,13 +30,18 @@ host::PlanOptions plan_for(const Schema& schema, host::PlanOptions plan) {
 Predictions::Predictions(host::Host& host, const PredictOptions& options)
     : host_(host),
       batch_size_(options.batch_size),
-      model_(host, read_export(host, host::find_model_file(options.model), format_), options.plan),
+      model_(host, read_with_format(host, host::find_model_file(options.model), format_),
+             options.plan),
       schema_(format_->schema()),
       own_(host, model_, plan_for(schema_, options.plan)) {
   require(batch_size_ > 0, "the batch size ", batch_size_, " is not positive");
   for (const std::string& name : options.kept_columns) format_->keep_column(name);
-  source_ = options.arrays.empty() ? format_->open(options.data, Pass::predict)
-                                   : format_->open_arrays(options.arrays);
+  if (options.table != nullptr) {
+    source_ = format_->open_table("the data", options.table, Pass::predict);
+  } else {
+    source_ = options.arrays.empty() ? format_->open(options.data, Pass::predict)
+                                     : format_->open_arrays(options.arrays);
+  }
   reader_ = source_->reader(Pass::predict);
 }
 
@@ -76,6 +61,14 @@ bool Predictions::next() {
       [&] { own_.session.run(); });
   done_ += size();
   return true;
+}
+
+bool Predictions::has_positive_class() const {
+  return schema_.task == Task::classes && schema_.outputs == 2 &&
+         std::ranges::any_of(model_.net()->operators, [](const host::Operator& op) {
+           return op.outputs == std::vector<std::string>{kScoresBlob} &&
+                  (op.type == "Softmax" || op.type == "Sigmoid");
+         });
 }
 
 const host::Value& Predictions::rows(std::string_view name) {

@@ -13,7 +13,9 @@ struct PredictOptions {
   bool lists_all_scores = false;
   int64_t batch_size = 256;
   host::PlanOptions plan;
-  Arrays arrays;  // in place of `data`
+  // Either stands in place of `data`.
+  Arrays arrays;
+  std::shared_ptr<const TableFile> table;
 };
 
 class Predictions {
@@ -27,6 +29,8 @@ class Predictions {
 
   const Schema& schema() const { return schema_; }
   const host::Model& model() const { return model_; }
+  // Whether the second of two scores is the probability of the positive class.
+  bool has_positive_class() const;
   int64_t done() const { return done_; }
   // Of the current batch.
   int64_t size() const { return examples_.size(); }

@@ -43,6 +43,8 @@ class Team {
   }
   // After each step. Whether any member has been asked to stop.
   virtual bool agree_to_stop(bool is_asked) { return is_asked; }
+  // Whether the first member may end the job for all by asking to stop.
+  virtual bool can_stop_early() const { return true; }
   // After the job's last step. False if it has been stopped before the others had finished.
   virtual bool finish(Replica& /*replica*/) { return true; }
   // Before an evaluation, a checkpoint or the export: the first replica is to be up to date.

@@ -7,21 +7,15 @@
 #include "host/core/text.hpp"
 #include "opdock/random.hpp"
 #include "train/export.hpp"
+#include "train/prepared_job.hpp"
+#include "train/run/evaluation.hpp"
 #include "train/run/metrics_log.hpp"
 #include "train/run/optimizer_state.hpp"
 #include "train/run/output_folder.hpp"
-#include "train/run/position.hpp"
+#include "train/run/warm_start.hpp"
 
 namespace opdock::train {
 namespace {
-
-// Layers that name the CPU stay there: that is how a job keeps a large table off a device.
-void move_net(host::Net& net, const host::DeviceOption& device) {
-  net.device = device;
-  for (host::Operator& op : net.operators) {
-    if (op.device && !op.device->is_cpu()) op.device.reset();
-  }
-}
 
 uint64_t checksum_of(const host::Net& net) {
   std::string text;
@@ -29,6 +23,8 @@ uint64_t checksum_of(const host::Net& net) {
     text += concat(op.type, "(", host::joined(op.inputs), ")");
   return XXH3_64bits(text.data(), text.size());
 }
+
+bool is_multiple(int64_t number, int64_t every) { return every > 0 && number % every == 0; }
 
 // What has happened since the last report.
 struct Interval {
@@ -44,32 +40,30 @@ class Trainer {
         job_(job),
         options_(options),
         team_(options.team != nullptr ? *options.team : alone_),
-        data_(job.load_data()) {
-    require(data_.train != nullptr && data_.train->size() > 0, "the training data has no examples");
-    if (data_.train->byte_size() <= job.cache_bytes) {
-      cache_ = std::make_unique<PartCache>(*data_.train, job.workers > 0);
-    }
-    steps_per_epoch_ = ceil_div(data_.train->size(), job.schedule.batch_size);
-    BatchStream first(data_.schema, *data_.train,
-                      {.batch_size = ceil_div(job.schedule.batch_size, team_.shard().count),
-                       .window_bytes = 1,
-                       .workers = 0});
-    const Examples& sample = first.next()->examples;
-    build_nets(sample);
+        prepared_(host, job, options.plan, team_),
+        selection_(job.validation.value_or(ValidationPolicy()), model_) {
+    require(!job.validation || data_.validation != nullptr,
+            "the job has settings for validation, but its 'data' has no 'validation'");
+    require(!job.validation || job.validation->patience == 0 || team_.can_stop_early(),
+            "a job on a parameter server cannot stop early, so it takes no 'patience'");
     make_replica();
     // What would fail after an epoch fails now, before any file is touched.
-    replica_->feed(sample);
     replica_->plan();
     start();
   }
 
   TrainResult run() {
-    while (position_.epoch <= job_.schedule.epochs && train_epoch()) finish_epoch();
+    // The members of a team learn of an early stop in their next steps.
+    const auto goes_on = [&] { return !has_run_out() || team_.shard().count > 1; };
+    while (position_.epoch <= job_.schedule.epochs && goes_on() && train_epoch()) finish_epoch();
+    result_.has_stopped_early = has_run_out() && position_.epoch <= job_.schedule.epochs;
+    result_.is_stopped = result_.is_stopped && !result_.has_stopped_early;
     team_.settle(*replica_);
     if (team_.is_first()) {
-      if (result_.is_stopped) save();
+      const bool keeps_place = result_.has_stopped_early && job_.checkpoints.every_epochs > 0;
+      if (result_.is_stopped || keeps_place) save();
       log_->write_page();
-      if (!result_.is_stopped) export_all();
+      if (!result_.is_stopped) export_best();
     }
     for (const Parameter& parameter : model_.parameters)
       result_.parameter_count += parameter.shape.count();
@@ -79,29 +73,18 @@ class Trainer {
   }
 
  private:
-  void build_nets(const Examples& sample) {
-    host::Workspace batch;
-    feed(data_.schema, sample, batch, host_.allocator());
-    model_ = build_model(job_.model, host_, data_.schema, batch);
-    for (host::Net* net : {&model_.init, &model_.forward, &model_.evaluate}) {
-      if (!options_.plan.device.empty())
-        move_net(*net, host::DeviceOption::named(options_.plan.device));
-      host_.load_device_plugins(*net);
-    }
-    step_ = team_.arrange(model_, build_training_step(model_, host_, batch, job_.optimizer,
-                                                      job_.schedule, steps_per_epoch_));
-  }
-
   void make_replica() {
-    host::PlanOptions plan = options_.plan;
-    plan.seed = job_.seed;
-    plan.device.clear();  // the nets have it
     replica_.reset();
-    replica_ = std::make_unique<Replica>(host_, model_, step_, plan);
-    team_.equip(*replica_);
+    replica_ = prepared_.make_replica();
     position_ = {.course = {job_.seed, job_.schedule.batch_size,
                             job_.shuffles ? job_.window_bytes : 0, data_.train->checksum(),
                             checksum_of(model_.predict)}};
+  }
+
+  void start_from_earlier_model() {
+    if (job_.start_from.empty()) return;
+    host::located([&] { return "cannot start from " + job_.start_from; },
+                  [&] { warm_start(*replica_, job_.start_from, optimizer_); });
   }
 
   void start() {
@@ -118,7 +101,12 @@ class Trainer {
       warn_of_tiny_batch();
       folder_ = std::make_unique<OutputFolder>(host_, options_.output_folder, export_files(data_));
       if (options_.resumes) resumed = load_checkpoint();
-      if (resumed.empty()) folder_->start_anew(options_.discards);
+      if (resumed.empty()) {
+        start_from_earlier_model();
+        folder_->start_anew(options_.discards);
+      } else {
+        folder_->drop_best_after(position_.step);
+      }
       log_ =
           std::make_unique<MetricsLog>(folder_->path(), job_.model.name, position_.metrics_bytes);
     }
@@ -128,7 +116,22 @@ class Trainer {
     if (options_.on_start) options_.on_start(resumed);
   }
 
-  void export_all() {
+  void export_best() {
+    if (data_.validation != nullptr) result_.best = position_.best;
+    const bool is_last = !result_.best || result_.best->step == position_.step;
+    if (!is_last) {
+      const std::string path = folder_->best_path(result_.best->step);
+      host::located([&] { return "cannot read the best model, " + path; },
+                    [&] {
+                      restore(host_, read_checkpoint(host_, host::map_file(path)),
+                              replica_->state(), replica_->workspace());
+                    });
+    }
+    if (is_last && position_.examples == 0) {
+      result_.test = position_.history.back().test;
+    } else if (data_.test != nullptr) {
+      result_.test = evaluate_on(*data_.test);
+    }
     folder_->replace_export([&](const std::string& draft) {
       result_.has_two_nets = export_model(*replica_, data_, draft);
     });
@@ -167,17 +170,23 @@ class Trainer {
     return path;
   }
 
-  void save() {
+  void write_state(const std::string& path) {
     position_.metrics_bytes = log_->size();
     position_.training_runs = replica_->training_runs();
     position_.evaluation_runs = replica_->evaluation_runs();
     position_.outside_state = team_.outside_state();
     position_.steps_in_doubt = team_.steps_in_doubt();
-    result_.checkpoint =
-        folder_->save(position_.step, job_.checkpoints.keep, [&](const std::string& path) {
-          write_checkpoint(host_, replica_->workspace(), replica_->state(), position_.text(), path,
-                           job_.optimizer.type);
-        });
+    write_checkpoint(host_, replica_->workspace(), replica_->state(), position_.text(), path,
+                     optimizer_);
+  }
+
+  void save() {
+    result_.checkpoint = folder_->save(position_.step, job_.checkpoints.keep,
+                                       [&](const std::string& path) { write_state(path); });
+  }
+
+  void save_best() {
+    folder_->save_best(position_.step, [&](const std::string& path) { write_state(path); });
   }
 
   // The rest of the current epoch.
@@ -193,7 +202,7 @@ class Trainer {
             job_.workers,
             first_example,
             team_.shard(),
-            cache_.get()};
+            prepared_.train_cache.get()};
   }
 
   // False if it has been stopped.
@@ -214,11 +223,15 @@ class Trainer {
       interval.tally += tally;
       interval.examples += batch->whole_size;
       interval.seconds += fetching + stepping;
-      if (team_.is_first()) report_step(interval);
-      result_.is_stopped = team_.agree_to_stop(options_.stop != nullptr && *options_.stop);
+      const bool validates = !batch->is_last && job_.validation &&
+                             is_multiple(position_.step, job_.validation->every_steps);
+      if (validates) team_.settle(*replica_);
+      if (team_.is_first()) report_step(interval, validates);
+      if (validates) watch.lap();
+      result_.is_stopped =
+          team_.agree_to_stop(has_run_out() || (options_.stop != nullptr && *options_.stop));
       if (result_.is_stopped) return false;
-      if (const int64_t every = job_.checkpoints.every_steps;
-          every > 0 && position_.step % every == 0) {
+      if (is_multiple(position_.step, job_.checkpoints.every_steps)) {
         team_.settle(*replica_);
         if (team_.is_first()) save();
         watch.lap();
@@ -254,7 +267,7 @@ class Trainer {
     if (options_.on_report) options_.on_report(report);
   }
 
-  void report_step(Interval& interval) {
+  void report_step(Interval& interval, bool validates) {
     constexpr int64_t kReportsInEpoch = 20;
     constexpr int64_t kLeastSteps = 10;
     const int64_t step = ceil_div(position_.examples, job_.schedule.batch_size);
@@ -267,7 +280,11 @@ class Trainer {
     bool is_due = step % std::max(steps_per_epoch_ / kReportsInEpoch, kLeastSteps) == 0;
     if (steps > 0) is_due = position_.step % steps == 0;
     if (seconds > 0) is_due = interval.seconds >= seconds;
-    if (is_due) publish(report_of(std::exchange(interval, {})));
+    if (!is_due && !validates) return;
+    Report report = report_of(std::exchange(interval, {}));
+    const bool is_best = validates && validate(report);
+    publish(report);
+    if (is_best) save_best();
   }
 
   void finish_epoch() {
@@ -275,28 +292,31 @@ class Trainer {
     team_.settle(*replica_);
     Report report = report_of({position_.tally, position_.examples, position_.seconds});
     report.ends_epoch = true;
-    if (team_.is_first() && data_.test != nullptr) report.test = evaluate(*data_.test);
+    if (team_.is_first() && data_.test != nullptr) report.test = evaluate_on(*data_.test);
+    const bool is_best = validate(report);
     const int64_t every = job_.checkpoints.every_epochs;
     const bool saves =
         every > 0 && (position_.epoch % every == 0 || position_.epoch == job_.schedule.epochs);
     position_.finish_epoch(report);
     if (!team_.is_first()) return;
     publish(report);
+    if (is_best) save_best();
     if (saves) save();
     log_->refresh_page();
   }
 
-  Metrics evaluate(const Dataset& set) {
-    BatchStream stream(
-        data_.schema, set,
-        {.batch_size = job_.schedule.batch_size, .window_bytes = 1 << 20, .workers = job_.workers});
-    Tally tally;
-    while (const Batch* batch = stream.next()) {
-      replica_->feed(batch->examples);
-      tally += replica_->evaluate();
-    }
-    replica_->take_feed_seconds();
-    return Metrics::of(tally, data_.schema.task);
+  Metrics evaluate_on(const Dataset& set, PartCache* cache = nullptr) {
+    return evaluate(*replica_, set, cache, job_.schedule.batch_size, job_.workers);
+  }
+
+  bool has_run_out() const { return selection_.has_run_out(position_); }
+
+  // Returns whether this is the best model so far.
+  bool validate(Report& report) {
+    if (!team_.is_first() || data_.validation == nullptr || has_run_out()) return false;
+    report.validation = evaluate_on(*data_.validation, prepared_.validation_cache.get());
+    selection_.judge(report, position_);
+    return report.is_best;
   }
 
   [[noreturn]] void explain_loss(double loss) {
@@ -318,7 +338,7 @@ class Trainer {
   // The failed step has spoiled the parameters, and the one before it may be the cause.
   std::optional<std::string> replay_until(int64_t failed_step) {
     make_replica();
-    load_checkpoint();
+    if (load_checkpoint().empty()) start_from_earlier_model();
     for (; position_.step <= failed_step; ++position_.epoch, position_.examples = 0) {
       BatchStream stream(data_.schema, *data_.train, stream_options());
       for (const Batch* batch = nullptr;
@@ -340,11 +360,12 @@ class Trainer {
   const TrainOptions& options_;
   Team alone_;
   Team& team_;
-  TrainingData data_;
-  std::unique_ptr<PartCache> cache_;  // null for large data
-  int64_t steps_per_epoch_ = 0;
-  Model model_;
-  host::Net step_;
+  PreparedJob prepared_;
+  const TrainingData& data_ = prepared_.data;
+  const Model& model_ = prepared_.model;
+  const int64_t steps_per_epoch_ = prepared_.steps_per_epoch;
+  const std::string optimizer_ = optimizer_types(job_.optimizer, job_.model);
+  Selection selection_;
   std::unique_ptr<Replica> replica_;
   Position position_;
   TrainResult result_;

@@ -5,6 +5,9 @@ find_package(opdock 1.0 REQUIRED OPTIONAL_COMPONENTS static)
 add_executable(predict predict.c)
 target_link_libraries(predict PRIVATE opdock::embed)
 
+add_executable(score score.c)
+target_link_libraries(score PRIVATE opdock::embed)
+
 if(TARGET opdock::embed_static)
   add_executable(predict-static predict.c)
   target_link_libraries(predict-static PRIVATE opdock::embed_static)

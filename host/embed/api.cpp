@@ -19,6 +19,9 @@ struct opdock_session {
   std::shared_ptr<SharedHost> shared;
   std::shared_ptr<const Model> model;
   Predictor predictor;
+  // The strings of the last call, side by side.
+  std::string bytes;
+  std::vector<int64_t> ends;
 };
 
 namespace {
@@ -118,6 +121,44 @@ std::vector<StatePattern> state_patterns(const char* const* names) {
     patterns.push_back({names[0], names[1]});
   }
   return patterns;
+}
+
+Shape shape_from(const int64_t* shape, int32_t rank) {
+  require(rank >= 0 && rank <= kMaxRank, "the rank ", rank, " is not from 0 to ", kMaxRank);
+  require(rank == 0 || shape != nullptr, "the shape is null");
+  return given_shape(items(shape, rank));
+}
+
+// Valid until the session's next call.
+ColumnView view_of(const opdock_values* given_values, opdock_session& session) {
+  const opdock_values values = read_sized(given_values, "the values struct");
+  require(std::max(values.count, values.list_count) <= INT32_MAX, "there are over ", INT32_MAX,
+          " values");
+  require(values.count == 0 || (values.strings == nullptr) != (values.numbers == nullptr),
+          "the values should have either strings or numbers");
+  require(values.list_sizes == nullptr ? values.list_count == 0
+                                       : values.list_count > 0 || values.count == 0,
+          "lists need both their count and their sizes");
+  ColumnView view{.sizes = {values.list_sizes, values.list_count}};
+  if (values.numbers != nullptr) {
+    view.dtype = static_cast<DType>(values.dtype);
+    require(static_cast<int64_t>(view.dtype) == values.dtype && netdef_number(view.dtype) != 0,
+            "the dtype ", values.dtype, " is unknown");
+    view.bytes = {static_cast<const char*>(values.numbers), values.count * size_of(view.dtype)};
+    check_elements(view.dtype, view.bytes);
+    return view;
+  }
+  session.bytes.clear();
+  session.ends.clear();
+  for (size_t i = 0; i < values.count; ++i) {
+    if (const char* text = values.strings[i])
+      session.bytes.append(
+          text, values.string_sizes != nullptr ? values.string_sizes[i] : std::strlen(text));
+    session.ends.push_back(std::ssize(session.bytes));
+  }
+  view.bytes = session.bytes;
+  view.ends = session.ends;
+  return view;
 }
 
 Predictor& predictor_of(opdock_session* session) { return given(session, "the session").predictor; }
@@ -244,6 +285,11 @@ const char* opdock_model_dim_name(const opdock_model* model, const char* name, i
   return nullptr;
 }
 
+const char* opdock_model_column(const opdock_model* model, size_t index) {
+  if (model == nullptr || index >= model->model->front().columns.size()) return nullptr;
+  return model->model->front().columns[index].name.c_str();
+}
+
 const char* opdock_model_metadata_key(const opdock_model* model, size_t index) {
   if (model == nullptr || index >= model->model->metadata().size()) return nullptr;
   return std::next(model->model->metadata().begin(), static_cast<ptrdiff_t>(index))->first.c_str();
@@ -274,13 +320,26 @@ opdock_error* opdock_session_set_input(opdock_session* session, const char* name
     const opdock_tensor tensor = read_sized(given_tensor, "the tensor");
     const auto dtype = static_cast<DType>(tensor.dtype);
     require(netdef_number(dtype) != 0, "the dtype ", tensor.dtype, " is unknown");
-    require(tensor.rank >= 0 && tensor.rank <= kMaxRank, "the rank ", tensor.rank,
-            " is not from 0 to ", kMaxRank);
-    require(tensor.rank == 0 || tensor.shape != nullptr, "the shape is null");
-    const ValueType type = ValueType::tensor(dtype, given_shape(items(tensor.shape, tensor.rank)));
+    const ValueType type = ValueType::tensor(dtype, shape_from(tensor.shape, tensor.rank));
     require(static_cast<uint64_t>(type.byte_size()) <= tensor.byte_size, type, " takes ",
             type.byte_size(), " bytes, but byte_size is ", tensor.byte_size);
     predictor_of(session).set_input(name_of_blob(name), type, tensor.data);
+  });
+}
+
+opdock_error* opdock_session_set_column(opdock_session* session, const char* name,
+                                        const opdock_values* values) {
+  return attempt([&] {
+    Predictor& predictor = predictor_of(session);
+    predictor.set_column(name_of_blob(name), view_of(values, *session));
+  });
+}
+
+opdock_error* opdock_session_set_strings(opdock_session* session, const char* name, int32_t rank,
+                                         const int64_t* shape, const opdock_values* values) {
+  return attempt([&] {
+    Predictor& predictor = predictor_of(session);
+    predictor.set_strings(name_of_blob(name), shape_from(shape, rank), view_of(values, *session));
   });
 }
 

@@ -97,6 +97,8 @@ opdock_error* opdock_model_output(const opdock_model* model, size_t index, const
                                   opdock_tensor* description);
 /* The symbol of a dimension of an input or an output, such as "batch"; NULL if it has none. */
 const char* opdock_model_dim_name(const opdock_model* model, const char* name, int32_t axis);
+/* The raw columns that a job's model can take in place of its inputs. NULL past the last. */
+const char* opdock_model_column(const opdock_model* model, size_t index);
 /* NULL past the last key, and for a key that the model lacks. */
 const char* opdock_model_metadata_key(const opdock_model* model, size_t index);
 const char* opdock_model_metadata(const opdock_model* model, const char* key);
@@ -140,6 +142,29 @@ void opdock_session_release(opdock_session* session);
  * output of this session is copied. A weight can be replaced in the same way. */
 opdock_error* opdock_session_set_input(opdock_session* session, const char* name,
                                        const opdock_tensor* tensor);
+
+/* Values of one kind: either `strings`, or `numbers` with their dtype. */
+typedef struct opdock_values {
+  uint64_t struct_size;
+  uint64_t count;
+  const char* const* strings; /* UTF-8; a NULL among them is an empty one */
+  const size_t* string_sizes; /* NULL if they end in a zero byte */
+  const void* numbers;        /* NaN is a missing one */
+  int64_t dtype;
+  /* For a column of lists: the number of rows, and how many of the values each has. With NULL,
+   * each value is a row. */
+  uint64_t list_count;
+  const int32_t* list_sizes;
+} opdock_values;
+
+/* Copies one of the model's raw columns, which later runs make its inputs from. They go back to
+ * reading the inputs themselves once one of those is set. */
+opdock_error* opdock_session_set_column(opdock_session* session, const char* name,
+                                        const opdock_values* values);
+
+/* Copies an input that is a tensor of strings. */
+opdock_error* opdock_session_set_strings(opdock_session* session, const char* name, int32_t rank,
+                                         const int64_t* shape, const opdock_values* values);
 
 /* Lends memory that every later run leaves this output in; NULL takes it back. It must be aligned
  * for the dtype, and overlap no input and no other buffer. A run whose output does not fit fails,

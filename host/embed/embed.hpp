@@ -43,6 +43,7 @@ struct Sized : Struct {
 using HostOptions = Sized<opdock_host_options>;
 using ModelOptions = Sized<opdock_model_options>;
 using SessionOptions = Sized<opdock_session_options>;
+using Values = Sized<opdock_values>;
 
 struct Tensor : Sized<opdock_tensor> {
   template <class T>
@@ -96,6 +97,7 @@ class Model : public Handle<opdock_model, opdock_model_release> {
   const char* dim_name(const char* name, int32_t axis) const {
     return opdock_model_dim_name(get(), name, axis);
   }
+  const char* column(size_t index) const { return opdock_model_column(get(), index); }
   const char* metadata_key(size_t index) const { return opdock_model_metadata_key(get(), index); }
   const char* metadata(const char* key) const { return opdock_model_metadata(get(), key); }
 };
@@ -123,6 +125,13 @@ class Session : public Handle<opdock_session, opdock_session_release> {
                                std::data(elements),
                                std::size(elements) * sizeof *std::data(elements)};
     return opdock_session_set_input(get(), name, &tensor);
+  }
+  Status set_column(const char* name, const Values& values) {
+    return opdock_session_set_column(get(), name, &values);
+  }
+  Status set_strings(const char* name, std::initializer_list<int64_t> shape, const Values& values) {
+    return opdock_session_set_strings(get(), name, static_cast<int32_t>(shape.size()),
+                                      shape.begin(), &values);
   }
   Status set_output_buffer(const char* name, void* data, size_t capacity) {
     return opdock_session_set_output_buffer(get(), name, data, capacity);

@@ -84,11 +84,40 @@ void Predictor::set_input(std::string_view name, const ValueType& type, const vo
   }
   own_.workspace.lend(input.name, type, data);
   input.lent = memory;
+  if (session_ != &own_.session && std::ranges::count(model_.inputs(), name, &Port::name) > 0)
+    session_ = &own_.session;
+}
+
+void Predictor::set_strings(std::string_view name, const Shape& shape, const ColumnView& strings) {
+  Input& input = input_named(name);
+  require(strings.dtype == DType::none && strings.sizes.empty() &&
+              std::ssize(strings.ends) == shape.count(),
+          "'", name, "' has the shape ", shape, ", so it takes ", shape.count(), " strings");
+  input.lent = {};
+  copy_strings(strings, shape, own_.workspace.create(input.name).edit(), host_.allocator());
+}
+
+void Predictor::set_column(std::string_view name, const ColumnView& column) {
+  if (session_ == &own_.session) model_.require_front();
+  require(own_.from_columns.has_value(), "a session that keeps state takes no columns");
+  const std::vector<ColumnPort>& columns = model_.front().columns;
+  const auto port = std::ranges::find(columns, name, &ColumnPort::name);
+  if (port == columns.end())
+    fail("the model has no column '", name, "'; its columns are ", joined(names_of(columns)));
+  feed_column(*port, column, own_.workspace, host_.allocator());
+  session_ = &*own_.from_columns;
+}
+
+void Predictor::cancel() {
+  own_.session.cancel();
+  if (own_.from_columns) own_.from_columns->cancel();
 }
 
 void Predictor::set_output_buffer(std::string_view name, std::span<std::byte> memory) {
   Output& output = output_named(name);
   own_.session.offer_output(output.name, memory.data(), std::ssize(memory));
+  if (own_.from_columns)
+    own_.from_columns->offer_output(output.name, memory.data(), std::ssize(memory));
   output.buffer = memory;
 }
 
@@ -107,7 +136,7 @@ void Predictor::reset() {
 const ValueType& Predictor::describe_output(std::string_view name) {
   output_named(name);
   prepare();
-  return own_.session.plan().output_type(name);
+  return session_->plan().output_type(name);
 }
 
 void Predictor::run() {
@@ -122,9 +151,9 @@ void Predictor::run() {
       require_apart(other->name, other->buffer);
     }
   }
-  own_.session.run();
+  session_->run();
   for (Output& output : outputs_) {
-    const Value& value = own_.session.output(output.name);
+    const Value& value = session_->output(output.name);
     const Tensor tensor = value.tensor();
     output.type = value.type();
     output.result = value.type().is_dense() ? Range(tensor.bytes(), tensor.byte_size()) : Range();

@@ -13,13 +13,15 @@ class Predictor {
             std::span<const StatePattern> state = {});
 
   void set_input(std::string_view name, const ValueType& type, const void* data);
+  void set_strings(std::string_view name, const Shape& shape, const ColumnView& strings);
+  void set_column(std::string_view name, const ColumnView& column);
   void set_output_buffer(std::string_view name, std::span<std::byte> memory);
   const ValueType& describe_output(std::string_view name);
   void run();
   // With where its elements are.
   std::pair<const ValueType&, const void*> output(std::string_view name);
   void reset();
-  void cancel() { own_.session.cancel(); }
+  void cancel();
 
  private:
   using Range = std::span<const std::byte>;
@@ -46,6 +48,7 @@ class Predictor {
   std::deque<Input> inputs_;
   std::vector<Output> outputs_;
   ModelSession own_;
+  Session* session_ = &own_.session;  // or the one that reads columns
 };
 
 }  // namespace opdock::host

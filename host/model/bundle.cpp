@@ -188,6 +188,10 @@ ModelContents read_bundle(Allocator& allocator, const Bytes& bytes, Checksums ch
     need.operators.insert(plugin.operators().begin(), plugin.operators().end());
     need.serves.insert(plugin.serves().begin(), plugin.serves().end());
   }
+  if (manifest.has_front()) contents.front.operators = parse_binary_net(manifest.front()).operators;
+  for (const Manifest::Column& column : manifest.columns())
+    contents.front.columns.emplace_back(column.name(), column.takes_lists(),
+                                        column.is_standardized());
   WeightReader reader(allocator, bytes, header.weights_start(), checksums);
   for (const Manifest::Weight& weight : manifest.weights()) {
     try {
@@ -219,6 +223,14 @@ void write_bundle(Allocator& allocator, const ModelView& model, const std::strin
     plugin.set_version(need.version);
     for (const std::string& type : need.operators) plugin.add_operators(type);
     for (const std::string& type : need.serves) plugin.add_serves(type);
+  }
+  if (!model.front.operators.empty())
+    manifest.set_front(serialize_binary_net({.operators = model.front.operators}));
+  for (const ColumnPort& port : model.front.columns) {
+    Manifest::Column& column = *manifest.add_columns();
+    column.set_name(port.name);
+    column.set_takes_lists(port.takes_lists);
+    column.set_is_standardized(port.is_standardized);
   }
 
   std::deque<Value> copies;

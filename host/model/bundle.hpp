@@ -15,6 +15,7 @@ struct ModelView {
   Metadata metadata;
   bool has_signature = false;
   std::vector<PluginNeed> plugins;
+  Front front;
 };
 
 enum class Checksums { verify, skip };

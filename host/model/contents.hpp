@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "host/core/value.hpp"
-#include "host/net/net.hpp"
+#include "host/model/front.hpp"
 
 namespace opdock::host {
 
@@ -47,6 +47,7 @@ struct ModelContents {
   std::map<std::string, Value> weights;
   Net init;  // runs on the weights
   Net net;
+  Front front;
   // Empty unless the format declares them.
   std::vector<Port> inputs;
   std::vector<Port> outputs;

@@ -202,6 +202,21 @@ ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
   return model;
 }
 
+void add_front(ModelView& model, const Front& front, Workspace& weights) {
+  std::vector<std::string> inputs;
+  inputs.reserve(model.inputs.size());
+  for (const Port& port : model.inputs) inputs.push_back(port.name);
+  model.front = front.needed_for(inputs);
+  std::set<std::string> seen(inputs.begin(), inputs.end());
+  for (const Operator& op : model.front.operators) {
+    for (const std::string& name : op.inputs) {
+      const Blob* blob = weights.find(name);
+      if (blob != nullptr && seen.insert(name).second)
+        model.weights.emplace_back(name, &blob->value());
+    }
+  }
+}
+
 TwoNets::TwoNets(Host& host, const ModelView& model)
     : init(serialize_binary_net(init_net_of(host, model))),
       predict(serialize_binary_net(model.net)) {}

@@ -23,6 +23,9 @@ struct ExportOptions {
 ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
                         const ExportOptions& options);
 
+// Adds the part of a front that makes the model's inputs, and borrows the weights that it reads.
+void add_front(ModelView& model, const Front& front, Workspace& weights);
+
 // Sparse weights become dense, and float16 ones float32 where the outputs keep their types.
 Net init_net_of(Host& host, const ModelView& model);
 

@@ -65,6 +65,7 @@ std::optional<ValueType> type_told_by(const Value& placeholder) {
 
 Model::Model(Host& host, ModelContents contents, PlanOptions options)
     : host_(host),
+      front_(std::move(contents.front)),
       inputs_(std::move(contents.inputs)),
       outputs_(std::move(contents.outputs)),
       metadata_(std::move(contents.metadata)),
@@ -78,6 +79,21 @@ Model::Model(Host& host, ModelContents contents, PlanOptions options)
   find_inputs(contents);
   if (outputs_.empty()) {
     for (std::string& name : net_->default_outputs()) outputs_.push_back({std::move(name)});
+  }
+  if (front_.operators.empty()) return;
+  auto whole = std::make_shared<Net>(*net_);
+  whole->operators.insert(whole->operators.begin(), front_.operators.begin(),
+                          front_.operators.end());
+  whole->inputs.clear();
+  net_with_front_ = std::move(whole);
+}
+
+void Model::require_front() const {
+  require(net_with_front_ != nullptr, "the model takes no raw columns, but only its inputs");
+  for (const Operator& op : front_.operators) {
+    require(host_.registry().find(OperatorKey::parse(op.type)) != nullptr,
+            "raw columns need the plugin 'features', which defines ", op.type,
+            "; a static program names it in the host's options");
   }
 }
 

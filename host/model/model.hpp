@@ -17,6 +17,12 @@ class Model {
   Model(Host& host, ModelContents contents, PlanOptions options);
 
   const std::shared_ptr<const Net>& net() const { return net_; }
+  const Front& front() const { return front_; }
+  // The front's operators, and then the net's. Null if there is no front.
+  const std::shared_ptr<const Net>& net_with_front() const { return net_with_front_; }
+  // Throws, naming the plugin, unless the front's operators are defined. A program that feeds the
+  // inputs themselves can do without them.
+  void require_front() const;
   // Files often declare too much or too little, so these are what the net reads and nothing gives
   // it, and what the init net only holds a place for.
   const std::vector<Port>& inputs() const { return inputs_; }
@@ -47,6 +53,8 @@ class Model {
 
   Host& host_;
   std::shared_ptr<const Net> net_;
+  Front front_;
+  std::shared_ptr<const Net> net_with_front_;
   mutable Workspace weights_;  // what is derived from them is added under their own locks
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;

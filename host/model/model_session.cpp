@@ -31,6 +31,13 @@ ModelSession::ModelSession(Host& host, const Model& model, PlanOptions options,
       outputs(complete_fetches(options, model, state)),
       session(host, workspace, state.net(), with_checks(options, model, state)) {
   model.share_with(workspace);
+  if (model.net_with_front() == nullptr || !kept.empty()) return;
+  options.check_feeds = [&model](Workspace& fed) { model.front().check_feeds(fed); };
+  options.variable_inputs.clear();
+  for (const ColumnPort& column : model.front().columns)
+    options.variable_inputs.insert(options.variable_inputs.end(),
+                                   {column.values_blob, column.sizes_blob});
+  from_columns.emplace(host, workspace, model.net_with_front(), std::move(options));
 }
 
 }  // namespace opdock::host

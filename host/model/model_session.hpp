@@ -16,6 +16,8 @@ struct ModelSession {
   SessionState state;
   const std::vector<std::string> outputs;  // the fetches
   Session session;
+  // For a model with a front and no state: it reads raw columns in place of the inputs.
+  std::optional<Session> from_columns;
 };
 
 }  // namespace opdock::host

@@ -93,6 +93,7 @@
   X(softmax) \
   X(softmax_with_loss) \
   X(sorted_segments) \
+  X(rowwise_tables) \
   X(sparse_lengths) \
   X(sparse_sum) \
   X(sparse_to_dense_mask) \

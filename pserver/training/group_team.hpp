@@ -24,6 +24,7 @@ class GroupTeam : public train::Team {
   void expect(const train::Course& course, int64_t steps) override;
   void start(train::Replica& replica, std::string& position) override;
   train::Tally step(train::Replica& replica, const train::Batch& batch) override;
+  bool can_stop_early() const override { return false; }
   bool finish(train::Replica& replica) override;
   void settle(train::Replica& replica) override;
   uint64_t outside_state() override { return client_.term(); }

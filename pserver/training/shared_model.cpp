@@ -57,6 +57,9 @@ SharedModel::SharedModel(train::Model& model, const train::TrainingStep& whole,
   const std::string config = optimizer_config_of(job);
   for (const auto& [parameter, blob, storage] :
        train::clip_gradients(whole.gradients, job.optimizer, step.operators)) {
+    require(parameter.optimizer == nullptr && job.optimizer.type != train::kRowwiseAdagrad,
+            "a parameter server takes one optimizer for all layers, and not ",
+            train::kRowwiseAdagrad);
     const bool is_table = storage == Storage::row_sparse;
     parameters.push_back(
         {parameter,

@@ -1,6 +1,7 @@
 // opdock.Model and opdock.ModelSession.
 #include "host/core/text.hpp"
 #include "host/model/model_files.hpp"
+#include "python/native/columns.hpp"
 #include "python/native/pickles.hpp"
 #include "python/native/runner.hpp"
 #include "python/native/turns.hpp"
@@ -93,6 +94,11 @@ class LoadedModel {
       contents.weights[name] = unpickled_value(value, *runtime_, name);
     }
     contents.net = unpickled_net(saved["net"]);
+    contents.front.operators = unpickled_net(saved["front"]).operators;
+    for (const nb::handle column : saved["columns"]) {
+      contents.front.columns.emplace_back(nb::cast<std::string>(column[0]),
+                                          nb::cast<bool>(column[1]), nb::cast<bool>(column[2]));
+    }
     contents.inputs = unpickled_ports(saved["inputs"], *runtime_);
     contents.outputs = unpickled_ports(saved["outputs"], *runtime_);
     contents.has_signature = nb::cast<bool>(saved["has_signature"]);
@@ -114,6 +120,11 @@ class LoadedModel {
     saved["fetches"] = options_.fetches;
     saved["weights"] = weights;
     saved["net"] = pickled(*model_->net());
+    saved["front"] = pickled(host::Net{.operators = model_->front().operators});
+    nb::list columns;
+    for (const host::ColumnPort& column : model_->front().columns)
+      columns.append(nb::make_tuple(column.name, column.takes_lists, column.is_standardized));
+    saved["columns"] = columns;
     saved["inputs"] = pickled_ports(model_->inputs());
     saved["outputs"] = pickled_ports(model_->outputs());
     saved["has_signature"] = model_->has_signature();
@@ -123,7 +134,14 @@ class LoadedModel {
 
   const host::Model& model() const { return *model_; }
 
+  Names column_names() const {
+    Names names;
+    for (const host::ColumnPort& column : model_->front().columns) names.push_back(column.name);
+    return names;
+  }
+
   nb::dict predict(nb::handle inputs) {
+    if (finder_ && finder_->is_raw(inputs)) return predict_columns(inputs);
     const std::vector<Feed> feeds = feeds_for(inputs);
     Names fed;
     fed.reserve(feeds.size());
@@ -147,6 +165,36 @@ class LoadedModel {
     Runner runner;
   };
 
+  struct ColumnPredictor {
+    explicit ColumnPredictor(const LoadedModel& owner)
+        : runner(owner.runtime_, *owner.model_, owner.options_, {}, true) {}
+
+    bool key = true;  // all are alike
+    Runner runner;
+    std::vector<train::TableColumn> columns;
+  };
+
+  nb::dict predict_columns(nb::handle data) {
+    std::unique_ptr<ColumnPredictor> predictor = idle_for_columns_.take(true);
+    if (!predictor) {
+      model_->require_front();
+      predictor = std::make_unique<ColumnPredictor>(*this);
+    }
+    finder_->read(data, predictor->columns);
+    host::Workspace& workspace = predictor->runner.workspace();
+    int64_t bytes = 0;
+    for (size_t i = 0; const host::ColumnPort& port : model_->front().columns) {
+      const train::TableColumn& column = predictor->columns[i++];
+      bytes += std::ssize(column.bytes) + column.rows();
+      column.name.empty()
+          ? workspace.withdraw(port.values_blob)
+          : host::feed_column(port, column.view(), workspace, runtime_->host().allocator());
+    }
+    nb::dict results = predictor->runner.to_dict(predictor->runner.run({}, bytes));
+    idle_for_columns_.put_back(std::move(predictor));
+    return results;
+  }
+
   void load(host::FunctionRef<host::ModelContents()> read, nb::handle outputs) {
     host::ModelContents contents;
     runtime_->work([&] { contents = read(); });
@@ -156,6 +204,7 @@ class LoadedModel {
       model_ = std::make_unique<host::Model>(runtime_->host(), std::move(contents), options_);
     });
     if (!outputs.is_none()) options_.fetches = names_in(outputs, "the outputs");
+    if (model_->net_with_front() != nullptr) finder_.emplace(*model_, options_.fetches.empty());
   }
 
   static Names port_names(const std::vector<host::Port>& ports) {
@@ -213,7 +262,9 @@ class LoadedModel {
   nb::tuple keywords_;
   host::PlanOptions options_ = model_options(keywords_);
   std::unique_ptr<host::Model> model_;
+  std::optional<ColumnFinder> finder_;  // for a model with a front
   IdleRunners<Predictor> idle_;
+  IdleRunners<ColumnPredictor> idle_for_columns_;
 };
 
 // The model must outlive it. Threads take turns with it.
@@ -291,11 +342,13 @@ void bind_models(nb::module_& module) {
       .def("__setstate__",
            [](LoadedModel* self, const nb::dict& state) { new (self) LoadedModel(state); })
       .def("predict", &LoadedModel::predict, "inputs"_a = nb::none(),
-           "The outputs by name, from the inputs by name or the only one. Threads may share it.")
+           "The outputs by name, from the inputs by name or the only one, or from a table of the "
+           "model's columns. Threads may share it.")
       .def("session", &start_session, "state"_a, nb::keep_alive<0, 1>(),
            "A session that keeps the outputs that `state` maps to inputs, and feeds those itself.")
       .def_prop_ro("inputs",
                    [](const LoadedModel& self) { return describe_ports(self.model().inputs()); })
+      .def_prop_ro("columns", &LoadedModel::column_names)
       .def_prop_ro("outputs",
                    [](const LoadedModel& self) { return describe_ports(self.model().outputs()); })
       .def_prop_ro("metadata", [](const LoadedModel& self) { return self.model().metadata(); })

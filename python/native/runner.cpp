@@ -126,13 +126,14 @@ Runner::Runner(std::shared_ptr<Runtime> runtime, host::Workspace& workspace,
       session_(*of_net_) {}
 
 Runner::Runner(std::shared_ptr<Runtime> runtime, const host::Model& model,
-               host::PlanOptions options, std::span<const host::StatePattern> state)
+               host::PlanOptions options, std::span<const host::StatePattern> state,
+               bool reads_columns)
     : runtime_(std::move(runtime)),
       outputs_(distinct(options.fetches)),
       of_model_(std::make_unique<host::ModelSession>(
           runtime_->host(), model, with_separate_fetches(std::move(options)), state)),
       workspace_(of_model_->workspace),
-      session_(of_model_->session) {
+      session_(reads_columns ? of_model_->from_columns.value() : of_model_->session) {
   outputs_ = of_model_->outputs;
 }
 
@@ -147,8 +148,10 @@ void Runner::require_read(const std::string& name) {
   known_feeds_.insert(name);
 }
 
-void Runner::with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> body) {
-  const std::optional<int64_t> bytes = dense_bytes_in(feeds);
+void Runner::with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> body,
+                        int64_t other_bytes) {
+  std::optional<int64_t> bytes = dense_bytes_in(feeds);
+  if (bytes) *bytes += other_bytes;
   const int64_t brief_bytes = std::exchange(brief_bytes_, -1);
   const int64_t start = coarse_time();
   runtime_->work(
@@ -165,13 +168,16 @@ void Runner::with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> b
   if (bytes && coarse_time() == start) brief_bytes_ = *bytes;
 }
 
-std::vector<host::Value> Runner::run(std::span<const Feed> feeds) {
+std::vector<host::Value> Runner::run(std::span<const Feed> feeds, int64_t other_bytes) {
   std::vector<host::Value> results;
   results.reserve(outputs_.size());
-  with_feeds(feeds, [&] {
-    session_.run();
-    for (const std::string& name : outputs_) session_.take_output(name, results.emplace_back());
-  });
+  with_feeds(
+      feeds,
+      [&] {
+        session_.run();
+        for (const std::string& name : outputs_) session_.take_output(name, results.emplace_back());
+      },
+      other_bytes);
   return results;
 }
 

@@ -30,7 +30,7 @@ class Runner {
          std::shared_ptr<const host::Net> net, host::PlanOptions options);
   // With a workspace of its own. The model must outlive it.
   Runner(std::shared_ptr<Runtime> runtime, const host::Model& model, host::PlanOptions options,
-         std::span<const host::StatePattern> state = {});
+         std::span<const host::StatePattern> state = {}, bool reads_columns = false);
 
   host::Workspace& workspace() { return workspace_; }
   host::SessionState& state() { return of_model_->state; }
@@ -39,9 +39,11 @@ class Runner {
 
   // Calls `body`, which runs the session, without the GIL. Meanwhile the feeds hide the workspace's
   // blobs of their names. That is a little quicker where those exist, even if they are empty.
-  void with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> body);
+  // `other_bytes` tells how much has been put into the workspace besides.
+  void with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> body,
+                  int64_t other_bytes = 0);
   // The outputs, in order.
-  std::vector<host::Value> run(std::span<const Feed> feeds);
+  std::vector<host::Value> run(std::span<const Feed> feeds, int64_t other_bytes = 0);
   // From now on, a feed that the net does not read is an error.
   void refuse_unread_feeds() { refuses_unread_ = true; }
   // The same by name.

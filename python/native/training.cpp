@@ -3,6 +3,9 @@
 #include <future>
 
 #include "host/core/text.hpp"
+#include "host/files/file.hpp"
+#include "host/model/model_files.hpp"
+#include "python/native/cells.hpp"
 #include "python/native/values.hpp"
 #include "train/formats/array_file.hpp"
 #include "train/parallel/launch.hpp"
@@ -11,14 +14,40 @@
 namespace opdock::python {
 namespace {
 
-// Examples in arrays, by name.
-class GivenArrays {
+void append_columns(train::TableFile& table, const Names& names, const nb::list& cells) {
+  std::vector<train::TableColumn> batch(names.size());
+  for (size_t i = 0; i < names.size(); ++i) {
+    batch[i].name = names[i];
+    read_cells(cells[i], batch[i]);
+  }
+  check_signals();
+  const WithoutGil released;
+  table.append(batch);
+}
+
+void append_stream(train::TableFile& table, nb::handle source) {
+  read_arrow_table(
+      source, [](const std::string&) { return true; },
+      [&](std::span<const train::TableColumn> batch) {
+        table.append(batch);
+        const nb::gil_scoped_acquire held;
+        check_signals();
+      });
+}
+
+// Examples in arrays, by name, or in a table.
+class Given {
  public:
-  const train::Arrays& arrays() const { return arrays_; }
+  train::GivenData data;
+
+  train::TableFile& table() {
+    if (!table_) data.table = table_ = std::make_shared<train::TableFile>();
+    return *table_;
+  }
 
   void borrow(const std::string& name, nb::handle object) {
     const Array& array = held_.emplace_back(Array::from(object, concat("'", name, "'")));
-    arrays_[name] =
+    data.arrays[name] =
         host::located([&] { return concat("'", name, "'"); },
                       [&] {
                         return std::make_shared<train::ArrayFile>(
@@ -30,7 +59,7 @@ class GivenArrays {
   void append(const std::string& name, nb::handle object) {
     const Array array = Array::from(object, concat("'", name, "'"));
     std::shared_ptr<train::ArrayFile>& file = growing_[name];
-    if (!file) arrays_[name] = file = std::make_shared<train::ArrayFile>();
+    if (!file) data.arrays[name] = file = std::make_shared<train::ArrayFile>();
     host::located(
         [&] { return concat("'", name, "'"); },
         [&] { file->append(array.type().dtype, array.type().shape, array.memory().data()); });
@@ -39,7 +68,7 @@ class GivenArrays {
  private:
   std::vector<Array> held_;
   std::map<std::string, std::shared_ptr<train::ArrayFile>> growing_;
-  train::Arrays arrays_;
+  std::shared_ptr<train::TableFile> table_;
 };
 
 // The job runs on a thread of its own, so that the caller's can take signals and call Python.
@@ -115,10 +144,10 @@ class BackgroundJob {
 // The result as JSON, which only the first of several MPI ranks has. Without a text, the job is
 // read from its path.
 std::optional<std::string> train_job(nb::handle job_path, const std::optional<std::string>& text,
-                                     const GivenArrays& train, const GivenArrays& test,
-                                     nb::handle output_dir, bool resume, bool discard,
-                                     const Names& devices, int hogwild, int64_t report_steps,
-                                     nb::handle on_report) {
+                                     const Given& train, const Given& validation, const Given& test,
+                                     nb::handle start_from, nb::handle output_dir, bool resume,
+                                     bool discard, const Names& devices, int hogwild,
+                                     int64_t report_steps, nb::handle on_report) {
   const std::shared_ptr<Runtime> runtime = Runtime::current();
   const std::string path = path_of(job_path);
   const train::Parallelism parallelism{devices, hogwild};
@@ -137,7 +166,8 @@ std::optional<std::string> train_job(nb::handle job_path, const std::optional<st
                               .stop = background.stop_flag()};
   if (!on_report.is_none())
     options.on_report = [&](const train::Report& report) { background.hand_over(report); };
-  const train::DataSupply supply{train.arrays(), test.arrays(), background.stop_flag()};
+  const train::DataSupply supply{train.data, test.data, background.stop_flag(), validation.data,
+                                 start_from.is_none() ? "" : path_of(start_from)};
   const auto result = background.run(
       [&] {
         const std::unique_ptr<host::Host> host = make_host();
@@ -158,6 +188,13 @@ std::map<std::string, host::Value> batch_results(train::Predictions& batch,
   if (batch.schema().task != train::Task::next_token) {
     for (const host::Port& port : batch.model().outputs())
       results[port.name].clone(allocator, batch.rows(port.name));
+    if (!batch.has_positive_class() || results.contains("probability")) return results;
+    const host::Value& scores = batch.rows(train::kScoresBlob);
+    require(scores.shape().count(1) > 1, "the model's scores do not fit its classes");
+    host::Value& positive = results["probability"] =
+        host::Value(allocator, DType::float32, {batch.size()});
+    for (int64_t row = 0; row < batch.size(); ++row)
+      positive.data<float>()[row] = scores.elements<float>()[row * scores.shape().count(1) + 1];
     return results;
   }
   host::Value& tokens = results["tokens"] = host::Value(allocator, DType::int64, {batch.size()});
@@ -168,15 +205,29 @@ std::map<std::string, host::Value> batch_results(train::Predictions& batch,
   return results;
 }
 
+// The job's "data" that an export was trained with, as JSON.
+std::string data_section(nb::handle model) {
+  const std::string path = train::features_path(host::find_model_file(path_of(model)));
+  const std::string text = host::read_file(path, train::kLargestFeaturesFile);
+  return host::located([&]() -> const std::string& { return path; },
+                       [&] {
+                         const host::Json saved = host::parse_json(text);
+                         const host::JsonPath section = host::JsonPath(saved)["data"];
+                         train::Format::from_section(section);
+                         return host::json_text(*section, -1);
+                       });
+}
+
 // A dict for each batch, and the names of the classes.
-std::pair<nb::list, Names> predict_data(nb::handle model, const nb::list& files,
-                                        const GivenArrays& arrays, int64_t batch_size,
+std::pair<nb::list, Names> predict_data(nb::handle model, const nb::list& files, const Given& given,
+                                        int64_t batch_size,
                                         const std::optional<std::string>& device) {
   const std::shared_ptr<Runtime> runtime = Runtime::current();
   train::PredictOptions options{.model = path_of(model),
                                 .batch_size = batch_size,
                                 .plan = host::PlanOptions{.device = device.value_or("")},
-                                .arrays = arrays.arrays()};
+                                .arrays = given.data.arrays,
+                                .table = given.data.table};
   for (const nb::handle file : files) options.data.push_back(path_of(file));
   runtime->load_plugins_for({}, options.plan);
   std::unique_ptr<train::Predictions> predictions;
@@ -200,14 +251,24 @@ std::pair<nb::list, Names> predict_data(nb::handle model, const nb::list& files,
 }  // namespace
 
 void bind_training(nb::module_& module) {
-  nb::class_<GivenArrays>(module, "Arrays")
+  nb::class_<train::TableFile>(module, "Table")
+      .def("append_columns", &append_columns, "names"_a, "cells"_a)
+      .def("append_stream", &append_stream, "source"_a);
+  nb::class_<Given>(module, "Given")
       .def(nb::init<>())
-      .def("borrow", &GivenArrays::borrow, "name"_a, "array"_a.none())
-      .def("append", &GivenArrays::append, "name"_a, "array"_a.none());
-  module.def("train", &train_job, "path"_a, "text"_a.none(), "train"_a, "test"_a, "output_dir"_a,
-             "resume"_a, "discard"_a, "devices"_a, "hogwild"_a, "report_steps"_a,
-             "on_report"_a.none());
-  module.def("predict", &predict_data, "model"_a, "files"_a, "arrays"_a, "batch_size"_a,
+      .def("table", &Given::table, nb::rv_policy::reference_internal)
+      .def_prop_rw(
+          "column_names", [](const Given& self) { return self.data.column_names; },
+          [](Given& self, const std::map<std::string, Names>& names) {
+            self.data.column_names = names;
+          })
+      .def("borrow", &Given::borrow, "name"_a, "array"_a.none())
+      .def("append", &Given::append, "name"_a, "array"_a.none());
+  module.def("train", &train_job, "path"_a, "text"_a.none(), "train"_a, "validation"_a, "test"_a,
+             "start_from"_a.none(), "output_dir"_a, "resume"_a, "discard"_a, "devices"_a,
+             "hogwild"_a, "report_steps"_a, "on_report"_a.none());
+  module.def("data_section", &data_section, "model"_a);
+  module.def("predict", &predict_data, "model"_a, "files"_a, "given"_a, "batch_size"_a,
              "device"_a.none());
 }
 

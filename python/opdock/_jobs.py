@@ -2,24 +2,26 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from opdock import _native
+from opdock import _native, _tables
+from opdock._given import given_data, in_order, is_table
 from opdock._values import Array
 
 PathLike = str | os.PathLike[str]
-Batch = Mapping[str, Any] | tuple[Any, Any]
 
 
 def train(
     job: PathLike | Mapping[str, Any],
-    data: Batch | Iterable[Batch] | None = None,
+    data: Any = None,
     *,
-    test: Batch | Iterable[Batch] | None = None,
+    validation: Any = None,
+    test: Any = None,
+    start_from: PathLike | None = None,
     output_dir: PathLike | None = None,
     resume: bool = False,
     discard: bool = False,
@@ -30,22 +32,27 @@ def train(
 ) -> dict[str, Any]:
     """Trains, evaluates, checkpoints and exports, and returns what `opdock train --json` prints.
 
-    `job` is a job file, or the same as a dict. `data` and `test` replace its data files: each is a
-    tuple `(x, labels)`, a dict of arrays with the key "labels", or an iterable of such batches.
+    `job` is a job file, or the same as a dict. `data`, `validation` and `test` replace its data
+    files. Each is a table, such as a DataFrame, a tuple `(x, labels)`, a dict of arrays with the
+    key "labels", or an iterable of such batches. `start_from` is an earlier job's output folder.
     `on_report` gets each line of metrics.jsonl. Ctrl-C, or an exception from `on_report`, saves a
     checkpoint for `resume` first. An earlier run in `output_dir` is set aside in its folder
     `previous`, unless `resume` goes on with it or `discard` deletes it.
     """
-    if test is not None and data is None:
-        raise ValueError("test needs data too: a job reads either its files or arrays")
+    for name, other in (("validation", validation), ("test", test)):
+        if other is not None and data is None:
+            raise ValueError(f"{name} needs data too: a job reads either its files or what it gets")
     if resume and discard:
         raise ValueError("resume goes on with the earlier run, and discard deletes it: give one")
     path, text = (Path("job"), _job_text(job)) if isinstance(job, Mapping) else (Path(job), None)
+    training = given_data(data, "data")
     result = _native.train(
         path,
         text,
-        _arrays(data, "data"),
-        _arrays(test, "test"),
+        training,
+        given_data(validation, "validation", training),
+        given_data(test, "test", training),
+        start_from,
         Path("out", path.stem) if output_dir is None else output_dir,
         resume,
         discard,
@@ -62,23 +69,46 @@ def predict(
 ) -> dict[str, Array]:
     """Applies a job's output folder to data, with the feature handling that it was trained with.
 
-    `data` is a file or a list of files; for a model of arrays also an array, or a dict of them.
+    `data` is a file, a list of files or a table; for a model of arrays an array, or a dict of them.
     Each result has a row for every example: "scores", and for classes "class" and "class_name".
+    For two classes, "probability" is that of the second.
     A CSV row of empty cells that the features cannot fill in has NaN, the class -1 and no name.
     """
     files = list(data) if isinstance(data, list | tuple) else [data]
-    arrays = _native.Arrays()
+    given = _native.Given()
     if not files or not all(isinstance(file, str | os.PathLike) for file in files):
         files = []
-        for name, array in (data if isinstance(data, Mapping) else {"data": data}).items():
-            arrays.borrow(name, array)
-    batches, class_names = _native.predict(export, files, arrays, batch_size, device)
+        _add_examples(given, data, _array_columns(export))
+    batches, class_names = _native.predict(export, files, given, batch_size, device)
     results = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
     if "class" in results:
         numbers = results["class"] = results["class"].reshape(-1)
         unused = [f"unused_{n}" for n in range(len(class_names), int(numbers.max()) + 1)]
         results["class_name"] = np.array([*class_names, *unused, None], object)[numbers]
     return results
+
+
+def _array_columns(export: PathLike) -> dict[str, list[str]] | None:
+    """The names of each array's columns, if it has any. Nothing unless the model takes arrays."""
+    section = json.loads(_native.data_section(export))
+    if section["format"] not in ("npy", "npz", "idx"):
+        return None
+    names = section.get("columns", {})
+    return {key: names.get(key, []) for key in section["train"] if key != "labels"}
+
+
+def _add_examples(given: _native.Given, data: Any, arrays: dict[str, list[str]] | None) -> None:
+    if arrays is not None:
+        for name, array in (data if isinstance(data, Mapping) else {"data": data}).items():
+            names = next(iter(arrays.values())) if len(arrays) == 1 else arrays.get(name, [])
+            given.borrow(name, in_order(array, names, "the data"))
+    elif isinstance(data, Iterator):
+        for batch in data:
+            _tables.append(given.table(), batch)
+    elif _tables.is_frame(data) or isinstance(data, Mapping) or is_table(data):
+        _tables.append(given.table(), data)
+    else:
+        given.borrow("data", data)  # which the model refuses, and says what it takes
 
 
 def _job_text(job: Mapping[str, Any]) -> str:
@@ -90,44 +120,3 @@ def _job_text(job: Mapping[str, Any]) -> str:
         raise TypeError(f"a job cannot hold a {type(value).__name__}")
 
     return json.dumps(dict(job), default=plain, allow_nan=False)
-
-
-def _named(batch: Any, what: str) -> Mapping[str, Any]:
-    if isinstance(batch, Mapping):
-        return batch
-    if isinstance(batch, tuple | list) and len(batch) == 2:
-        return {"data": batch[0], "labels": batch[1]}
-    raise TypeError(f"{what} must be (x, labels) or a dict of arrays, not {type(batch).__name__}")
-
-
-def _is_one_batch(data: Any) -> bool:
-    if isinstance(data, tuple):
-        return not any(isinstance(item, tuple | Mapping) for item in data)
-    if isinstance(data, list):
-        return any(hasattr(item, "shape") for item in data)
-    return isinstance(data, Mapping) or hasattr(data, "shape")
-
-
-def _arrays(data: Any, what: str) -> _native.Arrays:
-    arrays = _native.Arrays()
-    if data is None:
-        return arrays
-    if _is_one_batch(data):
-        names = list(named := _named(data, what))
-        for name, array in named.items():
-            arrays.borrow(name, array)
-    else:
-        names = []
-        for number, batch in enumerate(data):
-            named = _named(batch, f"batch {number} of {what}")
-            names = names or list(named)
-            if any(np.isscalar(a) or getattr(a, "ndim", 1) == 0 for a in named.values()):
-                raise ValueError(f"{what} yields single examples, but must yield batches")
-            # Arrays of other lengths would pair examples with the wrong labels from here on.
-            if set(named) != set(names) or len({len(array) for array in named.values()}) > 1:
-                raise ValueError(f"batch {number} of {what} needs {names}, all of one length")
-            for name, array in named.items():
-                arrays.append(name, array)
-    if not names:
-        raise ValueError(f"{what} has no examples")
-    return arrays

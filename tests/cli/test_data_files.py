@@ -127,7 +127,7 @@ def test_each_row_gets_a_row_of_predictions(opdock):
     two, _ = predict(opdock, "a,b\n0,2\n0,0.1\n")
     for size in "1", "256":
         rows, warnings = predict(opdock, "a,b\n0,2\n,\n\n0,0.1\n", "--batch-size", size)
-        assert rows == [two[0], {"class": "", "score": ""}, two[1]]
+        assert rows == [two[0], {"class": "", "score": "", "probability_small": ""}, two[1]]
         assert "1 row of empty cells, on line 3" in warnings
         assert "1 blank line, on line 4" in warnings
 

@@ -113,6 +113,10 @@ def test_a_training_step_takes_a_whole_saved_workspace(opdock, model):
     feeds = "--input", "data=x.npy", "--input", "spare=x.npy"
     assert "1 4" in opdock(*run, *feeds, "--input", "w=x.npy").stdout
     assert "input 'spare'" in opdock.refuses(*run, *feeds)
+    opdock("convert", model[1], "net.pb")
+    run = "run", "--net", "net.pb", "--init", "init.json"
+    assert "input 'spare'" in opdock(*run, *feeds, "--input", "w=x.npy").stderr
+    assert "input 'spare'" in opdock.refuses(*run, *feeds)
 
 
 def test_an_input_that_is_needed_must_be_fed(opdock, model):

@@ -151,7 +151,7 @@ def test_metrics_are_printed_logged_and_drawn(opdock):
     rows = [json.loads(line) for line in Path("out/metrics.jsonl").read_text().splitlines()]
     assert [row["step"] for row in rows] == [5, 8, 10, 15, 16, 20, 24]
     page = Path("out/metrics.html").read_text()
-    assert "<b></h1>" not in page and page.count("<polyline") == 5 and "http" not in page
+    assert "<b></h1>" not in page and page.count("<polyline") == 6 and "http" not in page
     opdock("train", job, "--report-interval", "0", status=2)
 
 

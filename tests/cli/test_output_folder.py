@@ -245,7 +245,7 @@ def test_an_export_that_finds_no_room_leaves_the_old_model(opdock):
     rows = "label,colour\n" + "".join(f"{i % 2},{str(i) * 900}\n" for i in range(20))
     job = write_job(rows, COLOUR_ONLY, layers=[LAYERS[0], LAYERS[3]])
     done = opdock.with_file_limit(20000, "train", job, "--output-dir", "old")
-    assert done.returncode == 1 and "cannot write old/features.json" in done.stderr
+    assert done.returncode == 1 and "cannot write old/model.opdock" in done.stderr
     assert model_in("old") == old and not list(Path("old").glob(".*.stage"))
 
 

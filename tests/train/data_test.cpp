@@ -8,11 +8,25 @@
 #include "tests/support/support.hpp"
 #include "train/data/batch_stream.hpp"
 #include "train/formats/csv_records.hpp"
+#include "train/formats/data_section.hpp"
+#include "train/run/evaluation.hpp"
 
 namespace opdock::test {
 namespace {
 
 using Ids = std::vector<int64_t>;
+
+TEST_CASE("the AUC stays close when there are more scores than it keeps apart") {
+  // The positives' density is 2x on [0, 1] and the negatives' is even, so the area is 2/3.
+  constexpr int kEach = 600'000;
+  train::AreaUnderCurve curve;
+  for (int64_t i = 0; i < kEach; ++i) {
+    const float share = (static_cast<float>(i * 7919 % kEach) + 0.5F) / kEach;
+    curve.add(share, false);
+    curve.add(std::sqrt(share), true);
+  }
+  CHECK(curve.value().value_or(0) == doctest::Approx(2.0 / 3).epsilon(1e-4));
+}
 
 // A CSV file with a list of ids in each row.
 struct IdFile {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "host/model/front.hpp"
 #include "train/data/source.hpp"
 
 namespace opdock::train {
@@ -54,10 +55,14 @@ class Dataset {
 struct TrainingData {
   Schema schema;
   std::unique_ptr<Dataset> train;
-  std::unique_ptr<Dataset> test;  // may be null
+  // These two may be null.
+  std::unique_ptr<Dataset> test;
+  std::unique_ptr<Dataset> validation;
   // The text of features.json, with which `opdock predict` reads files alike. It may be empty.
   std::string saved_format;
   std::vector<std::string> warnings;
+  // Gives the operators that do the same within a model, and adds their weights. It may be null.
+  std::function<host::Front(host::Workspace& weights, host::Allocator&)> make_front;
   // Reads it again, by the rules of that version of features.json. Null if it cannot.
   std::function<TrainingData(int64_t version)> reread;
 };

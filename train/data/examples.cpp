@@ -60,6 +60,22 @@ class Feeder {
     by_step(kLabelWeightsBlob, 0.0F, [](const int32_t*) { return 1.0F; });
   }
 
+  void labels(const Schema& schema, const Column& column) {
+    const bool has_classes = schema.task == Task::classes;
+    const DType dtype = has_classes ? DType::int32 : DType::float32;
+    const Shape shape = has_classes ? Shape{count_} : Shape{count_, schema.outputs};
+    if (!schema.is_weighted()) return dense(kLabelBlob, dtype, shape, column);
+    const int64_t size = shape.count(1) * size_of(dtype);
+    std::byte* labels = resized(kLabelBlob, dtype, shape).bytes();
+    auto* weights = resized(kLabelWeightsBlob, DType::float32, {count_}).data<float>();
+    for (int64_t i = 0; i < count_; ++i) {
+      std::copy_n(column[i].data(), size, labels + i * size);
+      weights[i] = schema.has_example_weights ? elements_of<float>(column[i]).back() : 1;
+      if (!schema.class_weights.empty())
+        weights[i] *= schema.class_weights[elements_of<int32_t>(column[i]).front()];
+    }
+  }
+
  private:
   MutableTensor resized(const std::string& blob, DType dtype, const Shape& shape,
                         Storage storage = Storage::dense, int64_t stored = 0) {
@@ -193,12 +209,8 @@ void feed(const Schema& schema, const Examples& examples, host::Workspace& works
                          schema.task == Task::next_token && i == schema.predicted_sequence());
     }
   }
-  if (examples.labels.size() != count) return;
-  if (schema.task == Task::classes)
-    feeder.dense(kLabelBlob, DType::int32, {count}, examples.labels);
-  if (schema.task == Task::numbers) {
-    feeder.dense(kLabelBlob, DType::float32, {count, schema.outputs}, examples.labels);
-  }
+  if (examples.labels.size() == count && schema.task != Task::next_token)
+    feeder.labels(schema, examples.labels);
 }
 
 }  // namespace opdock::train

@@ -7,16 +7,15 @@
 #include <vector>
 
 #include "host/core/workspace.hpp"
+#include "plugins/features/encoding/cells.hpp"
 
 namespace opdock::train {
+
+using namespace features;
 
 inline constexpr const char* kDataBlob = "data";
 inline constexpr const char* kLabelBlob = "label";
 inline constexpr const char* kLabelWeightsBlob = "label_weights";
-
-// In a sequence's vocabulary.
-inline constexpr int32_t kBoundaryToken = 0;
-inline constexpr int32_t kUnknownToken = 1;
 
 enum class Layout {
   dense,      // [N, ...]
@@ -47,7 +46,11 @@ struct Schema {
   Task task = Task::classes;
   int64_t outputs = 0;  // how many classes, numbers or tokens
   std::vector<std::string> class_names;
+  bool has_example_weights = false;  // each example's label is then followed by a float32
+  std::vector<float> class_weights;  // none, or one for each class
 
+  // Whether the loss takes float32 [N] as the labels' weights.
+  bool is_weighted() const { return has_example_weights || !class_weights.empty(); }
   // The position of the feature whose next token is predicted.
   size_t predicted_sequence() const;
   // The features' blobs, and those among them or the labels' whose size varies at one batch size.

@@ -12,6 +12,8 @@ namespace opdock::train {
 struct Place {
   int64_t offset = 0;
   int64_t line = 0;
+  int64_t file = 0;     // among several
+  int64_t example = 0;  // in data that is split
 };
 
 // For one thread. Its errors name the file and the place.
@@ -21,6 +23,11 @@ class Reader {
 
   // Appends one example, or returns false at the end.
   virtual bool read(Examples& examples) = 0;
+  // The same without keeping the example, or learning from it where that can be helped.
+  virtual bool skip() {
+    Examples dropped;
+    return read(dropped);
+  }
   virtual Place place() const = 0;
   // Reads from one place that place() has given up to another.
   virtual void seek(Place first, Place end) = 0;
@@ -34,7 +41,7 @@ class Reader {
 
 enum class Pass {
   learn,    // the first over the training data: vocabularies, statistics, classes
-  extend,   // the first over the test data, which may add classes and larger ids
+  extend,   // the first over the validation or test data, which may add classes and larger ids
   apply,    // any later one; several may run at once
   predict,  // the same without labels, over a file that has not been checked
 };

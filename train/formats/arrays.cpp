@@ -31,7 +31,8 @@ class ArrayEncoder final : public Encoder {
   void encode(Cells cells, Parsing& parsing, Column& column) override {
     auto* target = column.extend<char>(std::ssize(cells.front()));
     cells.front().copy(target, cells.front().size());
-    if (feature_.dtype != DType::float32 || parsing.pass == Pass::apply) return;
+    if (parsing.pass == Pass::apply) return;
+    if (feature_.dtype != DType::float32) return note_ids(target, parsing);
     for (const float number :
          elements_of<float>(std::as_bytes(std::span(target, cells.front().size())))) {
       require(std::isfinite(number), "it holds ", number, ", which is not a finite float32");
@@ -50,9 +51,26 @@ class ArrayEncoder final : public Encoder {
             ", but the training data's have ", feature_.shape);
   }
 
-  Feature feature() const override { return feature_; }
+  Feature feature() const override {
+    Feature feature = feature_;
+    if (feature.dtype != DType::float32) feature.ids = range_.rows();
+    return feature;
+  }
+
+  void add_to(FrontBuilder& b) const override {
+    require(feature_.shape.rank() == 1, "only an array of rank 1 or 2 can name its columns");
+    std::vector<double> facts;
+    for (int64_t i = 0; i < feature_.shape.count(); ++i) facts.insert(facts.end(), {0, 1, NAN});
+    b.add_numbers(facts, false);
+  }
 
   Json saved() const override {
+    Json json = fingerprint();
+    if (feature().ids > 0) json.set("ids", feature().ids);
+    return json;
+  }
+
+  Json fingerprint() const override {
     return Json::object({{"dtype", name_of(feature_.dtype)},
                          {"shape", Json::Array(feature_.shape.begin(), feature_.shape.end())}});
   }
@@ -61,10 +79,26 @@ class ArrayEncoder final : public Encoder {
     const std::optional<DType> dtype = dtype_named(json["dtype"].text());
     if (!dtype) json["dtype"].refuse("is unknown");
     feature_ = {.dtype = *dtype, .shape = given_shape(json["shape"].integers())};
+    range_.add(json.integer_or("ids", 1, 1) - 1);
   }
 
  private:
+  void note_ids(const char* example, const Parsing& parsing) {
+    if (!parsing.is_first_pass()) return;
+    visit(feature_.dtype, [&]<class T>(T) {
+      const std::span ids(reinterpret_cast<const T*>(example), feature_.shape.count());
+      if constexpr (std::is_integral_v<T>) {
+        T least = 0;
+        T largest = 0;
+        for (const T id : ids) least = std::min(least, id), largest = std::max(largest, id);
+        range_.add(static_cast<int64_t>(least));
+        range_.add(static_cast<int64_t>(largest));
+      }
+    });
+  }
+
   Feature feature_;
+  IdRange range_;
 };
 
 class ArraySource final : public Source {
@@ -171,8 +205,8 @@ class ArraySource final : public Source {
           texts_.push_back(concat(convert<Wide>(element)));
         }
       });
-      parsing_.words.assign(texts_.begin(), texts_.end());
-      source_.format_.label->encode(parsing_.words, parsing_, column);
+      cells_.assign(texts_.begin(), texts_.end());
+      source_.format_.label->encode(cells_, parsing_, column);
     }
 
     ArraySource& source_;
@@ -183,6 +217,7 @@ class ArraySource final : public Source {
     std::vector<std::byte> stored_;
     std::vector<std::byte> converted_;
     std::vector<std::string> texts_;
+    std::vector<std::string_view> cells_;
   };
 
   Format& format_;
@@ -204,8 +239,17 @@ class ArrayFormat final : public Format {
       array_names_.push_back(array_name_in(path.text()));
     }
     if (keys_.empty()) train.refuse("should name the file of 'data' and that of 'labels'");
+    keys.emplace_back("columns");
+    if (section.has("columns")) section["columns"].allow_only(keys_);
+    for (const std::string& key : keys_) {
+      columns_.push_back(section.has("columns") ? section["columns"].texts_or_none(key)
+                                                : ColumnNames());
+    }
     keys_.emplace_back(kLabelsKey);
   }
+
+  bool joins_files() const override { return false; }
+  ColumnNames columns_of(size_t input) const override { return columns_[input]; }
 
   Paths paths_in(const JsonPath& json) const override {
     json.allow_only(keys_);
@@ -246,6 +290,7 @@ class ArrayFormat final : public Format {
  private:
   Keys keys_;
   std::vector<std::string> array_names_;
+  std::vector<ColumnNames> columns_;
 };
 
 }  // namespace

@@ -3,7 +3,8 @@
 #include <set>
 
 #include "host/core/text.hpp"
-#include "train/formats/csv_reader.hpp"
+#include "train/data/joined_sources.hpp"
+#include "train/formats/table_reader.hpp"
 
 namespace opdock::train {
 namespace {
@@ -58,8 +59,10 @@ class CsvFormat final : public Format {
       : Format(section, keys), dialects_(dialects_in(section)) {
     keys.insert(keys.end(), {"features", "ignore", "columns", "delimiter", "quotes", "decimal"});
     if (label != nullptr) {
-      keys.emplace_back("label");
+      keys.insert(keys.end(), {"label", "weight"});
       labels_ = one_or_more_names(section["label"]);
+      has_weights = section.has("weight");
+      if (has_weights) labels_.emplace_back(trimmed(section["weight"].text()));
     }
     if (section.has("ignore")) ignored_ = one_or_more_names(section["ignore"]);
     if (section.has("columns")) given_names_ = column_names_in(section["columns"]);
@@ -79,9 +82,26 @@ class CsvFormat final : public Format {
   }
 
   std::unique_ptr<Source> open(const Paths& paths, Pass pass) override {
-    require(paths.size() == 1, "this format takes one file, not ", paths.size());
-    return std::make_unique<File>(*this, paths.front(), pass);
+    return chained_source(paths, [this, pass](const std::string& path) -> std::unique_ptr<Source> {
+      const auto given = given_tables.find(path);
+      if (given != given_tables.end()) return open_table(path, given->second, pass);
+      return std::make_unique<File>(*this, path, pass);
+    });
   }
+
+  std::unique_ptr<Source> open_table(const std::string& name,
+                                     const std::shared_ptr<const TableFile>& table,
+                                     Pass pass) override {
+    Names names;
+    for (const std::string& column : table->names()) names.emplace_back(trimmed(column));
+    return host::located(
+        [&] { return name; },
+        [&] {
+          return table_source(*this, name, table, layout_of({{}, std::move(names), -1}, pass));
+        });
+  }
+
+  Names columns_of(size_t input) const override { return columns_[input]; }
 
   void keep_column(const std::string& name) override {
     inputs.push_back({name, verbatim_encoder()});
@@ -96,8 +116,9 @@ class CsvFormat final : public Format {
     File(CsvFormat& format, const std::string& path, Pass pass)
         : TextSource(path, pass),
           format_(format),
-          layout_(host::located([&] { return path; },
-                                [&] { return format.layout_of(start_.value(), pass); })) {}
+          layout_(host::located(
+              [&] { return path; },
+              [&] { return format.layout_of(format.header_of(start_.value(), pass), pass); })) {}
 
     std::unique_ptr<Reader> reader(Pass pass) override {
       return csv_reader(format_, path_, cursor_at_first_record(), pass, layout_);
@@ -109,8 +130,10 @@ class CsvFormat final : public Format {
   };
 
   void add_feature(const std::string& name, const JsonPath& json) {
-    const size_t type = json["type"].choice({"dense", "category", "id_list", "text", "sequence"});
-    constexpr std::array kMakers{dense_encoder, category_encoder, id_list_encoder, ngram_encoder};
+    const size_t type =
+        json["type"].choice({"dense", "category", "category_list", "id_list", "text", "sequence"});
+    constexpr std::array kMakers{dense_encoder, category_encoder, category_list_encoder,
+                                 id_list_encoder, ngram_encoder};
     Keys keys{"type", type == 0 ? "columns" : "column"};
     if (type < kMakers.size()) {
       add_input(name, kMakers[type](json, keys), json);
@@ -132,7 +155,15 @@ class CsvFormat final : public Format {
     }
   }
 
-  CsvHeader header_of(Cursor& cursor, Pass pass, const Names& wanted) const {
+  Names wanted_columns(Pass pass) const {
+    Names wanted = pass == Pass::predict ? Names() : labels_;
+    for (const Names& names : columns_) wanted.insert(wanted.end(), names.begin(), names.end());
+    if (pass == Pass::learn) wanted.insert(wanted.end(), ignored_.begin(), ignored_.end());
+    return wanted;
+  }
+
+  CsvHeader header_of(Cursor& cursor, Pass pass) const {
+    const Names wanted = wanted_columns(pass);
     if (given_names_.empty()) return find_csv_header(cursor, wanted, dialects_);
     if (pass == Pass::predict) {
       return given_csv_header(cursor, given_names_, wanted, labels_, dialects_.front());
@@ -143,12 +174,10 @@ class CsvFormat final : public Format {
     return given_csv_header(cursor, given_names_, named, {}, dialects_.front());
   }
 
-  CsvLayout layout_of(Cursor& cursor, Pass pass) {
-    Names wanted = pass == Pass::predict ? Names() : labels_;
-    for (const Names& names : columns_) wanted.insert(wanted.end(), names.begin(), names.end());
-    if (pass == Pass::learn) wanted.insert(wanted.end(), ignored_.begin(), ignored_.end());
+  CsvLayout layout_of(CsvHeader header, Pass pass) {
+    const Names wanted = wanted_columns(pass);
     CsvLayout layout;
-    layout.header = header_of(cursor, pass, wanted);
+    layout.header = std::move(header);
     layout.decimal = decimal_;
     const auto positions_of = [&](const Names& names) {
       Positions positions;
@@ -160,8 +189,10 @@ class CsvFormat final : public Format {
       layout.features.push_back(positions_of(names));
     }
     if (pass != Pass::predict) layout.labels = positions_of(labels_);
+    Positions labels = layout.labels;
+    if (has_weights && !labels.empty()) labels.pop_back();
     for (const Positions& feature : layout.features) {
-      const auto both = std::ranges::find_first_of(feature, layout.labels);
+      const auto both = std::ranges::find_first_of(feature, labels);
       if (both != feature.end())
         fail("a feature reads the label's column, ", excerpt(layout.header.names()[*both]));
     }
@@ -200,7 +231,7 @@ class CsvFormat final : public Format {
   std::vector<CsvDialect> dialects_;
   Names given_names_;           // none if files have a header
   std::vector<Names> columns_;  // of each input; none stands for all that are left
-  Names labels_;
+  Names labels_;                // and then the weight, if there is one
   Names ignored_;
   char decimal_ = 0;
   bool has_sequence_ = false;

@@ -170,6 +170,7 @@ CsvHeader::CsvHeader(CsvDialect file_dialect, ColumnNames names, int64_t header_
 }
 
 std::string CsvHeader::description() const {
+  if (line < 0) return "the table";
   return line > 0 ? concat("the header on line ", line) : "the data's key 'columns'";
 }
 

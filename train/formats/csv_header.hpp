@@ -5,12 +5,10 @@
 
 namespace opdock::train {
 
-using ColumnNames = std::vector<std::string>;
-
 class CsvHeader {
  public:
   CsvHeader() = default;
-  // A `header_line` of 0 is for names that the job gives.
+  // A `header_line` of 0 is for names that the job gives, and one of -1 for a table's.
   CsvHeader(CsvDialect file_dialect, ColumnNames names, int64_t header_line);
 
   const ColumnNames& names() const { return names_; }

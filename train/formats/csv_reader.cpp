@@ -7,9 +7,10 @@ namespace {
 
 class CsvReader final : public TextReader {
  public:
-  CsvReader(Format& format, const std::string& path, Cursor cursor, Parsing parsing,
+  CsvReader(Format& format, const std::string& path, Cursor cursor, Pass pass, NumberParser numbers,
             const CsvLayout& layout)
-      : TextReader(format, path, std::move(cursor), layout.header.next_line, std::move(parsing)),
+      : TextReader(format, path, std::move(cursor), layout.header.next_line, pass,
+                   std::move(numbers)),
         layout_(layout),
         header_(layout.header),
         width_(header_.names().size()),
@@ -62,7 +63,7 @@ class CsvReader final : public TextReader {
         encode_feature(i, cells_at(layout_.features[i]), examples);
       }
     } catch (const Error& error) {
-      fail(column_at((*current)[current_cell()]), ": ", error.what());
+      fail(column_at((*current)[parsing().cell]), ": ", error.what());
     }
     return true;
   }
@@ -138,9 +139,8 @@ class CsvReader final : public TextReader {
 std::unique_ptr<Reader> csv_reader(Format& format, const std::string& path, Cursor cursor,
                                    Pass pass, const CsvLayout& layout) {
   const char usual_mark = layout.header.dialect.delimiter == ";" ? ',' : '.';
-  return std::make_unique<CsvReader>(format, path, std::move(cursor),
-                                     Parsing{pass, NumberParser(layout.decimal, usual_mark)},
-                                     layout);
+  return std::make_unique<CsvReader>(format, path, std::move(cursor), pass,
+                                     NumberParser(layout.decimal, usual_mark), layout);
 }
 
 }  // namespace opdock::train

@@ -11,7 +11,7 @@ using Positions = std::vector<size_t>;
 struct CsvLayout {
   CsvHeader header;
   std::vector<Positions> features;
-  Positions labels;
+  Positions labels;  // and then the weight, if there is one
   char decimal = 0;
 };
 

@@ -6,42 +6,34 @@
 
 #include "host/files/json.hpp"
 #include "train/data/source.hpp"
-#include "train/formats/numbers.hpp"
+#include "train/formats/front_builder.hpp"
 #include "train/formats/omissions.hpp"
-#include "train/formats/text.hpp"
-#include "train/formats/vocabulary.hpp"
 
 namespace opdock::train {
-
-// Of features.json. A model's files are always read by the rules that it was trained with.
-inline constexpr int64_t kFeaturesVersion = 2;
 
 // What a reader lends to its encoders.
 struct Parsing {
   Pass pass;
   NumberParser numbers;
-  int64_t version = kFeaturesVersion;
+  CellReader cells;
   // What is being encoded, for messages.
   int64_t line = 0;
   size_t input = 0;
   size_t cell = 0;
   Omissions omissions;
-  std::vector<std::string_view> words;
-  std::vector<std::string_view> characters;
-  std::string lowered;
-  std::string marked;
-  std::string normalized;
 
   bool is_first_pass() const { return pass == Pass::learn || pass == Pass::extend; }
-  Spaces spaces() const { return version == 1 ? Spaces::ascii : Spaces::unicode; }
-  bool standardizes_float32() const { return version == 1; }
-  // Throws unless it is UTF-8. Valid until the next call.
-  std::string_view normal_form(std::string_view text) {
-    if (version > 1) return composed(text, normalized);
-    require_utf8(text);
-    return text;
-  }
   void omit(Omission kind) { omissions.add(kind, line, input); }
+};
+
+// Of the integers that may name a table's rows.
+struct IdRange {
+  int64_t least = 0;
+  int64_t largest = 0;
+
+  void add(int64_t id) { least = std::min(least, id), largest = std::max(largest, id); }
+  // 0 if no table could hold them.
+  int64_t rows() const { return least < 0 || largest >= INT32_MAX ? 0 : largest + 1; }
 };
 
 using Cells = std::span<const std::string_view>;
@@ -53,6 +45,13 @@ class Encoder {
 
   // Adds to the column's current example.
   virtual void encode(Cells cells, Parsing& parsing, Column& column) = 0;
+  // The same from the items of a list, if it takes those.
+  virtual bool takes_lists() const { return false; }
+  virtual void encode_items(Cells items, Parsing& parsing, Column& column) {
+    encode(items, parsing, column);
+  }
+  // Adds the operator that does the same within a model.
+  virtual void add_to(FrontBuilder& /*b*/) const {}
   // After the first passes.
   virtual void finish() {}
   // What is doubtful about the data, after the first passes.
@@ -64,6 +63,8 @@ class Encoder {
   // What the first passes have learned. Restoring takes their place.
   virtual host::Json saved() const { return {}; }
   virtual void restore(const host::JsonPath& /*json*/) {}
+  // The same for an earlier model's, which the first passes then add to.
+  virtual void inherit(const host::JsonPath& json) { restore(json); }
   // What stands for that in the data's checksum. Checkpoints hold it, so it must never change.
   virtual host::Json fingerprint() const { return saved(); }
 };
@@ -72,6 +73,7 @@ class Encoder {
 using Keys = std::vector<std::string>;
 std::unique_ptr<Encoder> dense_encoder(const host::JsonPath& json, Keys& keys);
 std::unique_ptr<Encoder> category_encoder(const host::JsonPath& json, Keys& keys);
+std::unique_ptr<Encoder> category_list_encoder(const host::JsonPath& json, Keys& keys);
 std::unique_ptr<Encoder> id_list_encoder(const host::JsonPath& json, Keys& keys);
 std::unique_ptr<Encoder> ngram_encoder(const host::JsonPath& json, Keys& keys);
 // A `predicted` sequence gets boundaries around its tokens.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <filesystem>
+#include <numeric>
 
 #include "host/core/text.hpp"
 
@@ -11,50 +12,50 @@ namespace {
 using host::Json;
 using host::JsonPath;
 
-// Keeps the format alive, as the source's readers use its encoders.
-class OwningSource final : public Source {
- public:
-  OwningSource(const std::shared_ptr<Format>& format, const Paths& paths, Pass pass)
-      : format_(format), source_(format->open(paths, pass)) {}
-
-  std::string name() const override { return source_->name(); }
-  std::unique_ptr<Reader> reader(Pass pass) override { return source_->reader(pass); }
-  int64_t change_time() const override { return source_->change_time(); }
-
- private:
-  std::shared_ptr<Format> format_;
-  std::unique_ptr<Source> source_;
-};
-
-std::unique_ptr<Dataset> checked_dataset(const std::shared_ptr<Format>& format, const Paths& paths,
-                                         Pass pass, const std::atomic<bool>* stop) {
-  auto dataset =
-      std::make_unique<Dataset>(std::make_unique<OwningSource>(format, paths, pass), pass, stop);
-  require(dataset->size() > 0, paths.front(), " has no examples");
-  return dataset;
+// The keys that decide what a model's inputs mean, as text.
+std::string meaning_of(const JsonPath& json) {
+  std::string text;
+  for (const char* key : {"task", "type", "buckets", "ignore_case", "word_ngrams",
+                          "character_ngrams", "lower_case", "unit", "standardize", "missing"}) {
+    if (json.has(key)) text += concat(" ", key, "=", host::json_text(*json[key], -1));
+  }
+  if (json.has("type") && json.has("columns"))
+    text += concat(" columns=", host::json_text(*json["columns"], -1));
+  if (!json.has("features") || !json["features"]->is_object()) return text;
+  for (const auto& [name, feature] : json["features"].members())
+    text += concat(" ", name, "(", trimmed(meaning_of(feature)), ")");
+  return text;
 }
 
-bool are_regular_files(const Paths& paths) {
-  return std::ranges::all_of(paths, [](const std::string& path) {
-    std::error_code missing;
-    return std::filesystem::is_regular_file(path, missing);
-  });
-}
-
-// What stands for a given array where a file would be named.
-std::string array_label(const char* part, const std::string& key) {
-  return concat(part, "[", key, "]");
+int64_t version_in(const JsonPath& json) {
+  const int64_t version = json["version"].integer(1);
+  require(version <= kFeaturesVersion, "it has the version ", version,
+          ", and this opdock reads up to version ", kFeaturesVersion);
+  return version;
 }
 
 }  // namespace
 
+std::string features_path(const std::string& bundle) {
+  return std::filesystem::path(bundle).parent_path() / kFeaturesFile;
+}
+
 Format::Format(const JsonPath& section, Keys& keys) : section_(*section) {
-  keys.insert(keys.end(), {"format", "folder", "train", "test", "task", "shuffle", "shuffle_mb",
-                           "cache_mb", "workers"});
+  keys.insert(keys.end(), {"format", "folder", "train", "validation", "test", "task", "shuffle",
+                           "shuffle_mb", "cache_mb", "workers"});
   if (section.has("task")) {
     task = static_cast<Task>(section["task"].choice({"classes", "numbers", "next_token"}));
   }
   if (task != Task::next_token) label = label_encoder(section, keys, task);
+  if (task == Task::classes) keys.emplace_back("class_weights");
+}
+
+Paths Format::paths_in(const JsonPath& json) const {
+  if (!json->is_array()) return {json.text()};
+  Paths paths;
+  for (const JsonPath& path : json.items()) paths.push_back(path.text());
+  if (paths.empty()) json.refuse("should name a file");
+  return paths;
 }
 
 std::shared_ptr<Format> Format::from_section(const JsonPath& section) {
@@ -96,6 +97,38 @@ std::unique_ptr<Source> Format::open_arrays(const Arrays& /*arrays*/) {
        " files, so it takes such a file, and no arrays");
 }
 
+std::unique_ptr<Source> Format::open_table(const std::string& /*name*/,
+                                           const std::shared_ptr<const TableFile>& /*table*/,
+                                           Pass /*pass*/) {
+  fail("the model was trained on ", JsonPath(section_)["format"].text(),
+       " files, so it takes such a file, and no table");
+}
+
+void Format::weigh_classes(const JsonPath& json) {
+  const Vocabulary& classes = *label->vocabulary();
+  class_weights_.assign(classes.size(), 1);
+  if (json->is_string()) {
+    json.choice({"balanced"});
+    const std::vector<int64_t>& counts = classes.counts();
+    const double even = static_cast<double>(std::reduce(counts.begin(), counts.end())) /
+                        static_cast<double>(classes.size() - std::ranges::count(counts, 0));
+    for (size_t i = 0; i < counts.size(); ++i) {
+      if (counts[i] > 0)
+        class_weights_[i] = static_cast<float>(even / static_cast<double>(counts[i]));
+    }
+    return;
+  }
+  CellReader reader;
+  for (const auto& [name, weight] : json.members()) {
+    const int32_t number = classes.find(reader.bare(name));
+    if (number == kAbsent)
+      weight.refuse("names no class" + host::suggestion(name, classes.names()));
+    class_weights_[number] = static_cast<float>(weight.real());
+    if (class_weights_[number] < 0 || std::isinf(class_weights_[number]))
+      weight.refuse("should be a finite number that is not negative");
+  }
+}
+
 std::vector<std::string> Format::finish() {
   std::vector<std::string> warnings;
   const auto finish_one = [&](Encoder& encoder, const std::string& what) {
@@ -111,11 +144,14 @@ std::vector<std::string> Format::finish() {
   for (const Input& input : inputs)
     finish_one(*input.encoder, concat("value of '", input.name, "'"));
   if (label != nullptr) finish_one(*label, "class");
+  if (const JsonPath section(section_); section.has("class_weights"))
+    weigh_classes(section["class_weights"]);
   return warnings;
 }
 
 Schema Format::schema() const {
-  Schema schema{.task = task};
+  Schema schema{.task = task, .has_example_weights = has_weights};
+  schema.class_weights = class_weights_;
   for (const Input& input : inputs) {
     schema.features.emplace_back(input.encoder->feature()).name = input.name;
   }
@@ -148,74 +184,44 @@ std::string Format::saved() const { return learned_text(version, section_, &Enco
 // Checkpoints hold its checksum, so it keeps the form of version 1.
 std::string Format::fingerprint() const { return learned_text(1, Json(), &Encoder::fingerprint); }
 
+void Format::take_learned(const JsonPath& json, void (Encoder::*take)(const JsonPath&)) {
+  version = version_in(json);
+  const std::vector<JsonPath> learned = json["features"].items();
+  if (learned.size() != inputs.size()) json["features"].refuse("does not match the data");
+  for (size_t i = 0; i < learned.size(); ++i) std::invoke(take, inputs[i].encoder, learned[i]);
+  if (label != nullptr) std::invoke(take, label, json["label"]);
+  restore_own_state(json["format"]);
+}
+
 std::shared_ptr<Format> Format::from_saved(std::string_view text) {
   const Json document = host::parse_json(text);
   const JsonPath json(document);
-  const int64_t version = json["version"].integer(1);
-  require(version <= kFeaturesVersion, "it has the version ", version,
-          ", and this opdock reads up to version ", kFeaturesVersion);
+  version_in(json);
   std::shared_ptr<Format> format = from_section(json["data"]);
-  format->version = version;
-  const std::vector<JsonPath> learned = json["features"].items();
-  if (learned.size() != format->inputs.size()) json["features"].refuse("does not match the data");
-  for (size_t i = 0; i < learned.size(); ++i) format->inputs[i].encoder->restore(learned[i]);
-  if (format->label != nullptr) format->label->restore(json["label"]);
-  format->restore_own_state(json["format"]);
+  format->take_learned(json, &Encoder::restore);
   return format;
 }
 
-void name_arrays(Json& section, const DataSupply& supply) {
-  JsonPath(section).members();  // refuses all but an object
-  std::erase_if(std::get<Json::Object>(section.variant()), [](const auto& member) {
-    return member.first == "format" || member.first == "folder" || member.first == "train" ||
-           member.first == "test";
-  });
-  section.set("format", "npy");
-  for (const auto& [part, arrays] : {std::pair{"train", &supply.train}, {"test", &supply.test}}) {
-    Json labels = Json::object();
-    for (const auto& entry : *arrays) labels.set(entry.first, array_label(part, entry.first));
-    if (!arrays->empty()) section.set(part, std::move(labels));
-  }
+void Format::inherit(std::string_view text) {
+  const Json document = host::parse_json(text);
+  const JsonPath json(document);
+  const std::string earlier = meaning_of(json["data"]);
+  const std::string own = meaning_of(JsonPath(section_));
+  require(own == earlier, "its features are [", trimmed(earlier), "], but the job's are [",
+          trimmed(own), "]");
+  take_learned(json, &Encoder::inherit);
 }
 
-DataLoader parse_data_section(const JsonPath& section, const std::string& job_folder,
-                              const DataSupply& supply) {
-  const std::shared_ptr<Format> checked = Format::from_section(section);
-  Arrays given;
-  for (const auto& [key, array] : supply.train) given[array_label("train", key)] = array;
-  for (const auto& [key, array] : supply.test) given[array_label("test", key)] = array;
-  const auto paths_of = [&](const char* key) {
-    Paths paths = checked->paths_in(section[key]);
-    for (std::string& path : paths) {
-      if (given.contains(path)) continue;
-      path = std::filesystem::path(job_folder) / section.text_or("folder", "") / path;
-    }
-    return paths;
-  };
-  const Paths train = paths_of("train");
-  const Paths test = section.has("test") ? paths_of("test") : Paths();
-  const auto load = [copy = *section, given, stop = supply.stop, train, test](int64_t version) {
-    const std::shared_ptr<Format> format = Format::from_section(JsonPath(copy));
-    format->version = version;
-    format->given_arrays = given;
-    TrainingData data;
-    data.train = checked_dataset(format, train, Pass::learn, stop);
-    if (!test.empty()) data.test = checked_dataset(format, test, Pass::extend, stop);
-    data.warnings = format->finish();
-    std::ranges::copy(data.train->warnings(), std::back_inserter(data.warnings));
-    if (!test.empty() && test != train) {
-      std::ranges::copy(data.test->warnings(), std::back_inserter(data.warnings));
-    }
-    data.schema = format->schema();
-    data.saved_format = format->saved();
-    data.train->add_to_checksum(format->fingerprint());
-    return data;
-  };
-  return [load, train, test] {
-    TrainingData data = load(kFeaturesVersion);
-    if (are_regular_files(train) && are_regular_files(test)) data.reread = load;
-    return data;
-  };
+host::Front Format::front(host::Workspace& weights, host::Allocator& allocator) const {
+  const Schema all = schema();
+  FrontBuilder b(weights, allocator, version);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ColumnNames columns = columns_of(i);
+    if (columns.empty()) return {};
+    b.begin(all.features[i], columns);
+    inputs[i].encoder->add_to(b);
+  }
+  return b.take();
 }
 
 }  // namespace opdock::train

@@ -1,14 +1,12 @@
 // Encoders that give ids: categories, id lists, n-grams and sequences.
-#include <xxhash.h>
-
 #include <algorithm>
 
 #include "train/formats/encoder.hpp"
-#include "train/formats/text.hpp"
 
 namespace opdock::train {
 namespace {
 
+using host::Attribute;
 using host::Json;
 using host::JsonPath;
 
@@ -16,16 +14,17 @@ int64_t buckets_or(const JsonPath& json, int64_t fallback) {
   return json.integer_or("buckets", fallback, 1, INT32_MAX);
 }
 
-uint64_t hash_of(std::string_view text, uint64_t seed) {
-  return XXH64(text.data(), text.size(), seed);
-}
+Attribute flag(const char* name, bool value) { return Attribute::integer(name, value ? 1 : 0); }
 
 // One whose ids come from a vocabulary.
 class NamingEncoder : public Encoder {
  public:
-  NamingEncoder(bool ignores_case, const char* advice) : names_(ignores_case, advice) {}
+  NamingEncoder(const JsonPath& json, bool ignores_case, const char* advice)
+      : ignores_case_(ignores_case),
+        least_count_(json.integer_or("min_count", 1, 1)),
+        names_(ignores_case, advice) {}
 
-  void finish() final { names_.sort(); }
+  void finish() final { names_.sort(least_count_); }
   const Vocabulary* vocabulary() const final { return &names_; }
   Json saved() const final { return names_.saved(); }
   void restore(const JsonPath& json) final { names_.restore(json); }
@@ -35,41 +34,56 @@ class NamingEncoder : public Encoder {
     return pass == Pass::learn ? names_.add(name) : names_.find(name);
   }
 
+  bool ignores_case_;
+  int64_t least_count_;
   Vocabulary names_;
 };
 
-// A list of one id, or of none for an empty cell or a value that training never saw.
+// An id for each category of a cell, but for one that is empty or that training never saw.
 class CategoryEncoder final : public NamingEncoder {
  public:
-  CategoryEncoder(bool ignores_case, int64_t buckets)
-      : NamingEncoder(ignores_case, "give the feature 'buckets'"),
-        ignores_case_(ignores_case),
-        buckets_(buckets) {}
+  CategoryEncoder(const JsonPath& json, bool is_list)
+      : NamingEncoder(json, json.boolean_or("ignore_case", true), "give the feature 'buckets'"),
+        buckets_(buckets_or(json, 0)),
+        separator_(is_list ? json.text_or("separator", "|") : "") {
+    if (is_list && separator_.empty()) json["separator"].refuse("should not be empty");
+    if (buckets_ > 0 && json.has("min_count"))
+      json.refuse("takes either 'buckets' or 'min_count', as hashing counts nothing");
+  }
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
-    std::string_view name =
-        without_number_style(trimmed(cells.front(), parsing.spaces()), parsing.marked);
-    if (name.empty()) return;
-    name = parsing.normal_form(name);
-    if (buckets_ > 0) {
-      if (ignores_case_) name = lower_case(name, parsing.lowered);
-      column.add(static_cast<int32_t>(hash_of(name, 0) % buckets_));
-    } else if (const int32_t id = number_of(name, parsing.pass); id != Vocabulary::kAbsent) {
-      column.add(id);
-    } else {
-      parsing.omit(Omission::unknown_category);
+    encode_items(takes_lists() ? parsing.cells.items(cells.front(), separator_) : cells, parsing,
+                 column);
+  }
+
+  void encode_items(Cells items, Parsing& parsing, Column& column) override {
+    for (const std::string_view item : items) {
+      const std::string_view name = parsing.cells.category(item);
+      if (name.empty()) continue;
+      const int32_t id = buckets_ > 0 ? parsing.cells.hashed(name, ignores_case_, buckets_)
+                                      : number_of(name, parsing.pass);
+      id == kAbsent ? parsing.omit(Omission::unknown_category) : column.add(id);
     }
   }
 
+  bool takes_lists() const override { return !separator_.empty(); }
   Feature feature() const override {
     return {.layout = Layout::lists,
             .dtype = DType::int32,
             .ids = buckets_ > 0 ? buckets_ : std::max<int64_t>(names_.size(), 1)};
   }
 
+  void add_to(FrontBuilder& b) const override {
+    b.add("EncodeCategories@2",
+          {takes_lists() ? b.lists() : Keys{b.columns().front(), ""},
+           buckets_ > 0 ? Keys() : b.vocabulary(names_)},
+          {Attribute::integer("buckets", buckets_), flag("ignore_case", ignores_case_),
+           Attribute::text("separator", separator_)});
+  }
+
  private:
-  bool ignores_case_;
   int64_t buckets_;
+  std::string separator_;  // empty unless a cell is a list
 };
 
 class IdListEncoder final : public Encoder {
@@ -77,154 +91,104 @@ class IdListEncoder final : public Encoder {
   explicit IdListEncoder(int64_t buckets) : buckets_(buckets) {}
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
-    std::string_view list = trimmed(cells.front());
-    if (list.size() > 1 && list.front() == '[' && list.back() == ']') {
-      list = list.substr(1, list.size() - 2);
-    }
-    while (!list.empty()) {
-      size_t size = 0;
-      size_t gap = 0;
-      while (size < list.size() && (gap = separator_at_start(list.substr(size))) == 0) ++size;
-      const std::string_view text = list.substr(0, size);
-      list.remove_prefix(size + gap);
-      if (text.empty()) continue;
-      const int64_t id = id_of(text, parsing);
-      // The model has no row for an id beyond those that training saw.
-      if (trained_rows_ == 0 || (id >= 0 && id < trained_rows_)) {
-        column.add(id);
-      } else {
-        parsing.omit(Omission::unknown_id);
+    for (const std::string_view cell : cells) {
+      for (int64_t id : parsing.cells.ids(cell)) {
+        if (buckets_ > 0) {
+          id = bucket_of(static_cast<uint64_t>(id), buckets_);
+        } else if (parsing.is_first_pass()) {
+          range_.add(id);
+        }
+        // The model has no row for an id beyond those that training saw.
+        const bool is_known = trained_rows_ == 0 || (id >= 0 && id < trained_rows_);
+        is_known ? column.add(id) : parsing.omit(Omission::unknown_id);
       }
     }
   }
 
+  bool takes_lists() const override { return true; }
   Feature feature() const override {
-    const int64_t rows = least_ < 0 || largest_ >= INT32_MAX ? 0 : largest_ + 1;
-    return {.layout = Layout::lists, .dtype = DType::int64, .ids = buckets_ > 0 ? buckets_ : rows};
+    return {.layout = Layout::lists,
+            .dtype = DType::int64,
+            .ids = buckets_ > 0 ? buckets_ : range_.rows()};
   }
 
   Json saved() const override { return feature().ids; }
   void restore(const JsonPath& json) override { trained_rows_ = json.integer(0); }
+  void inherit(const JsonPath& json) override { range_.add(json.integer(0) - 1); }
+
+  void add_to(FrontBuilder& b) const override {
+    b.add("EncodeIds@2", {b.lists()},
+          {Attribute::integer("buckets", buckets_), Attribute::integer("rows", feature().ids)});
+  }
 
  private:
-  static size_t separator_at_start(std::string_view text) {
-    const char first = text.front();
-    if (first >= '0' && first <= '9') return 0;
-    return first == '|' || first == ',' || first == ';' ? 1 : space_at_start(text);
-  }
-
-  int64_t id_of(std::string_view text, const Parsing& parsing) {
-    int64_t id = 0;
-    if (!parse_integer(text, id)) {
-      double rounded = 0;
-      const bool has_exponent =
-          text.find_first_of("eE") != std::string_view::npos && parse_number(text, rounded);
-      fail(excerpt(text), " is not an id, which is an integer of up to 64 bits",
-           has_exponent ? "; a spreadsheet rounds long ids unless their column is text" : "");
-    }
-    if (buckets_ > 0) return static_cast<int64_t>(static_cast<uint64_t>(id) % buckets_);
-    if (parsing.is_first_pass()) {
-      least_ = std::min(least_, id);
-      largest_ = std::max(largest_, id);
-    }
-    return id;
-  }
-
   int64_t buckets_;
-  int64_t least_ = 0;
-  int64_t largest_ = 0;
+  IdRange range_;
   int64_t trained_rows_ = 0;  // when predicting
 };
 
-// docs/data.md gives the hash function.
 class NgramEncoder final : public Encoder {
  public:
   explicit NgramEncoder(const JsonPath& json)
-      : buckets_(buckets_or(json, 1'000'000)),
-        word_ngrams_(json.integer_or("word_ngrams", 1, 1, 8)),
-        character_ngrams_(json.integer_or("character_ngrams", 0, 0, 8)),
-        lowers_(json.boolean_or("lower_case", false)) {}
+      : rule_{buckets_or(json, 1'000'000), json.integer_or("word_ngrams", 1, 1, 8),
+              json.integer_or("character_ngrams", 0, 0, 8), json.boolean_or("lower_case", false)} {}
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
-    const std::string_view text = parsing.normal_form(cells.front());
-    std::vector<std::string_view>& words = parsing.words;
-    split_words(lowers_ ? lower_case(text, parsing.lowered) : text, parsing.spaces(), words);
-    words.emplace_back("</s>");
-    for (size_t first = 0; first < words.size(); ++first) {
-      uint64_t hash = 0;
-      for (size_t last = first; last < std::min(first + word_ngrams_, words.size()); ++last) {
-        hash = hash_of(words[last], hash);
-        column.add(static_cast<int32_t>(hash % buckets_));
-      }
-    }
-    for (size_t i = 0; character_ngrams_ > 0 && i + 1 < words.size(); ++i) {
-      add_pieces(words[i], parsing, column);
-    }
+    const std::span ids = parsing.cells.ngrams(cells.front(), rule_);
+    std::ranges::copy(ids, column.extend<int32_t>(std::ssize(ids)));
   }
 
   Feature feature() const override {
-    return {.layout = Layout::lists, .dtype = DType::int32, .ids = buckets_};
+    return {.layout = Layout::lists, .dtype = DType::int32, .ids = rule_.buckets};
+  }
+
+  void add_to(FrontBuilder& b) const override {
+    b.add("EncodeNgrams@2", {b.columns()},
+          {Attribute::integer("buckets", rule_.buckets),
+           Attribute::integer("word_ngrams", rule_.words),
+           Attribute::integer("character_ngrams", rule_.characters),
+           flag("lower_case", rule_.lowers)});
   }
 
  private:
-  void add_pieces(std::string_view word, Parsing& parsing, Column& column) const {
-    parsing.marked.assign("<").append(word).append(">");
-    const std::vector<std::string_view>& letters = parsing.characters;
-    split_characters(parsing.marked, parsing.characters);
-    for (size_t first = 0; first + character_ngrams_ <= letters.size(); ++first) {
-      const std::string_view piece(letters[first].begin(),
-                                   letters[first + character_ngrams_ - 1].end());
-      column.add(static_cast<int32_t>(hash_of(piece, 1) % buckets_));
-    }
-  }
-
-  int64_t buckets_;
-  size_t word_ngrams_;
-  size_t character_ngrams_;
-  bool lowers_;
+  NgramRule rule_;
 };
 
 class SequenceEncoder final : public NamingEncoder {
  public:
   SequenceEncoder(const JsonPath& json, bool is_predicted)
-      : NamingEncoder(json.boolean_or("lower_case", false), "use the unit 'character'"),
-        by_word_(json["unit"].choice({"character", "word"}) == 1),
-        longest_(json.integer_or("max_length", 1000, 1, 1'000'000)),
+      : NamingEncoder(json, json.boolean_or("lower_case", false), "use the unit 'character'"),
+        rule_{json["unit"].choice({"character", "word"}) == 1,
+              json.integer_or("max_length", 1000, 1, 1'000'000), ignores_case_},
         is_predicted_(is_predicted) {}
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
-    split_words(parsing.normal_form(cells.front()), parsing.spaces(), parsing.words);
-    size_t count = 0;
-    const auto add = [&](std::string_view token) {
-      if (count++ >= longest_) return;
-      const int32_t number = number_of(token, parsing.pass);
-      if (number == Vocabulary::kAbsent) parsing.omit(Omission::unknown_token);
-      column.add(number == Vocabulary::kAbsent ? kUnknownToken : kFirstToken + number);
-    };
+    const Cells tokens = parsing.cells.tokens(cells.front(), rule_);
+    const bool is_cut = std::ssize(tokens) > rule_.longest;
     if (is_predicted_) column.add(kBoundaryToken);
-    for (const std::string_view word : parsing.words) {
-      if (by_word_) {
-        add(word);
-        continue;
-      }
-      if (count > 0) add(" ");
-      split_characters(word, parsing.characters);
-      std::ranges::for_each(parsing.characters, add);
+    for (const std::string_view token : is_cut ? tokens.first(rule_.longest) : tokens) {
+      const int32_t number = number_of(token, parsing.pass);
+      if (number == kAbsent) parsing.omit(Omission::unknown_token);
+      column.add(number == kAbsent ? kUnknownToken : kFirstToken + number);
     }
-    if (count > longest_) parsing.omit(Omission::cut_sequence);
+    if (is_cut) parsing.omit(Omission::cut_sequence);
     // A sequence that was cut short does not end there.
-    if (is_predicted_ && count <= longest_) column.add(kBoundaryToken);
+    if (is_predicted_ && !is_cut) column.add(kBoundaryToken);
   }
 
   Feature feature() const override {
     return {.layout = Layout::sequences, .dtype = DType::int32, .ids = kFirstToken + names_.size()};
   }
 
- private:
-  static constexpr int32_t kFirstToken = 2;
+  void add_to(FrontBuilder& b) const override {
+    b.add("EncodeTokens@2", {b.columns(), b.vocabulary(names_)},
+          {Attribute::text("unit", rule_.by_word ? "word" : "character"),
+           Attribute::integer("max_length", rule_.longest), flag("lower_case", ignores_case_),
+           flag("predicted", is_predicted_)});
+  }
 
-  bool by_word_;
-  size_t longest_;
+ private:
+  TokenRule rule_;
   bool is_predicted_;
 };
 
@@ -241,9 +205,13 @@ class VerbatimEncoder final : public Encoder {
 }  // namespace
 
 std::unique_ptr<Encoder> category_encoder(const JsonPath& json, Keys& keys) {
-  keys.insert(keys.end(), {"buckets", "ignore_case"});
-  return std::make_unique<CategoryEncoder>(json.boolean_or("ignore_case", true),
-                                           buckets_or(json, 0));
+  keys.insert(keys.end(), {"buckets", "ignore_case", "min_count"});
+  return std::make_unique<CategoryEncoder>(json, false);
+}
+
+std::unique_ptr<Encoder> category_list_encoder(const JsonPath& json, Keys& keys) {
+  keys.insert(keys.end(), {"buckets", "ignore_case", "min_count", "separator"});
+  return std::make_unique<CategoryEncoder>(json, true);
 }
 
 std::unique_ptr<Encoder> id_list_encoder(const JsonPath& json, Keys& keys) {
@@ -257,7 +225,7 @@ std::unique_ptr<Encoder> ngram_encoder(const JsonPath& json, Keys& keys) {
 }
 
 std::unique_ptr<Encoder> sequence_encoder(const JsonPath& json, Keys& keys, bool is_predicted) {
-  keys.insert(keys.end(), {"unit", "max_length", "lower_case"});
+  keys.insert(keys.end(), {"unit", "max_length", "lower_case", "min_count"});
   return std::make_unique<SequenceEncoder>(json, is_predicted);
 }
 

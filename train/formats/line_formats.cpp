@@ -1,7 +1,7 @@
 // The formats with an example on each line: fastText's labelled text, and LIBSVM.
 #include <algorithm>
 
-#include "train/formats/text.hpp"
+#include "train/data/joined_sources.hpp"
 #include "train/formats/text_reader.hpp"
 
 namespace opdock::train {
@@ -51,12 +51,13 @@ class LabelledTextReader final : public LineReader {
     for (size_t at = rest.find(kPrefix); at != std::string_view::npos;
          at = rest.find(kPrefix, at)) {
       const std::string_view before = rest.substr(0, at);
-      if (!before.empty() && space_at_end(before, spaces()) == 0) {
+      if (!before.empty() && space_at_end(before, parsing().cells.spaces()) == 0) {
         ++at;
         continue;
       }
       size_t end = at += kPrefix.size();
-      while (end < rest.size() && space_at_start(rest.substr(end), spaces()) == 0) ++end;
+      while (end < rest.size() && space_at_start(rest.substr(end), parsing().cells.spaces()) == 0)
+        ++end;
       labels_.push_back(rest.substr(at, end - at));
       joined_ += before;
       rest.remove_prefix(end);
@@ -104,19 +105,24 @@ class LineFormat final : public Format {
   }
 
   std::unique_ptr<Source> open(const Paths& paths, Pass pass) override {
-    require(paths.size() == 1, "this format takes one file, not ", paths.size());
-    return std::make_unique<Lines>(*this, paths.front(), pass);
+    return chained_source(paths, [this, pass](const std::string& path) {
+      return std::make_unique<Lines>(*this, path, pass);
+    });
   }
 
  private:
+  ColumnNames columns_of(size_t /*input*/) const override {
+    return std::is_same_v<LinesReader, LibsvmReader> ? ColumnNames() : ColumnNames{"text"};
+  }
+
   class Lines final : public TextSource {
    public:
     Lines(Format& format, const std::string& path, Pass pass)
         : TextSource(path, pass), format_(format) {}
 
     std::unique_ptr<Reader> reader(Pass pass) override {
-      return std::make_unique<LinesReader>(format_, path_, cursor_at_first_record(), 1,
-                                           Parsing{pass, NumberParser()});
+      return std::make_unique<LinesReader>(format_, path_, cursor_at_first_record(), 1, pass,
+                                           NumberParser());
     }
 
    private:

@@ -3,19 +3,12 @@
 #include <bit>
 
 #include "train/formats/encoder.hpp"
-#include "train/formats/text.hpp"
 
 namespace opdock::train {
 namespace {
 
 using host::Json;
 using host::JsonPath;
-
-// It is in lower case.
-bool means_missing(std::string_view word) {
-  constexpr std::string_view kMissing[] = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?"};
-  return std::ranges::count(kMissing, word) > 0;
-}
 
 // By Welford's method.
 struct Statistics {
@@ -64,18 +57,19 @@ class DenseEncoder final : public Encoder {
   }
 
   void encode(Cells cells, Parsing& parsing, Column& column) override {
-    if (parsing.pass == Pass::learn) {
+    const bool learns = parsing.pass == Pass::learn && !is_inherited_;
+    if (learns) {
       columns_.resize(cells.size());
       rounded_columns_.resize(cells.size());
     }
     require(cells.size() == columns_.size(), "there are ", cells.size(), " numbers, but ",
             columns_.size(), " are expected");
     auto* numbers = column.extend<float>(std::ssize(cells));
-    if (parsing.pass == Pass::learn && (standardizes_ || fills_mean_)) {
+    if (learns && (standardizes_ || fills_mean_)) {
       learn(cells, parsing, numbers);
     } else if (!standardizes_ || parsing.is_first_pass()) {
       for (size_t i = 0; i < cells.size(); ++i) read(cells, i, parsing, numbers[i]);
-    } else if (parsing.standardizes_float32()) {
+    } else if (parsing.cells.standardizes_float32()) {
       standardize<float>(cells, parsing, numbers);
     } else {
       standardize<double>(cells, parsing, numbers);
@@ -102,20 +96,33 @@ class DenseEncoder final : public Encoder {
     }
   }
 
+  // The weights were trained on these statistics, so they stay.
+  void inherit(const JsonPath& json) override {
+    restore(json);
+    rounded_columns_ = columns_;
+    is_inherited_ = true;
+  }
+
+  void add_to(FrontBuilder& b) const override {
+    std::vector<double> facts;
+    for (size_t i = 0; i < columns_.size(); ++i)
+      facts.insert(facts.end(), {columns_[i].mean, columns_[i].deviation, filler_for(i)});
+    b.add_numbers(facts, standardizes_);
+  }
+
  private:
   // False for a missing value that the mean stands for.
   template <class T>
   bool read(Cells cells, size_t i, Parsing& parsing, T& number) const {
     parsing.cell = i;
-    if (parsing.numbers.parse(cells[i], number) && std::isfinite(static_cast<float>(number))) {
-      return true;
-    }
-    const std::optional<bool> truth = truth_in(cells[i]);
-    const bool takes_mean = !truth && fills_mean_;
-    number = static_cast<T>(takes_mean && !parsing.is_first_pass() ? columns_[i].mean
-                            : truth                                ? (*truth ? 1 : 0)
-                                                                   : *filler_);
-    return !takes_mean;
+    const std::optional<T> given = parsing.numbers.read<T>(cells[i]);
+    if (!given && !filler_) refuse_missing_number(cells[i], is_feature_);
+    number = given ? *given : static_cast<T>(parsing.is_first_pass() ? *filler_ : filler_for(i));
+    return given || !fills_mean_;
+  }
+
+  double filler_for(size_t i) const {
+    return fills_mean_ ? columns_[i].mean : filler_.value_or(NAN);
   }
 
   void learn(Cells cells, Parsing& parsing, float* numbers) {
@@ -125,37 +132,24 @@ class DenseEncoder final : public Encoder {
       numbers[i] = static_cast<float>(exact);
       if (!is_known) continue;
       if (is_between_floats(exact)) read(cells, i, parsing, numbers[i]);
-      columns_[i].add(parsing.standardizes_float32() ? numbers[i] : exact);
+      columns_[i].add(parsing.cells.standardizes_float32() ? numbers[i] : exact);
       rounded_columns_[i].add(numbers[i]);
     }
   }
 
   template <class T>
   void standardize(Cells cells, Parsing& parsing, float* numbers) const {
-    constexpr double kLargest = std::numeric_limits<float>::max();
     for (size_t i = 0; i < cells.size(); ++i) {
       T number = 0;
       read(cells, i, parsing, number);
-      const double scaled = (number - columns_[i].mean) / columns_[i].deviation;
-      numbers[i] = static_cast<float>(std::clamp(scaled, -kLargest, kLargest));
+      numbers[i] = standardized(number, columns_[i].mean, columns_[i].deviation);
     }
-  }
-
-  // Of a cell that is no number. Nothing for a missing value that may be filled in.
-  std::optional<bool> truth_in(std::string_view cell) const {
-    std::string buffer;
-    const std::string_view word = lower_case(trimmed(cell), buffer);
-    if (word == "true" || word == "false") return word == "true";
-    if (!means_missing(word)) fail(excerpt(cell), " is not a finite number");
-    if (filler_) return std::nullopt;
-    fail("the number is missing", word.empty() ? "" : concat(" (", excerpt(cell), ")"),
-         is_feature_ ? "; a dense feature's key 'missing' fills it in, with a number or \"mean\""
-                     : "");
   }
 
   bool is_feature_ = false;
   bool standardizes_ = false;
   bool fills_mean_ = false;
+  bool is_inherited_ = false;
   std::optional<double> filler_;
   std::vector<Statistics> columns_;
   std::vector<Statistics> rounded_columns_;  // of the numbers as float32
@@ -169,19 +163,17 @@ class ClassEncoder final : public Encoder {
   void encode(Cells cells, Parsing& parsing, Column& column) override {
     require(cells.size() == 1, "an example has ", cells.size(),
             " labels, but the task 'classes' takes one; the task 'numbers' takes several");
-    std::string_view name =
-        without_number_style(trimmed(cells.front(), parsing.spaces()), parsing.marked);
+    std::string_view name = parsing.cells.bare(cells.front());
     require(!name.empty(), "the label is missing");
     name = first_spelling(name, parsing);
     int32_t number = 0;
     if (parsing.is_first_pass()) {
       const int64_t known = classes_.size();
-      number = classes_.add(name);
+      number = classes_.add(name, parsing.pass == Pass::learn ? 1 : 0);
       if (number == known) check_new(name, parsing.pass);
     } else {
       number = classes_.find(name);
-      if (number == Vocabulary::kAbsent)
-        fail("the label ", excerpt(name), " is new: the file has changed");
+      if (number == kAbsent) fail("the label ", excerpt(name), " is new: the file has changed");
     }
     column.add(number);
   }
@@ -192,12 +184,18 @@ class ClassEncoder final : public Encoder {
   const Vocabulary* vocabulary() const override { return &classes_; }
   Json saved() const override { return classes_.saved(); }
   void restore(const JsonPath& json) override { classes_.restore(json); }
+  void inherit(const JsonPath& json) override {
+    restore(json);
+    CellReader reader;
+    for (const std::string& name : classes_.names())
+      spellings_.emplace(reader.normal_form(name), name);
+  }
 
  private:
   // Predictions spell a class as the data does, so that the two can be compared.
   std::string_view first_spelling(std::string_view name, Parsing& parsing) {
     if (is_ascii(name)) return name;
-    const std::string_view normal = parsing.normal_form(name);
+    const std::string_view normal = parsing.cells.normal_form(name);
     if (const auto known = spellings_.find(normal); known != spellings_.end()) return known->second;
     if (parsing.is_first_pass()) spellings_.emplace(normal, name);
     return name;
@@ -212,7 +210,7 @@ class ClassEncoder final : public Encoder {
     require(name.find_first_of("\r\n") == std::string_view::npos, "the label has a line break");
     if (warnings_.size() >= kMostWarnings) return;
     if (pass == Pass::extend) {
-      warnings_.push_back(concat("the test data has the label ", excerpt(name),
+      warnings_.push_back(concat("the validation or test data has the label ", excerpt(name),
                                  ", and the training data does not"));
     } else if (means_missing(lower_case(name, pointed))) {
       warnings_.push_back(
@@ -266,6 +264,9 @@ class PairsEncoder final : public Encoder {
   Feature feature() const override { return {.layout = Layout::csr, .ids = columns_}; }
   Json saved() const override { return columns_; }
   void restore(const JsonPath& json) override { columns_ = json.integer(0, INT32_MAX); }
+  void inherit(const JsonPath& json) override {
+    columns_ = std::max(columns_, json.integer(0, INT32_MAX));
+  }
 
  private:
   int64_t limit_;

@@ -33,15 +33,16 @@ static_assert(std::size(kWordings) == static_cast<size_t>(Omission::unpredicted_
 }  // namespace
 
 std::vector<std::string> Omissions::warnings(
-    const std::string& path, host::FunctionRef<std::string(size_t input)> describe) const {
+    const std::string& path, const char* where,
+    host::FunctionRef<std::string(size_t input)> describe) const {
   std::vector<std::string> warnings;
   for (const auto& [key, count] : counts_) {
     const Wording& wording = kWordings[static_cast<size_t>(key.second)];
     const bool is_one = count.times == 1;
     warnings.push_back(concat(path, key.first == kWholeFile ? "" : ": " + describe(key.first),
                               " has ", count.times, " ", is_one ? wording.one : wording.several,
-                              is_one ? ", on line " : ", the first on line ", count.first_line,
-                              "; ", wording.effect));
+                              is_one ? ", " : ", the first ", where, " ", count.first_line, "; ",
+                              wording.effect));
   }
   return warnings;
 }

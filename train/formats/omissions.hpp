@@ -35,8 +35,9 @@ class Omissions {
     if (count.times++ == 0) count.first_line = line;
   }
 
-  // One for each kind and input. `describe` gives an input's name, such as "column 'city'".
-  std::vector<std::string> warnings(const std::string& path,
+  // One for each kind and input. `describe` gives an input's name, such as "column 'city'", and
+  // `where` goes before a line's number.
+  std::vector<std::string> warnings(const std::string& path, const char* where,
                                     host::FunctionRef<std::string(size_t input)> describe) const;
 
  private:

@@ -38,6 +38,10 @@ void start_text(Cursor& cursor) {
   constexpr int64_t kInspected = 4096;
   cursor.load(kInspected);
   const std::string_view start = cursor.rest().substr(0, kInspected);
+  // After its mark comes a Thrift struct, whose first field is a number.
+  require(!start.starts_with("PAR1\x15"),
+          "the file is Parquet. From Python, give opdock.train or opdock.predict "
+          "pyarrow.parquet.ParquetFile(path).iter_batches(); for the command, convert it to CSV");
   require(!start.starts_with("PK\3\4"), "the file is a zip archive or a workbook: save it as text");
   require(start.find('\0') == std::string_view::npos && !start.starts_with("\xFF\xFE") &&
               !start.starts_with("\xFE\xFF"),
@@ -45,27 +49,26 @@ void start_text(Cursor& cursor) {
   if (start.starts_with(kByteOrderMark)) cursor.skip(kByteOrderMark.size());
 }
 
-TextReader::TextReader(Format& format, std::string path, Cursor cursor, int64_t line,
-                       Parsing parsing)
-    : format_(format),
+TextReader::TextReader(Format& format, std::string path, Cursor cursor, int64_t line, Pass pass,
+                       NumberParser numbers)
+    : EncodingReader(format, pass, std::move(numbers)),
       path_(std::move(path)),
-      cursor_(std::move(cursor)),
-      parsing_(std::move(parsing)) {
-  parsing_.version = format.version;
-  parsing_.line = line;
+      cursor_(std::move(cursor)) {
+  parsing().line = line;
 }
 
 std::vector<std::string> TextReader::warnings() const {
-  return parsing_.omissions.warnings(path_, [&](size_t input) { return describe(input); });
+  return parsing().omissions.warnings(path_, "on line",
+                                      [&](size_t input) { return describe(input); });
 }
 
 void TextReader::seek(Place first, Place end) {
   cursor_.seek(first.offset, end.offset);
-  parsing_.line = first.line;
+  parsing().line = first.line;
 }
 
 bool TextReader::read(Examples& examples) {
-  examples.features.resize(format_.inputs.size());
+  examples.features.resize(format().inputs.size());
   try {
     while (cursor_.load(1)) {
       // Files that were joined keep their marks.
@@ -78,17 +81,17 @@ bool TextReader::read(Examples& examples) {
       });
       require(cursor_.rest().substr(0, record.size).find('\0') == std::string_view::npos,
               "the line has a zero byte: the file is binary or damaged");
-      parsing_.numbers.set_line(parsing_.line);
+      parsing().numbers.set_line(parsing().line);
       const bool is_example = parse(examples);
       cursor_.skip(record.size);
-      parsing_.line += record.lines;
+      parsing().line += record.lines;
       if (is_example) return true;
     }
   } catch (const Error& error) {
-    fail(path_, ":", parsing_.line, ": ", error.what());
+    fail(path_, ":", parsing().line, ": ", error.what());
   }
-  if (parsing_.pass != Pass::apply) {
-    host::located([&] { return path_; }, [&] { parsing_.numbers.require_certainty(); });
+  if (parsing().pass != Pass::apply) {
+    host::located([&] { return path_; }, [&] { parsing().numbers.require_certainty(); });
   }
   return false;
 }

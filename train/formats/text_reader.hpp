@@ -2,7 +2,7 @@
 #pragma once
 
 #include "train/data/data_file.hpp"
-#include "train/formats/format.hpp"
+#include "train/formats/encoding_reader.hpp"
 
 namespace opdock::train {
 
@@ -37,13 +37,14 @@ Record load_record(Cursor& cursor, size_t offset, const Split& split) {
 // Refuses a file that starts like a binary one, and skips a byte order mark.
 void start_text(Cursor& cursor);
 
-class TextReader : public Reader {
+class TextReader : public EncodingReader {
  public:
   // The cursor is at the first record, on that line. The format must outlive the reader.
-  TextReader(Format& format, std::string path, Cursor cursor, int64_t line, Parsing parsing);
+  TextReader(Format& format, std::string path, Cursor cursor, int64_t line, Pass pass,
+             NumberParser numbers);
 
   bool read(Examples& examples) final;
-  Place place() const final { return {cursor_.offset(), parsing_.line}; }
+  Place place() const final { return {cursor_.offset(), parsing().line}; }
   void seek(Place first, Place end) final;
   double take_read_seconds() final { return cursor_.take_seconds(); }
   uint64_t take_checksum() final { return cursor_.take_checksum(); }
@@ -57,32 +58,12 @@ class TextReader : public Reader {
   // Where an input comes from, for warnings.
   virtual std::string describe(size_t /*input*/) const { return "the file"; }
 
-  const Format& format() const { return format_; }
-  Spaces spaces() const { return parsing_.spaces(); }
-  bool is_predicting() const { return parsing_.pass == Pass::predict; }
-  void omit(Omission kind) { omit(kind, parsing_.line); }
-  void omit(Omission kind, int64_t line) { parsing_.omissions.add(kind, line); }
-  bool reads_labels() const { return format_.label != nullptr && !is_predicting(); }
-  void encode_feature(size_t input, Cells cells, Examples& examples) {
-    parsing_.input = input;
-    encode(*format_.inputs[input].encoder, cells, examples.features[input]);
-  }
-  void encode_label(Cells cells, Examples& examples) {
-    encode(*format_.label, cells, examples.labels);
-  }
-  size_t current_cell() const { return parsing_.cell; }
+  void omit(Omission kind) { omit(kind, parsing().line); }
+  void omit(Omission kind, int64_t line) { parsing().omissions.add(kind, line); }
 
  private:
-  void encode(Encoder& encoder, Cells cells, Column& column) {
-    parsing_.cell = 0;
-    encoder.encode(cells, parsing_, column);
-    column.end_example();
-  }
-
-  Format& format_;
   std::string path_;
   Cursor cursor_;
-  Parsing parsing_;
 };
 
 // A text file, whose start is read once.

@@ -4,16 +4,17 @@
 #include <tuple>
 
 #include "host/core/text.hpp"
-#include "train/formats/numbers.hpp"
-#include "train/formats/text.hpp"
 
 namespace opdock::train {
 
-int32_t Vocabulary::add(std::string_view name) {
-  if (const int32_t known = find(name); known != kAbsent) {
-    if (merged_.empty() && names_[known] != name) {
+int32_t Vocabulary::add(std::string_view name, int64_t times) {
+  std::string buffer;
+  const std::string_view key = ignores_case_ ? lower_case(name, buffer) : name;
+  if (const int32_t known = table().find(key); known != kAbsent) {
+    if (ignores_case_ && merged_.empty() && names_[known] != name) {
       merged_ = concat(excerpt(names_[known]), " and ", excerpt(name));
     }
+    counts_[known] += times;
     return known;
   }
   require_utf8(name);
@@ -22,70 +23,50 @@ int32_t Vocabulary::add(std::string_view name) {
     fail("the different values exceed the limit of ", kMostNames, ", or of ",
          host::byte_size_text(kMostBytes), "; ", advice_);
   }
-  std::string buffer;
-  numbers_.emplace(ignores_case_ ? lower_case(name, buffer) : name, static_cast<int32_t>(size()));
   names_.emplace_back(name);
-  return static_cast<int32_t>(size() - 1);
+  counts_.push_back(times);
+  return keys_.add(key);
 }
 
 int32_t Vocabulary::find(std::string_view name) const {
   std::string buffer;
-  const auto found = numbers_.find(ignores_case_ ? lower_case(name, buffer) : name);
-  return found == numbers_.end() ? kAbsent : found->second;
+  return table().find(ignores_case_ ? lower_case(name, buffer) : name);
 }
 
-void Vocabulary::sort() {
-  std::vector<std::tuple<double, std::string_view, int32_t*>> entries;
-  entries.reserve(numbers_.size());
+void Vocabulary::sort(int64_t least_count) {
+  std::vector<std::tuple<double, std::string_view, int32_t>> entries;
+  entries.reserve(names_.size());
   bool are_numbers = true;
-  for (auto& [key, number] : numbers_) {
-    are_numbers =
-        parse_number(key, std::get<0>(entries.emplace_back(0, key, &number))) && are_numbers;
+  for (int32_t number = 0; number < size(); ++number) {
+    if (number >= restored_ && counts_[number] < least_count) continue;
+    double& value = std::get<0>(entries.emplace_back(0, keys_[number], number));
+    are_numbers = are_numbers && parse_number(keys_[number], value);
   }
   for (auto& entry : entries) std::get<0>(entry) = are_numbers ? std::get<0>(entry) : 0;
-  std::ranges::sort(entries);
-  std::vector<std::string> sorted;
-  sorted.reserve(entries.size());
+  std::sort(entries.begin() + restored_, entries.end());
+  NameTable keys;
+  std::vector<std::string> names;
+  std::vector<int64_t> counts;
   for (const auto& [value, key, number] : entries) {
-    sorted.push_back(std::move(names_[*number]));
-    *number = static_cast<int32_t>(sorted.size() - 1);
+    keys.add(key);
+    names.push_back(std::move(names_[number]));
+    counts.push_back(counts_[number]);
   }
-  names_ = std::move(sorted);
+  keys_ = std::move(keys);
+  names_ = std::move(names);
+  counts_ = std::move(counts);
 }
 
 host::Json Vocabulary::saved() const { return host::Json::Array(names_.begin(), names_.end()); }
 
 void Vocabulary::restore(const host::JsonPath& json) {
-  for (const host::JsonPath& name : json.items()) {
-    if (find(name.text()) != kAbsent) name.refuse("stands twice");
-    add(name.text());
+  // Not by items(), which spells out a path for each.
+  if (!json->is_array()) json.refuse("should be a list");
+  for (const host::Json& item : std::get<host::Json::Array>(json->variant())) {
+    const auto* name = std::get_if<std::string>(&item.variant());
+    if (name == nullptr) json.refuse("should hold only strings");
+    if (add(*name, 0) != restored_++) json.refuse(concat("has ", excerpt(*name), " twice"));
   }
-}
-
-std::string_view without_number_style(std::string_view name, std::string& buffer) {
-  if (name.starts_with(kMinusSign))
-    name = buffer.assign("-").append(name.substr(kMinusSign.size()));
-  const size_t first = name.starts_with('+') || name.starts_with('-') ? 1 : 0;
-  size_t end = first;
-  while (end < name.size() && name[end] >= '0' && name[end] <= '9') ++end;
-  const std::string_view rest = name.substr(end);
-  // As numpy.savetxt writes them.
-  if (double number = 0; rest.starts_with('.') && rest.find('e') != std::string_view::npos &&
-                         parse_number(name, number) && std::abs(number) < 1e15 &&
-                         number == std::floor(number)) {
-    return buffer = concat(static_cast<int64_t>(number));
-  }
-  if (end > first && rest.size() > 1 && rest.front() == ',' &&
-      rest.find_first_not_of("0123456789", 1) == std::string_view::npos &&
-      rest.find_first_not_of('0', 1) != std::string_view::npos) {
-    return buffer = concat(name.substr(0, end), ".", rest.substr(1));
-  }
-  // 1,000 may be a thousand.
-  const bool has_mark = rest.starts_with('.') || (rest.starts_with(',') && rest.size() != 4);
-  const bool is_whole = rest.empty() || (has_mark && rest.size() > 1 &&
-                                         rest.find_first_not_of('0', 1) == std::string_view::npos);
-  if (end == first || !is_whole) return name;
-  return name.substr(0, end).substr(name.starts_with('+') ? 1 : 0);
 }
 
 }  // namespace opdock::train

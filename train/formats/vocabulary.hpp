@@ -1,12 +1,8 @@
 // Numbers for the names of classes, categories or tokens.
 #pragma once
 
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <vector>
-
 #include "host/files/json.hpp"
+#include "train/data/examples.hpp"
 
 namespace opdock::train {
 
@@ -14,21 +10,23 @@ class Vocabulary {
  public:
   static constexpr int64_t kMostNames = 1'000'000;
   static constexpr int64_t kMostBytes = 64 << 20;
-  static constexpr int32_t kAbsent = -1;
 
   // `advice` ends the message for a vocabulary that grows too large.
   Vocabulary(bool ignores_case, std::string advice)
       : ignores_case_(ignores_case), advice_(std::move(advice)) {}
 
-  // Numbers names as they come.
-  int32_t add(std::string_view name);
+  // Numbers names as they come, and counts them that often.
+  int32_t add(std::string_view name, int64_t times = 1);
   int32_t find(std::string_view name) const;
-  // Renumbers them in their order, or by value if all are numbers, whatever the examples' order.
-  void sort();
+  // Drops the rarer names, and renumbers the others in their order, or by value if all are numbers,
+  // whatever the examples' order. Restored names keep their numbers.
+  void sort(int64_t least_count = 0);
 
   int64_t size() const { return std::ssize(names_); }
   // As each was first spelled.
   const std::vector<std::string>& names() const { return names_; }
+  const std::vector<int64_t>& counts() const { return counts_; }
+  NameTableView table() const { return keys_.view(); }
   // Such as "'Yes' and 'yes'", if two spellings have been taken as one name.
   const std::string& merged() const { return merged_; }
 
@@ -36,20 +34,14 @@ class Vocabulary {
   void restore(const host::JsonPath& json);
 
  private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-
   bool ignores_case_;
   std::string advice_;
-  std::unordered_map<std::string, int32_t, Hash, std::equal_to<>> numbers_;
+  NameTable keys_;  // in lower case, if that is ignored
   std::vector<std::string> names_;
+  std::vector<int64_t> counts_;
+  int32_t restored_ = 0;
   int64_t bytes_ = 0;
   std::string merged_;
 };
-
-// One spelling for 1, +1, 1.0 and 1,0, for 1.5 and 1,5, and for the two minus signs. Any other text
-// stays as it is, and so do leading zeros. The result may be in `buffer`.
-std::string_view without_number_style(std::string_view name, std::string& buffer);
 
 }  // namespace opdock::train

@@ -32,7 +32,10 @@ class Head {
     } else if (schema_.task == Task::numbers) {
       loss.inputs.front() = flat();
     }
-    const std::string main = b_.apply(std::move(loss), "loss/objective").outputs.back();
+    const bool takes_weights = schema_.is_weighted() && loss.type == kSoftmaxLoss;
+    if (takes_weights) loss.inputs.emplace_back(kLabelWeightsBlob);
+    std::string main = b_.apply(std::move(loss), "loss/objective").outputs.back();
+    if (schema_.is_weighted()) main = weighted(main, takes_weights);
     std::vector<std::string> terms{
         b_.add({"AveragedLoss", {main}, {extra_losses.empty() ? kLossBlob : "loss/main"}})};
     for (const std::string& extra : extra_losses) {
@@ -41,13 +44,14 @@ class Head {
     if (terms.size() > 1) b_.add({"Sum", terms, {kLossBlob}});
   }
 
-  // Only the prediction net needs probabilities to find the class.
+  // Training needs no probabilities to find the class.
   std::vector<std::string> add_predictions() {
     if (schema_.task == Task::numbers) {
       return {loss_.type == kLogisticLoss ? b_.add({"Sigmoid", {flat()}, {kScoresBlob}})
                                           : b_.add({"Flatten", {last_.blob}, {kScoresBlob}})};
     }
-    const bool has_scores = b_.phase() == Phase::prediction;
+    const bool has_scores = b_.phase() == Phase::prediction ||
+                            (b_.phase() == Phase::evaluation && schema_.task == Task::classes);
     const Attribute axis = Attribute::integer("axis", schema_.task == Task::next_token ? 2 : 1);
     std::string scores = schema_.task == Task::next_token ? last_.blob : flat();
     if (is_binary()) {
@@ -66,6 +70,19 @@ class Head {
 
  private:
   bool is_binary() const { return schema_.task == Task::classes && loss_.type == kLogisticLoss; }
+
+  // Its mean is that of weight x loss, which does not depend on how a batch is split among ranks.
+  // An operator that takes the weights has divided by their sum.
+  std::string weighted(const std::string& losses, bool is_weighted_mean) {
+    if (is_weighted_mean) {
+      const std::string mean = b_.add({"AveragedLoss", {kLabelWeightsBlob}, {"loss/mean_weight"}});
+      return b_.add({"Mul", {losses, mean}, {"loss/weighted"}});
+    }
+    require(b_.type_of(losses).shape == b_.type_of(kLabelWeightsBlob).shape,
+            "weights need a loss for each example, but ", loss_.type, " gives ",
+            b_.type_of(losses));
+    return b_.add({"Mul", {losses, kLabelWeightsBlob}, {"loss/weighted"}});
+  }
 
   std::string flat() {
     if (b_.type_of(last_.blob).shape.rank() == 2) return last_.blob;
@@ -106,6 +123,19 @@ class Head {
 };
 
 }  // namespace
+
+bool takes_logits(const Operator& loss) {
+  return loss.type == kSoftmaxLoss || loss.type == kLogisticLoss;
+}
+
+void refuse_squashed_logits(const host::Net& net, const std::string& blob, const Operator& loss) {
+  for (const Operator& op : net.operators) {
+    require(!takes_logits(loss) || op.outputs.front() != blob ||
+                (op.type != "Sigmoid" && op.type != "Softmax"),
+            loss.type, " takes logits and makes probabilities of them itself, so remove the ",
+            op.type, " before it");
+  }
+}
 
 std::vector<std::string> add_head(NetBuilder& b, const Flow& last, Operator loss,
                                   const std::vector<std::string>& extra_losses) {

@@ -10,4 +10,9 @@ namespace opdock::train {
 std::vector<std::string> add_head(NetBuilder& b, const Flow& last, host::Operator loss,
                                   const std::vector<std::string>& extra_losses);
 
+bool takes_logits(const host::Operator& loss);
+// Throws if the loss takes logits, but `blob` is a Sigmoid's or a Softmax's output.
+void refuse_squashed_logits(const host::Net& net, const std::string& blob,
+                            const host::Operator& loss);
+
 }  // namespace opdock::train

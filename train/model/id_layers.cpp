@@ -22,6 +22,30 @@ std::string table_for(NetBuilder& b, const Flow& ids, int64_t size, double bound
   return b.stored_parameter({"table", {ids.ids, size}, uniform_fill(bound), true, storage}, true);
 }
 
+// A table's rows, as float32.
+std::string rows_at(NetBuilder& b, const std::string& table, const std::string& ids,
+                    const std::string& output) {
+  const bool is_wide = b.type_of(table).dtype == DType::float32;
+  const std::string rows = b.add({"Gather", {table, ids}, {is_wide ? output : b.name("rows")}});
+  return is_wide ? rows : b.add(cast_to(DType::float32, rows, output));
+}
+
+bool takes_integer_array(const NetBuilder& b) {
+  return b.inputs().size() == 1 && !b.inputs().front().integers.empty();
+}
+
+// [N, the ids of an example, size]
+std::string embedded_array(NetBuilder& b, int64_t size, double bound, Storage storage,
+                           const std::string& output) {
+  const Flow& input = b.inputs().front();
+  require(input.ids > 0, "'", input.integers,
+          "' has integers that are negative or huge, so they cannot be a table's rows");
+  std::string ids = b.add({"Flatten", {input.integers}, {b.name("ids")}});
+  if (const DType dtype = b.type_of(ids).dtype; dtype != DType::int32 && dtype != DType::int64)
+    ids = b.add(cast_to(DType::int64, ids, b.name("wide_ids")));
+  return rows_at(b, table_for(b, input, size, bound, storage), ids, output);
+}
+
 // Dense numbers, [N, T, size] or with a channel axis of 1, are sequences of one length.
 Flow sequences_of(NetBuilder& b) {
   const Flow& first = b.inputs().at(0);
@@ -54,9 +78,16 @@ Flow sequences_of(NetBuilder& b) {
 
 Layer embedding_bag_layer(Size size, bool is_sum, Storage storage) {
   return [=](NetBuilder& b) {
-    const Flow& lists = only_input(b, Layout::lists, "id lists");
     const int64_t width = size.value_or(b.schema().outputs);
-    const std::string table = table_for(b, lists, width, 1.0 / static_cast<double>(width), storage);
+    const double bound = 1.0 / static_cast<double>(width);
+    if (takes_integer_array(b)) {
+      return Flow{b.add({is_sum ? "ReduceSum" : "ReduceMean",
+                         {embedded_array(b, width, bound, storage, b.name("vectors"))},
+                         {b.name()},
+                         {Attribute::integers("axes", {1}), Attribute::integer("keepdims", 0)}})};
+    }
+    const Flow& lists = only_input(b, Layout::lists, "id lists");
+    const std::string table = table_for(b, lists, width, bound, storage);
     return Flow{b.add({is_sum ? "SparseLengthsSum" : "SparseLengthsMean",
                        {table, lists.blob, lists.lengths},
                        {b.name()}})};
@@ -65,13 +96,11 @@ Layer embedding_bag_layer(Size size, bool is_sum, Storage storage) {
 
 Layer embedding_layer(Size size, Storage storage) {
   return [=](NetBuilder& b) {
+    const int64_t width = size.value_or(b.schema().outputs);
+    if (takes_integer_array(b)) return Flow{embedded_array(b, width, 1, storage, b.name())};
     const Flow& tokens = only_input(b, Layout::sequences, "sequences of ids");
-    const std::string table = table_for(b, tokens, size.value_or(b.schema().outputs), 1, storage);
-    const bool is_wide = b.type_of(table).dtype == DType::float32;
-    const std::string rows =
-        b.add({"Gather", {table, tokens.blob}, {b.name(is_wide ? "" : "rows")}});
-    if (!is_wide) b.add(cast_to(DType::float32, rows, b.name()));
-    return Flow{b.name(), Layout::sequences, tokens.lengths};
+    return Flow{rows_at(b, table_for(b, tokens, width, 1, storage), tokens.blob, b.name()),
+                Layout::sequences, tokens.lengths};
   };
 }
 

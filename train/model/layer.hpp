@@ -32,6 +32,7 @@ struct Flow {
   Layout layout = Layout::dense;  // sequences are ids, [T, N], or numbers, [T, N, size]
   std::string lengths;            // of lists and sequences
   int64_t ids = 0;                // see Feature
+  std::string integers;           // of a dense feature that has ids: its blob before the cast
 };
 
 // A dimension that is told from the layer's input or from the data.

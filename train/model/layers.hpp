@@ -26,6 +26,13 @@ Layer densify_layer(std::vector<int64_t> ids = {});
 // scale * cos(a, b) + a learned bias, [N, 1].
 Layer cosine_score_layer(float scale = 1);
 
+// The dot product of each pair of its inputs, [N, pairs].
+Layer pairwise_products_layer();
+// The sum of those, [N, 1].
+Layer factorization_machine_layer();
+// `depth` times x + inputs * FC(x), where FC may go through `rank` numbers.
+Layer cross_layer(int64_t depth, Size rank = {});
+
 enum class Steps { all, last };
 // By default it gives all steps if the task is next_token.
 Layer recurrent_layer(SharedCell cell, std::optional<Steps> steps = {});

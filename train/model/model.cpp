@@ -20,6 +20,7 @@ class Stack {
       // Raw pixels are converted inside the net, so that the exported model takes them as they are.
       if (feature.layout == Layout::dense && feature.dtype != DType::float32) {
         flow.blob = b_.add(cast_to(DType::float32, feature.name, feature.name + "/float32"));
+        flow.integers = feature.name;
       }
       flows_[feature.name] = flow;
     }
@@ -61,6 +62,7 @@ class Stack {
     std::vector<std::string> outputs = add_head(b_, *last, loss, extra_losses_);
     outputs.insert(outputs.end(), extra_outputs_.begin(), extra_outputs_.end());
     host::Net net = b_.take();
+    if (b_.phase() == Phase::training) refuse_squashed_logits(net, last->blob, loss);
     net.outputs = std::move(outputs);
     return net;
   }
@@ -101,6 +103,22 @@ std::set<std::string> checked_names(const ModelSpec& spec, const Schema& schema)
   return names;
 }
 
+void refuse_unread_layers(const ModelSpec& spec) {
+  std::set<std::string> read;
+  std::string last;
+  for (const LayerSpec& layer : spec.layers) {
+    read.insert(layer.inputs.begin(), layer.inputs.end());
+    if (layer.inputs.empty()) read.insert(last);
+    if (!layer.tags.is_loss) last = layer.name;
+  }
+  for (const LayerSpec& layer : spec.layers) {
+    require(layer.tags.is_loss || layer.tags.is_output || layer.name == last ||
+                read.contains(layer.name),
+            place_of(layer), ": nothing reads the layer '", layer.name,
+            "'; name it in a later layer's 'inputs', tag it 'output', or remove it");
+  }
+}
+
 }  // namespace
 
 Model build_model(const ModelSpec& spec, host::Host& host, const Schema& schema,
@@ -127,7 +145,9 @@ Model build_model(const ModelSpec& spec, host::Host& host, const Schema& schema,
   model.forward = build(Phase::training, "train");
   model.evaluate = build(Phase::evaluation, "evaluate");
   model.predict = build(Phase::prediction, spec.name);
+  refuse_unread_layers(spec);
   model.schema = schema;
+  model.has_probabilities = schema.task == Task::classes && takes_logits(spec.loss);
   model.init = std::move(set.init);
   model.parameters = std::move(set.parameters);
   return model;

@@ -7,12 +7,14 @@ namespace opdock::train {
 
 struct Model {
   host::Net init;
-  // Their outputs are the loss, and then the class or for numbers the scores.
+  // Their outputs are the loss, and then the class or for numbers the scores. For classes, the
+  // evaluation net has the scores too.
   host::Net forward;  // for training
   host::Net evaluate;
   host::Net predict;
   std::vector<Parameter> parameters;  // named as their blobs
   Schema schema;
+  bool has_probabilities = false;  // the scores of classes are
 };
 
 struct ModelSpec {

@@ -10,6 +10,7 @@ void ParameterSettings::apply_to(Parameter& parameter) const {
   parameter.dtype = dtype.value_or(parameter.dtype);
   parameter.rate_multiplier = rate_multiplier.value_or(parameter.rate_multiplier);
   parameter.decay_multiplier = decay_multiplier.value_or(parameter.decay_multiplier);
+  if (optimizer != nullptr) parameter.optimizer = optimizer;
 }
 
 host::Operator constant_fill(float value) {

@@ -11,6 +11,8 @@
 
 namespace opdock::train {
 
+struct OptimizerSpec;
+
 struct Parameter {
   std::string name;
   Shape shape;
@@ -21,6 +23,7 @@ struct Parameter {
   DType dtype = DType::float32;
   float rate_multiplier = 1;
   float decay_multiplier = 1;
+  std::shared_ptr<const OptimizerSpec> optimizer;  // null for the job's
 
   // The blob that the optimizer updates.
   std::string master() const { return dtype == DType::float32 ? name : name + "/master"; }
@@ -34,6 +37,7 @@ struct ParameterSettings {
   std::optional<DType> dtype;
   std::optional<float> rate_multiplier;
   std::optional<float> decay_multiplier;
+  std::shared_ptr<const OptimizerSpec> optimizer;
   std::string share;  // the earlier parameter, or layer, to use in its place
 
   void apply_to(Parameter& parameter) const;

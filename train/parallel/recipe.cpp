@@ -28,19 +28,26 @@ std::string recipe_line(const char* name, std::optional<float> value) {
   return value ? concat(name, " ", *value, "\n") : concat("no ", name, "\n");
 }
 
+std::string optimizer_lines(const OptimizerSpec& optimizer) {
+  return recipe_line({.type = optimizer.type, .attributes = optimizer.attributes}) +
+         recipe_line("weight_decay", optimizer.weight_decay) +
+         recipe_line("clip_value", optimizer.clip_value) +
+         recipe_line("clip_norm", optimizer.clip_norm);
+}
+
 std::string model_and_optimizer(const Model& model, const OptimizerSpec& optimizer) {
   std::string text;
   for (const Parameter& p : model.parameters) {
     text += concat(p.name, " ", p.type(), p.is_trained ? "" : ", not trained", ", multipliers ",
                    p.rate_multiplier, " and ", p.decay_multiplier, ", ", recipe_line(p.fill));
+    if (p.optimizer != nullptr)
+      text += optimizer_lines(*p.optimizer) + recipe_line("rate", p.optimizer->rate);
   }
+  for (const float weight : model.schema.class_weights) text += recipe_line("class weight", weight);
   for (const host::Net* net : {&model.forward, &model.evaluate, &model.predict}) {
     for (const host::Operator& op : net->operators) text += recipe_line(op);
   }
-  return text + recipe_line({.type = optimizer.type, .attributes = optimizer.attributes}) +
-         recipe_line("weight_decay", optimizer.weight_decay) +
-         recipe_line("clip_value", optimizer.clip_value) +
-         recipe_line("clip_norm", optimizer.clip_norm);
+  return text + optimizer_lines(optimizer);
 }
 
 }  // namespace
@@ -56,6 +63,8 @@ std::vector<RecipePart> recipe_of(const Job& job, const Model& model, const Cour
              recipe_line("rate", schedule.rate),
              recipe_line("decay_per_epoch", schedule.decay_per_epoch),
              recipe_line({.type = "LearningRate", .attributes = schedule.attributes})));
+  if (job.validation && job.validation->every_steps > 0)
+    parts.back().text += concat("validation every ", job.validation->every_steps, " steps\n");
   parts.emplace_back("model or optimizer", model_and_optimizer(model, job.optimizer));
   return parts;
 }

@@ -14,8 +14,9 @@ constexpr std::string_view kPageStyle =
     "main{display:flex;flex-wrap:wrap;gap:1em 2em}figure{margin:0;width:min(100%,520px)}"
     "figcaption b{margin-right:1em}figcaption span{margin-right:1em}"
     "text{font-size:12px;fill:#57606a}line{stroke:#d8dee4}polyline{fill:none;stroke-width:1.6}"
-    ".train{color:#0969da}.test{color:#bc4c00}polyline{stroke:currentColor}circle{fill:"
-    "currentColor}";
+    ".train{color:#0969da}.test{color:#bc4c00}.validation{color:#1a7f37}"
+    "polyline{stroke:currentColor}circle{fill:currentColor}"
+    "line.best{stroke:#1a7f37;stroke-dasharray:4 3}";
 
 std::string rounded(double number, int digits) {
   char text[32];
@@ -57,7 +58,8 @@ struct Curve {
   std::vector<std::pair<double, double>> points;
 };
 
-std::string chart(std::string_view title, const std::vector<Curve>& curves) {
+std::string chart(std::string_view title, const std::vector<Curve>& curves,
+                  const std::optional<Report>& best) {
   double last = 0;
   double least = INFINITY;
   double most = -least;
@@ -83,7 +85,13 @@ std::string chart(std::string_view title, const std::vector<Curve>& curves) {
   for (const double x : across.ticks()) {
     svg += concat("<text y=268 x=", across.at(x), " text-anchor=middle>", rounded(x, 7), "</text>");
   }
+  if (best) {
+    const std::string x = across.at(best->epochs_done);
+    svg += concat("<line class=best y1=12 y2=250 x1=", x, " x2=", x, " /><text y=9 x=", x,
+                  " text-anchor=middle>best</text>");
+  }
   for (const Curve& curve : curves) {
+    if (curve.points.empty()) continue;
     std::string points;
     std::string dots;
     for (const auto& [x, y] : curve.points) {
@@ -106,7 +114,8 @@ constexpr std::string_view kPageStart =
 
 bool is_curves_page(std::string_view start) { return start.starts_with(kPageStart); }
 
-std::string curves_page(const std::string& title, const std::vector<Report>& reports) {
+std::string curves_page(const std::string& title, const std::vector<Report>& reports,
+                        const std::optional<Report>& best) {
   // An epoch's mean lags behind the reports within it, so it is drawn only where there are none.
   const bool has_intervals = !std::ranges::all_of(reports, &Report::ends_epoch);
   const auto curve = [&](const char* name, bool is_test, const auto& value_of) {
@@ -120,16 +129,23 @@ std::string curves_page(const std::string& title, const std::vector<Report>& rep
     return result;
   };
   const auto metric = [&](std::string_view name, std::optional<double> Metrics::*member) {
-    return chart(name, {curve("train", false, [&](const Report& r) { return r.train.*member; }),
-                        curve("test", true, [&](const Report& r) { return r.test.*member; })});
+    return chart(name,
+                 {curve("train", false, [&](const Report& r) { return r.train.*member; }),
+                  curve("validation", true, [&](const Report& r) { return r.validation.*member; }),
+                  curve("test", true, [&](const Report& r) { return r.test.*member; })},
+                 best);
   };
   const std::string name = host::escaped(title);
-  return concat(kPageStart, name, "</title><style>", kPageStyle, "</style>\n<h1>", name,
-                "</h1><main>\n", metric("Loss", &Metrics::loss),
+  const std::string remark =
+      best ? concat("<p>The best model on the validation data is that of step ", best->step,
+                    ", after ", rounded(best->epochs_done, 3), " epochs.</p>")
+           : "";
+  return concat(kPageStart, name, "</title><style>", kPageStyle, "</style>\n<h1>", name, "</h1>",
+                remark, "<main>\n", metric("Loss", &Metrics::loss), metric("AUC", &Metrics::auc),
                 metric("Accuracy", &Metrics::accuracy),
                 metric("Root mean squared error", &Metrics::rmse),
                 chart("Examples per second",
-                      {curve("train", false, std::mem_fn(&Report::examples_per_second))}),
+                      {curve("train", false, std::mem_fn(&Report::examples_per_second))}, {}),
                 "</main></html>\n");
 }
 

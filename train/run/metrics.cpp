@@ -6,7 +6,14 @@ namespace opdock::train {
 namespace {
 
 constexpr std::pair<const char*, std::optional<double> Metrics::*> kMetricKeys[] = {
-    {"loss", &Metrics::loss}, {"accuracy", &Metrics::accuracy}, {"rmse", &Metrics::rmse}};
+    {"loss", &Metrics::loss},
+    {"accuracy", &Metrics::accuracy},
+    {"rmse", &Metrics::rmse},
+    {"auc", &Metrics::auc},
+    {"log_loss", &Metrics::log_loss},
+    {"baseline_accuracy", &Metrics::baseline_accuracy},
+    {"baseline_log_loss", &Metrics::baseline_log_loss},
+    {"baseline_rmse", &Metrics::baseline_rmse}};
 
 }  // namespace
 
@@ -18,13 +25,27 @@ Metrics Metrics::of(const Tally& tally, Task task) {
   return {.loss = loss, .accuracy = score};
 }
 
+std::optional<double> Metrics::named(std::string_view key) const {
+  for (const auto& [name, member] : kMetricKeys) {
+    if (key == name) return this->*member;
+  }
+  return std::nullopt;
+}
+
+void Metrics::add_to(host::Json& json, std::string_view prefix, bool has_all) const {
+  for (const auto& [key, member] : kMetricKeys) {
+    const std::optional<double> value = this->*member;
+    if (value || has_all) json.set(concat(prefix, key), value ? host::Json(*value) : host::Json());
+  }
+}
+
 host::Json Report::json() const {
   host::Json json = host::Json::object(
       {{"epoch", epoch}, {"step", step}, {"epochs_done", epochs_done}, {"ends_epoch", ends_epoch}});
-  for (const auto& [key, member] : kMetricKeys) {
-    if (const std::optional<double> value = train.*member) json.set(key, *value);
-    if (const std::optional<double> value = test.*member) json.set(concat("test_", key), *value);
-  }
+  train.add_to(json, "");
+  validation.add_to(json, "validation_");
+  test.add_to(json, "test_");
+  if (is_best) json.set("is_best", true);
   json.set("seconds", seconds);
   json.set("examples_per_second", examples_per_second);
   return json;
@@ -45,7 +66,9 @@ Report Report::from(const host::JsonPath& json) {
   for (const auto& [key, member] : kMetricKeys) {
     report.train.*member = number(key);
     report.test.*member = number(concat("test_", key));
+    report.validation.*member = number(concat("validation_", key));
   }
+  report.is_best = json.boolean_or("is_best", false);
   return report;
 }
 

@@ -26,6 +26,18 @@ struct Metrics {
   std::optional<double> loss;
   std::optional<double> accuracy;  // from 0 to 1
   std::optional<double> rmse;
+  // Only an evaluation gives these.
+  std::optional<double> auc;
+  std::optional<double> log_loss;
+  // Of the best answer that ignores the features.
+  std::optional<double> baseline_accuracy;
+  std::optional<double> baseline_log_loss;
+  std::optional<double> baseline_rmse;
+
+  std::optional<double> named(std::string_view key) const;
+  // Adds each to an object, with the prefix before its key. `has_all` gives null for those it
+  // lacks.
+  void add_to(host::Json& json, std::string_view prefix, bool has_all = false) const;
 
   static Metrics of(const Tally& tally, Task task);
 };
@@ -41,6 +53,8 @@ struct Report {
   double seconds = 0;
   double examples_per_second = 0;
   Metrics test;
+  Metrics validation;
+  bool is_best = false;  // so far, on the validation data
 
   host::Json json() const;
   static Report from(const host::JsonPath& json);

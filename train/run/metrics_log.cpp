@@ -47,7 +47,8 @@ void MetricsLog::add(const Report& report) {
 
 void MetricsLog::keep_for_page(const Report& report) {
   constexpr size_t kMostPoints = 4000;
-  if (!report.ends_epoch && ++seen_ % stride_ != 0) return;
+  if (report.is_best) best_ = report;
+  if (!report.ends_epoch && !report.validation.loss && ++seen_ % stride_ != 0) return;
   reports_.push_back(report);
   if (reports_.size() < kMostPoints) return;
   stride_ *= 2;
@@ -59,7 +60,7 @@ void MetricsLog::keep_for_page(const Report& report) {
 }
 
 void MetricsLog::write_page() const {
-  host::write_file(page_path_, {curves_page(title_, reports_)});
+  host::write_file(page_path_, {curves_page(title_, reports_, best_)});
 }
 
 void MetricsLog::refresh_page() {

@@ -37,12 +37,14 @@ class MetricsLog {
   std::chrono::steady_clock::time_point next_refresh_;
   // Thinned as they grow, so that the page stays small.
   std::vector<Report> reports_;
+  std::optional<Report> best_;
   int64_t seen_ = 0;
   int64_t stride_ = 1;
 };
 
-// One self-contained page.
-std::string curves_page(const std::string& title, const std::vector<Report>& reports);
+// One self-contained page, which marks the best report.
+std::string curves_page(const std::string& title, const std::vector<Report>& reports,
+                        const std::optional<Report>& best = {});
 
 // Whether a file that starts so is such a log, or such a page.
 bool is_metrics_log(std::string_view start);

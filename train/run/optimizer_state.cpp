@@ -29,7 +29,7 @@ MomentSigns moment_signs(const Checkpoint& checkpoint) {
 // For a checkpoint that does not name its optimizer. The blobs' names tell all but these two apart:
 // Adagrad's "moment" is a sum of squares, and momentum's a velocity.
 std::string optimizer_by_state(host::Host& host, const Checkpoint& checkpoint, const Job& job) {
-  const std::string& own = job.optimizer.type;
+  const std::string own = optimizer_types(job.optimizer, job.model);
   if (own != "adagrad" && own != "momentum_sgd") return own;
   const MomentSigns signs = moment_signs(checkpoint);
   if (signs.negative > 0) return "momentum_sgd";
@@ -48,9 +48,9 @@ std::string optimizer_by_state(host::Host& host, const Checkpoint& checkpoint, c
 void require_same_optimizer(host::Host& host, const Checkpoint& checkpoint, const Job& job) {
   const std::string saved = checkpoint.optimizer.empty() ? optimizer_by_state(host, checkpoint, job)
                                                          : checkpoint.optimizer;
-  require(saved == job.optimizer.type, "it is of another model or optimizer: it was trained with ",
-          saved, ", and this job has ", job.optimizer.type,
-          "; change that back, or train without --resume");
+  const std::string own = optimizer_types(job.optimizer, job.model);
+  require(saved == own, "it is of another model or optimizer: it was trained with ", saved,
+          ", and this job has ", own, "; change that back, or train without --resume");
 }
 
 }  // namespace opdock::train

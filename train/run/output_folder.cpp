@@ -56,9 +56,12 @@ struct NumberedName {
 };
 
 constexpr NumberedName kStepCheckpoint{"step-", ".checkpoint", kStepDigits};
+constexpr NumberedName kBestCheckpoint{"best-", ".checkpoint", kStepDigits};
 // A run's, with those of the parameter servers that it has started.
-constexpr NumberedName kAllCheckpoints[] = {
-    {"step-", ".checkpoint.damaged", kStepDigits}, kStepCheckpoint, {"server-", ".checkpoint"}};
+constexpr NumberedName kAllCheckpoints[] = {{"step-", ".checkpoint.damaged", kStepDigits},
+                                            kStepCheckpoint,
+                                            kBestCheckpoint,
+                                            {"server-", ".checkpoint"}};
 
 void move_path(const std::string& from, const std::string& to) {
   if (::rename(from.c_str(), to.c_str()) != 0)
@@ -66,6 +69,15 @@ void move_path(const std::string& from, const std::string& to) {
 }
 
 }  // namespace
+
+std::vector<std::string> checkpoints_in(const std::string& folder) {
+  const std::string inner = concat(folder, "/", kCheckpointFolder);
+  std::vector<std::string> paths;
+  for (const NumberedName& kind : {kStepCheckpoint, kBestCheckpoint}) {
+    for (const auto& entry : kind.in(inner)) paths.push_back(concat(inner, "/", entry.second));
+  }
+  return {paths.rbegin(), paths.rend()};
+}
 
 OutputFolder::OutputFolder(host::Host& host, std::string path,
                            std::vector<std::string> export_files)
@@ -172,15 +184,46 @@ std::string OutputFolder::set_aside(std::vector<std::string> names) const {
   return aside;
 }
 
-std::string OutputFolder::save(int64_t step, int64_t keep, Writer write) {
-  std::string file = concat(path_of(kCheckpointFolder), "/", kStepCheckpoint.with(step));
+std::string OutputFolder::write_checkpoint(const std::string& name, Writer write) {
+  std::string file = concat(path_of(kCheckpointFolder), "/", name);
   host::create_folder(path_of(kCheckpointFolder));
   write(file);
   if (!host::copy_permissions(std::exchange(last_checkpoint_, file), file))
     fail("cannot write ", file, ": ", host::errno_text());
+  return file;
+}
+
+std::string OutputFolder::save(int64_t step, int64_t keep, Writer write) {
+  std::string file = write_checkpoint(kStepCheckpoint.with(step), write);
   const std::vector<std::string> all = checkpoints();
   for (int64_t i = 0; i < std::ssize(all) - keep; ++i) ::unlink(all[i].c_str());
+  drop_unneeded_best();
   return file;
+}
+
+void OutputFolder::save_best(int64_t step, Writer write) {
+  write_checkpoint(kBestCheckpoint.with(step), write);
+  drop_unneeded_best();
+}
+
+std::string OutputFolder::best_path(int64_t step) const {
+  return concat(path_of(kCheckpointFolder), "/", kBestCheckpoint.with(step));
+}
+
+void OutputFolder::drop_best_after(int64_t step) {
+  for (const auto& entry : kBestCheckpoint.in(path_of(kCheckpointFolder))) {
+    if (entry.first > step) ::unlink(best_path(entry.first).c_str());
+  }
+}
+
+void OutputFolder::drop_unneeded_best() {
+  const auto steps = kStepCheckpoint.in(path_of(kCheckpointFolder));
+  int64_t earlier = -1;
+  for (const auto& entry : kBestCheckpoint.in(path_of(kCheckpointFolder))) {
+    if (earlier >= 0 && steps.lower_bound(earlier) == steps.lower_bound(entry.first))
+      ::unlink(best_path(earlier).c_str());
+    earlier = entry.first;
+  }
 }
 
 std::optional<std::pair<std::string, Checkpoint>> OutputFolder::load() {

@@ -9,6 +9,9 @@
 
 namespace opdock::train {
 
+// The paths of a folder's checkpoints: those of its best models and then the others, newest first.
+std::vector<std::string> checkpoints_in(const std::string& folder);
+
 // Only one job at a time can hold a folder. It never changes a file that no job has written.
 class OutputFolder {
  public:
@@ -25,6 +28,11 @@ class OutputFolder {
 
   // Has a checkpoint written, and then removes all but the newest `keep`. Returns its path.
   std::string save(int64_t step, int64_t keep, Writer write);
+  // The same for the best model so far. An earlier one stays while a checkpoint counts on it.
+  void save_best(int64_t step, Writer write);
+  std::string best_path(int64_t step) const;
+  // Removes those that a resumed job has not reached.
+  void drop_best_after(int64_t step);
   // The newest that is sound, with its path. Any newer one is reported and renamed.
   std::optional<std::pair<std::string, Checkpoint>> load();
 
@@ -34,6 +42,8 @@ class OutputFolder {
  private:
   std::string path_of(const std::string& name) const { return path_ + "/" + name; }
   std::vector<std::string> checkpoints() const;  // the newest last
+  std::string write_checkpoint(const std::string& name, Writer write);
+  void drop_unneeded_best();
   std::vector<std::string> own_metrics() const;
   // Those of the names that something of the user's stands in the way of.
   std::vector<std::string> taken(const std::vector<std::string>& names,

@@ -32,6 +32,8 @@ std::string Position::text() const {
                                        {"seconds", seconds},
                                        {"train_seconds", train_seconds},
                                        {"history", reports},
+                                       {"best", best ? best->json() : Json()},
+                                       {"evaluations_since_best", evaluations_since_best},
                                        {"metrics_bytes", metrics_bytes},
                                        {"training_runs", training_runs},
                                        {"evaluation_runs", evaluation_runs},
@@ -65,6 +67,8 @@ Position Position::from(std::string_view text, const Course& expected) {
                     .evaluation_runs = static_cast<uint64_t>(json["evaluation_runs"].integer())};
   if (json.has("outside_state")) position.outside_state = json["outside_state"].integer(0);
   position.steps_in_doubt = json.integer_or("steps_in_doubt", 0, 0, position.step);
+  if (json.has("best") && !json["best"]->is_null()) position.best = Report::from(json["best"]);
+  position.evaluations_since_best = json.integer_or("evaluations_since_best", 0, 0);
   for (const host::JsonPath& report : json["history"].items())
     position.history.push_back(Report::from(report));
   return position;

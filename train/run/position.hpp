@@ -27,6 +27,8 @@ struct Position {
 
   double train_seconds = 0;     // of the finished epochs
   std::vector<Report> history;  // the last of those
+  std::optional<Report> best;   // on the validation data; its step has a checkpoint
+  int64_t evaluations_since_best = 0;
   int64_t metrics_bytes = 0;
   // These key the nets' random streams.
   uint64_t training_runs = 0;

@@ -19,6 +19,7 @@ class Replica {
   const host::PlanOptions& options() const { return options_; }
   host::Workspace& workspace() { return workspace_; }
   host::Session& training() { return training_; }
+  const host::Session& evaluation() const { return evaluation_; }
   // All that the init net creates.
   const std::vector<std::string>& state() const { return state_; }
   uint64_t& training_runs() { return workspace_.run_counter(step_->name); }

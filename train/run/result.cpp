@@ -17,17 +17,21 @@ Json TrainResult::json(const std::string& output_folder) const {
   for (size_t i = 0; i < kStageNames.size(); ++i) {
     stages.set(std::string(kStageNames[i]), milliseconds_per_step(i));
   }
-  const Report& last = epochs.back();
-  return Json::object({{"test_accuracy", or_null(last.test.accuracy)},
-                       {"test_rmse", or_null(last.test.rmse)},
-                       {"test_loss", or_null(last.test.loss)},
-                       {"train_seconds", train_seconds},
-                       {"loss", or_null(last.train.loss)},
-                       {"parameters", parameter_count},
-                       {"output_dir", output_folder},
-                       {"two_nets", has_two_nets},
-                       {"stage_ms", stages},
-                       {"epochs", reports}});
+  Json json = Json::object();
+  test.add_to(json, "test_", true);
+  (best ? best->validation : Metrics()).add_to(json, "validation_", true);
+  // A job can stop early within its first epoch.
+  const Report& last = epochs.empty() ? best.value() : epochs.back();
+  json.set("best", best ? best->json() : Json());
+  json.set("stopped_early", has_stopped_early);
+  json.set("train_seconds", train_seconds);
+  json.set("loss", or_null(last.train.loss));
+  json.set("parameters", parameter_count);
+  json.set("output_dir", output_folder);
+  json.set("two_nets", has_two_nets);
+  json.set("stage_ms", std::move(stages));
+  json.set("epochs", std::move(reports));
+  return json;
 }
 
 }  // namespace opdock::train

@@ -9,6 +9,10 @@ namespace opdock::train {
 struct TrainResult {
   std::vector<Report> epochs;  // the last thousand, those before a resume too
   double train_seconds = 0;    // without checking the files, evaluation, checkpoints and export
+  // These two are about the model that is exported.
+  std::optional<Report> best;  // with validation data
+  Metrics test;
+  bool has_stopped_early = false;
   int64_t parameter_count = 0;
   // Of the steps that this call took.
   int64_t steps = 0;

@@ -110,8 +110,10 @@ std::vector<std::string> sample_files(const Schema& schema) {
 
 void write_sample(Replica& replica, const host::Net& predict, const std::string& output_folder) {
   host::Workspace sample;
-  feed(replica.model().schema, sample_examples(replica, predict), sample,
-       replica.host().allocator());
+  Schema schema = replica.model().schema;
+  schema.has_example_weights = false;
+  schema.class_weights.clear();
+  feed(schema, sample_examples(replica, predict), sample, replica.host().allocator());
   host::create_folder(concat(output_folder, "/", kSampleFolder));
   for (const std::string& blob : sample.names()) {
     host::write_tensor_file(sample.get(blob), concat(output_folder, "/", sample_stem(blob)));

@@ -128,13 +128,15 @@ const int64_t* offsets_from_lengths(const RunContext& c, const Tensor& lengths, 
   return offsets;
 }
 
+// Long pieces, as prefetching starts anew in each.
+int64_t bags_per_piece(const Bags& bags, int64_t count) {
+  return 4 * rows_per_piece((bags.start(count) / count + 1) * std::max<int64_t>(bags.width, 16));
+}
+
 void sum_bags(const RunContext& c, const Bags& bags, int64_t count, float* sums) {
   if (count == 0) return;
   const auto loop = segment_loops().sum_bags;
-  // Long pieces, as prefetching starts anew in each.
-  const int64_t grain =
-      4 * rows_per_piece((bags.start(count) / count + 1) * std::max<int64_t>(bags.width, 16));
-  c.parallel_for(count, grain, [&](int64_t begin, int64_t end) {
+  c.parallel_for(count, bags_per_piece(bags, count), [&](int64_t begin, int64_t end) {
     loop(bags, begin, end, sums + begin * bags.width);
   });
 }

@@ -15,6 +15,9 @@ Bags rows_of(const RunContext& c, const Tensor& table, const IndexList& indices)
 // Where each bag starts, and the last one ends. Checks that the lengths add up to `entries`.
 const int64_t* offsets_from_lengths(const RunContext& c, const Tensor& lengths, int64_t entries);
 
+// The grain for `count` bags, which is not 0.
+int64_t bags_per_piece(const Bags& bags, int64_t count);
+
 // On all threads.
 void sum_bags(const RunContext& c, const Bags& bags, int64_t count, float* sums);
 

@@ -1,10 +1,5 @@
 // Joins each rule of the catalogue to its vector loop.
-#include <cmath>
-
-#include "compute/parallel.hpp"
 #include "optimizer/optimizer.hpp"
-#include "simd/arithmetic.hpp"
-#include "simd/rows.hpp"
 #include "simd/updates.hpp"
 
 namespace opdock::cpu {
@@ -36,22 +31,6 @@ class LoopRule final : public Rule {
   bool divides_by_rate_;
 };
 
-// One whole row of param and grad, and that row's one number of history.
-void row_wise_adagrad(const AdagradSettings& s, const float* const* in, float* const* out,
-                      int64_t width) {
-  const auto dot = [&](const float* a, const float* b) {
-    return row_loops().dot(a, 0, b, 0, width);
-  };
-  const float wd = s.weight_decay;
-  float squares = dot(in[2], in[2]);
-  if (wd != 0) {
-    squares = std::max(squares + 2 * wd * dot(in[2], in[0]) + wd * wd * dot(in[0], in[0]), 0.0F);
-  }
-  *out[1] = *in[1] + squares / static_cast<float>(width);
-  const float rate = squares == 0 ? 0 : s.rate / (std::sqrt(*out[1]) + s.epsilon);
-  map(arithmetic_loops().weighted_sum, {1 + rate * wd, rate}, {in[0], in[2]}, {out[0]}, width);
-}
-
 }  // namespace
 
 std::unique_ptr<Rule> make_rule(optim::UpdateRule rule, const Node& node) {
@@ -64,7 +43,7 @@ std::unique_ptr<Rule> make_rule(optim::UpdateRule rule, const Node& node) {
     case UpdateRule::momentum_step: return with(loops.momentum_step);
     case UpdateRule::momentum_update: return with(loops.momentum_update);
     case UpdateRule::adagrad: return with(loops.adagrad);
-    case UpdateRule::row_wise_adagrad: return with(UpdateLoop<AdagradSettings>{row_wise_adagrad});
+    case UpdateRule::row_wise_adagrad: return with(loops.row_wise_adagrad);
     case UpdateRule::adam: return with(loops.adam);
     case UpdateRule::rms_prop: return with(loops.rms_prop);
     case UpdateRule::adadelta: return with(loops.adadelta);

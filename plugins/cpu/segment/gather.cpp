@@ -152,6 +152,19 @@ void add_gather(Registry& r) {
       });
   r.kernel<Gather>("Gather", {kAnyDType, kIndex}).dense_and_sparse().runs_when_empty();
 
+  r.define("BatchGather@2", "Gather on axis 1, so the same slices of each example.")
+      .input("data", "Of at least rank 2.")
+      .input("indices", "Any shape.")
+      .output("Y", "The shape of data, with that of the indices in place of the axis.")
+      .attribute("axis", 1, "The axis that the indices choose along.")
+      .with(declare_match_outer)
+      .infer([](const InferContext& c) { c.output(0, c.dtype(0), gathered_shape(c)); })
+      .gradient([](const GradientContext& g) {
+        g.emit("BatchGatherGradient", {g.input(0), g.input(1), g.output_gradient(0)},
+               {g.input_gradient(0)});
+      });
+  r.kernel<Gather>("BatchGather@2", {kAnyDType, kIndex}).runs_when_empty();
+
   define_gradient(r, "GatherGradient",
                   "The row_sparse gradient of Gather on axis 0, with repeated indices summed.")
       .storage(gradient_is_row_sparse);

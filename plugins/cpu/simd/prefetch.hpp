@@ -6,6 +6,8 @@ namespace opdock::cpu {
 
 // How many rows ahead of a random walk to fetch: enough to cover the latency of memory.
 inline constexpr int64_t kRowsAhead = 20;
+// The same for rows of a line or two, which are done with sooner.
+inline constexpr int64_t kShortRowsAhead = 64;
 
 // To the level 2 cache, which can have far more lines on their way than the first level.
 [[gnu::always_inline]] inline void prefetch_line(const void* address) {

@@ -204,15 +204,15 @@ HWY_INLINE void sum_few_columns(const Bags& b, const Terms& terms, const Entries
     return;
   }
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    if (entry + kRowsAhead < entries.last_known)
-      prefetch_line(table + terms.row(entry + kRowsAhead) * b.width);
+    if (entry + kShortRowsAhead < entries.last_known)
+      prefetch_line(table + terms.row(entry + kShortRowsAhead) * b.width);
     sum = terms.add(entry, load_row(table + terms.row(entry) * b.width, b.width), sum);
   }
   store_first(sum * splat(entries.factor), sums, has_room ? kLanes : b.width);
 }
 
 // Up to Count vectors' worth of columns, in one pass over the entries.
-template <class T, int64_t Count = kMostBagVectors, class Terms>
+template <class T, int64_t Count, class Terms>
 HWY_INLINE void sum_strip(const Bags& b, const Terms& terms, const Entries& entries, int64_t column,
                           int64_t end, float* sums) {
   if (end - column > (Count - 1) * kLanes)
@@ -221,17 +221,18 @@ HWY_INLINE void sum_strip(const Bags& b, const Terms& terms, const Entries& entr
 }
 
 // The columns from `column` up to `end`, which are at least a vector's worth.
-template <class T, class Terms>
+template <class T, int64_t Count = kMostBagVectors, class Terms>
 HWY_INLINE void sum_strips(const Bags& b, const Terms& terms, const Entries& entries,
                            int64_t column, int64_t end, float* sums) {
-  for (; column < end; column += kMostBagVectors * kLanes)
-    sum_strip<T>(b, terms, entries, column, HWY_MIN(end, column + kMostBagVectors * kLanes), sums);
+  for (; column < end; column += Count * kLanes)
+    sum_strip<T, Count>(b, terms, entries, column, HWY_MIN(end, column + Count * kLanes), sums);
 }
 
 // Adds up its runs of kLongestSum entries in double precision, a strip of columns at a time.
 template <class T>
 HWY_NOINLINE void sum_long_bag(const Bags& b, const Entries& entries, float* sums) {
   constexpr int64_t kStrip = 256;
+  constexpr int64_t kVectors = 4;  // such bags are rare, and each count has its own code
   const double divisor = b.is_mean ? static_cast<double>(entries.end - entries.begin) : 1;
   for (int64_t column = 0, end = 0; column < b.width; column = end) {
     end = b.width - column < 2 * kStrip ? b.width : column + kStrip;
@@ -239,7 +240,7 @@ HWY_NOINLINE void sum_long_bag(const Bags& b, const Entries& entries, float* sum
     for (int64_t first = entries.begin; first < entries.end; first += kLongestSum) {
       const Entries run{first, HWY_MIN(first + kLongestSum, entries.end), entries.last_known, 1};
       b.width < kLanes ? sum_few_columns<T>(b, AnyTerms{b}, run, sums, false)
-                       : sum_strips<T>(b, AnyTerms{b}, run, column, end, sums);
+                       : sum_strips<T, kVectors>(b, AnyTerms{b}, run, column, end, sums);
       for (int64_t i = column; i < end; ++i) totals[i - column] += sums[i];
     }
     for (int64_t i = column; i < end; ++i)

@@ -1,5 +1,7 @@
 #include "simd/updates.hpp"
 
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/updates.cpp"
 #include <hwy/foreach_target.h>
@@ -38,6 +40,49 @@ HWY_INLINE Vectors<4> adagrad(const AdagradSettings& s, V param, V history, V gr
   // With an epsilon of 0, an element that has never had a gradient would become 0 / 0.
   const V step = hn::IfThenZeroElse(grad == zeros(), rate * grad);
   return {param + step, history, rate, step};
+}
+
+// The operands are param, one number of history for each row, and grad.
+void row_wise_adagrad_rows(const AdagradSettings& shared, const float* const* in, float* const* out,
+                           const ScatteredRows& scattered) {
+  const AdagradSettings s = shared;
+  const ScatteredRows rows = scattered;
+  const double row_share = 1 / static_cast<double>(rows.width);
+  const auto row_at = [&](int64_t at) {
+    return static_cast<int64_t>(static_cast<double>(at) * row_share + 0.5);  // NOLINT: at >= 0
+  };
+  float squares = 0;
+  for (int64_t i = 0; i < rows.count; ++i) {
+    const int64_t coming = rows.weights_at[HWY_MIN(i + kRowsAhead, rows.count - 1)];
+    prefetch_row(in[0] + coming, rows.width * static_cast<int64_t>(sizeof(float)));
+    prefetch_line(in[1] + row_at(coming));
+    const float* param = in[0] + rows.weights_at[i];
+    const float* gradient = rows.gradient + rows.gradient_at[i];
+    const auto grad_at = [&](int64_t at, auto lanes) HWY_ATTR {
+      return with_decay(s.weight_decay, lanes.read(param + at), lanes.read(gradient + at));
+    };
+    // The entries of a bag share their gradient.
+    if (i == 0 || rows.gradient_at[i] != rows.gradient_at[i - 1] || s.weight_decay != 0) {
+      V sums = zeros();
+      for_each_vector(rows.width, [&](int64_t at, auto lanes) HWY_ATTR {
+        sums = hn::MulAdd(grad_at(at, lanes), grad_at(at, lanes), sums);
+      });
+      squares = total(sums) / static_cast<float>(rows.width);
+    }
+    const int64_t row = row_at(rows.weights_at[i]);
+    const float history = out[1][row] = in[1][row] + squares;
+    const V rate = splat(squares == 0 ? 0 : s.rate / (std::sqrt(history) + s.epsilon));
+    float* target = out[0] + rows.weights_at[i];
+    for_each_vector(rows.width, [&](int64_t at, auto lanes) HWY_ATTR {
+      lanes.write(hn::MulAdd(rate, grad_at(at, lanes), lanes.read(param + at)), target + at);
+    });
+  }
+}
+
+void row_wise_adagrad(const AdagradSettings& s, const float* const* in, float* const* out,
+                      int64_t width) {
+  const int64_t start = 0;
+  row_wise_adagrad_rows(s, in, out, {1, width, &start, in[2], &start});
 }
 
 HWY_INLINE Vectors<4> adam(const AdamSettings& s, V param, V m, V v, V grad) {
@@ -192,6 +237,7 @@ const UpdateLoops& table() {
       .momentum_step = loops_for<momentum_step, 0>(),
       .momentum_update = loops_for<momentum_update, 0>(),
       .adagrad = loops_for<adagrad, 2>(),
+      .row_wise_adagrad = {row_wise_adagrad, row_wise_adagrad_rows},
       .adam = loops_for<adam, 3>(),
       .rms_prop = loops_for<rms_prop, 0>(),
       .adadelta = loops_for<adadelta, 3>(),

@@ -10,7 +10,7 @@ namespace opdock::cpu {
 template <class Settings>
 struct UpdateLoop {
   MapLoop<Settings> map;
-  RowsLoop<Settings> rows = nullptr;  // where the operands are all alike
+  RowsLoop<Settings> rows = nullptr;  // where it is quicker than row by row
 };
 
 // optim::UpdateRule lists the operands of each.
@@ -18,6 +18,7 @@ struct UpdateLoops {
   UpdateLoop<MomentumSettings> momentum_step;
   UpdateLoop<MomentumSettings> momentum_update;
   UpdateLoop<AdagradSettings> adagrad;
+  UpdateLoop<AdagradSettings> row_wise_adagrad;  // its map takes one whole row
   UpdateLoop<AdamSettings> adam;
   UpdateLoop<RmsPropSettings> rms_prop;
   UpdateLoop<AdadeltaSettings> adadelta;

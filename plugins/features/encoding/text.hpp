@@ -1,11 +1,12 @@
-// UTF-8 text, as the readers need it.
+// UTF-8 text, as features need it.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace opdock::train {
+namespace opdock::features {
 
 inline constexpr std::string_view kMinusSign = "\xE2\x88\x92";
 
@@ -38,6 +39,8 @@ void split_words(std::string_view text, Spaces spaces, std::vector<std::string_v
 // Of valid UTF-8.
 void split_characters(std::string_view text, std::vector<std::string_view>& characters);
 
+void append_character(std::string& text, int32_t code);
+
 bool is_utf8(std::string_view text);
 void require_utf8(std::string_view text);
 // A text that has combining marks or Hangul jamo in Unicode's form NFC, so that an accent typed
@@ -49,8 +52,4 @@ std::string_view lower_case(std::string_view text, std::string& buffer);
 // In quotes, and cut short if it is long.
 std::string excerpt(std::string_view text);
 
-// One cell of CSV. Text that a spreadsheet would take for a formula gets an apostrophe in front.
-// A signed number is none.
-std::string csv_cell(std::string_view text);
-
-}  // namespace opdock::train
+}  // namespace opdock::features

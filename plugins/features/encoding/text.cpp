@@ -1,4 +1,4 @@
-#include "train/formats/text.hpp"
+#include "text.hpp"
 
 #include <utf8proc.h>
 
@@ -7,7 +7,7 @@
 
 #include "opdock/error.hpp"
 
-namespace opdock::train {
+namespace opdock::features {
 namespace {
 
 constexpr int32_t kInvalid = -1;
@@ -35,27 +35,12 @@ bool may_combine(int32_t code) {
          facts.boundclass == UTF8PROC_BOUNDCLASS_V || facts.boundclass == UTF8PROC_BOUNDCLASS_T;
 }
 
+}  // namespace
+
 void append_character(std::string& text, int32_t code) {
   uint8_t bytes[4];
   text.append(reinterpret_cast<const char*>(bytes), utf8proc_encode_char(code, bytes));
 }
-
-// Digits, perhaps in groups, with an exponent or as a percentage.
-bool is_unsigned_number(std::string_view text) {
-  const auto take = [&](std::string_view letters, size_t most = std::string_view::npos) {
-    const std::string_view taken = text.substr(0, std::min(text.find_first_not_of(letters), most));
-    text.remove_prefix(taken.size());
-    return taken;
-  };
-  if (take("0123456789., ").find_first_not_of("., ") == std::string_view::npos) return false;
-  if (!take("eE", 1).empty()) {
-    take("+-", 1);
-    if (take("0123456789").empty()) return false;
-  }
-  return text.empty() || text == "%";
-}
-
-}  // namespace
 
 size_t wide_space_at_start(std::string_view text, Spaces spaces) {
   constexpr int32_t kNextLine = 0x85;
@@ -166,15 +151,4 @@ std::string excerpt(std::string_view text) {
   return shown + (text.empty() ? "'" : "...'");
 }
 
-std::string csv_cell(std::string_view text) {
-  const std::string_view visible = trimmed(text);
-  const bool is_number = visible.find_first_of("+-") == 0 &&
-                         (visible.size() == 1 || is_unsigned_number(visible.substr(1)));
-  const bool is_formula =
-      (visible.find_first_of("=+-@") == 0 && !is_number) || text.find_first_of("\t\r") == 0;
-  std::string cell = is_formula ? "'" : "";
-  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
-  return text.find_first_of(",;\"\t\r\n") == std::string_view::npos ? cell : '"' + cell + '"';
-}
-
-}  // namespace opdock::train
+}  // namespace opdock::features

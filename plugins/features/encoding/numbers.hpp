@@ -1,6 +1,8 @@
 // Numbers as people write them.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <cstdint>
@@ -9,13 +11,35 @@
 #include <string>
 #include <string_view>
 
-namespace opdock::train {
+#include "opdock/dtype.hpp"
+
+namespace opdock::features {
 
 // A finite number with a decimal point. It may have a plus sign.
 bool parse_number(std::string_view text, double& number);
 bool parse_number(std::string_view text, float& number);
 // An integer, exactly. It may end in ".0".
 bool parse_integer(std::string_view text, int64_t& number);
+
+// One spelling for 1, +1, 1.0 and 1,0, for 1.5 and 1,5, and for the two minus signs. Any other text
+// stays as it is, and so do leading zeros. The result may be in `buffer`.
+std::string_view without_number_style(std::string_view name, std::string& buffer);
+
+// One of an array's numbers as a file would hold it. NaN is an empty cell.
+using NumberText = std::array<char, 32>;
+std::string_view number_text(DType dtype, const void* numbers, int64_t position,
+                             NumberText& buffer);
+
+// The word is in lower case.
+bool means_missing(std::string_view word);
+// Of a cell that is no number. Nothing for a missing value, and an error for other text.
+std::optional<bool> truth_in(std::string_view cell);
+[[noreturn]] void refuse_missing_number(std::string_view cell, bool is_feature);
+
+inline float standardized(double number, double mean, double deviation) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  return static_cast<float>(std::clamp((number - mean) / deviation, -kLargest, kLargest));
+}
 
 // The usual cell, such as -12.345, quicker than by std::from_chars and with the same result: its
 // digits and its power of ten are both exact in the type, so one division rounds correctly.
@@ -60,6 +84,15 @@ class NumberParser {
     return is_plain || parse_unusual(cell, number);
   }
 
+  // The same with `true` and `false`. Nothing for a missing value, and an error for other text.
+  template <class T>
+  std::optional<T> read(std::string_view cell) {
+    if (T number = 0; parse(cell, number) && std::isfinite(static_cast<float>(number)))
+      return number;
+    const std::optional<bool> truth = truth_in(cell);
+    return truth ? std::optional<T>(*truth ? 1 : 0) : std::nullopt;
+  }
+
   // The line of the cells that follow, for messages.
   void set_line(int64_t line) { line_ = line; }
   // At the end of the file: throws if its mark has stayed in doubt.
@@ -81,4 +114,4 @@ class NumberParser {
   std::string buffer_;
 };
 
-}  // namespace opdock::train
+}  // namespace opdock::features

@@ -1,11 +1,13 @@
-#include "train/formats/numbers.hpp"
+#include "numbers.hpp"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "opdock/error.hpp"
-#include "train/formats/text.hpp"
+#include "text.hpp"
 
-namespace opdock::train {
+namespace opdock::features {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
@@ -52,6 +54,74 @@ bool parse_integer(std::string_view text, int64_t& number) {
   return error == std::errc() &&
          (rest.empty() ||
           (rest.front() == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos));
+}
+
+std::string_view without_number_style(std::string_view name, std::string& buffer) {
+  if (name.starts_with(kMinusSign))
+    name = buffer.assign("-").append(name.substr(kMinusSign.size()));
+  const size_t first = name.starts_with('+') || name.starts_with('-') ? 1 : 0;
+  size_t end = first;
+  while (end < name.size() && name[end] >= '0' && name[end] <= '9') ++end;
+  const std::string_view rest = name.substr(end);
+  // As numpy.savetxt writes them.
+  if (double number = 0; rest.starts_with('.') && rest.find('e') != std::string_view::npos &&
+                         parse_number(name, number) && std::abs(number) < 1e15 &&
+                         number == std::floor(number)) {
+    return buffer = concat(static_cast<int64_t>(number));
+  }
+  if (end > first && rest.size() > 1 && rest.front() == ',' &&
+      rest.find_first_not_of("0123456789", 1) == std::string_view::npos &&
+      rest.find_first_not_of('0', 1) != std::string_view::npos) {
+    return buffer = concat(name.substr(0, end), ".", rest.substr(1));
+  }
+  // 1,000 may be a thousand.
+  const bool has_mark = rest.starts_with('.') || (rest.starts_with(',') && rest.size() != 4);
+  const bool is_whole = rest.empty() || (has_mark && rest.size() > 1 &&
+                                         rest.find_first_not_of('0', 1) == std::string_view::npos);
+  if (end == first || !is_whole) return name;
+  return name.substr(0, end).substr(name.starts_with('+') ? 1 : 0);
+}
+
+bool means_missing(std::string_view word) {
+  constexpr std::string_view kMissing[] = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?"};
+  return std::ranges::count(kMissing, word) > 0;
+}
+
+std::optional<bool> truth_in(std::string_view cell) {
+  std::string buffer;
+  const std::string_view word = lower_case(trimmed(cell), buffer);
+  if (word == "true" || word == "false") return word == "true";
+  if (!means_missing(word)) fail(excerpt(cell), " is not a finite number");
+  return std::nullopt;
+}
+
+void refuse_missing_number(std::string_view cell, bool is_feature) {
+  fail(
+      "the number is missing", trimmed(cell).empty() ? "" : concat(" (", excerpt(cell), ")"),
+      is_feature ? "; a dense feature's key 'missing' fills it in, with a number or \"mean\"" : "");
+}
+
+std::string_view number_text(DType dtype, const void* numbers, int64_t position,
+                             NumberText& buffer) {
+  std::string_view text;
+  const auto print = [&](auto number) {
+    text = {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), number).ptr};
+  };
+  visit(dtype, [&]<class T>(T) {
+    T number;
+    std::memcpy(&number, static_cast<const char*>(numbers) + position * sizeof(T), sizeof(T));
+    if constexpr (std::is_same_v<T, bool>) {
+      text = number ? "true" : "false";
+    } else if constexpr (std::is_integral_v<T>) {
+      print(number);
+    } else if (const auto wide = convert<double>(number);
+               wide == std::floor(wide) && std::abs(wide) < 0x1p63) {
+      print(static_cast<int64_t>(wide));
+    } else if (!std::isnan(wide)) {
+      std::is_same_v<T, double> ? print(wide) : print(static_cast<float>(wide));
+    }
+  });
+  return text;
 }
 
 template <class T>
@@ -104,4 +174,4 @@ void NumberParser::require_certainty() const {
           " may be a decimal one or separate thousands", kAdvice);
 }
 
-}  // namespace opdock::train
+}  // namespace opdock::features

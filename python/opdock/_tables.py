@@ -1,0 +1,99 @@
+"""Tables as programs hold them. The native module calls `plain`, `cells` and `by_position`."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from opdock import _native
+from opdock._values import DTYPES, Array
+
+ROWS_AT_ONCE = 1 << 14
+
+
+def plain(value: Any) -> Any:
+    """A cell in Python's own types, if it has such a form."""
+    if type(value).__name__ in ("NAType", "NaTType") or value is np.ma.masked:
+        return None
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return value
+    if isinstance(value, Decimal | np.float32 | np.float16):
+        return None if value != value else str(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    for method in ("tolist", "to_list", "as_py"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return value
+
+
+def cells(column: Any, name: str) -> Array | list[Any]:
+    """A contiguous row of numbers, or else a list."""
+    if hasattr(column, "iloc"):
+        if column.ndim > 1:
+            raise ValueError(f"the table has the column '{name}' twice")
+        # pandas would turn integers with a gap into floats, which round long ids.
+        is_plain = isinstance(column.dtype, np.dtype)
+        column = column.to_numpy() if is_plain else column.astype(object).to_numpy()
+    elif hasattr(column, "to_pylist"):
+        return list(column.to_pylist())
+    elif hasattr(column, "to_list"):
+        return list(column.to_list())
+    elif not hasattr(column, "__array__") or np.ma.isMaskedArray(column):
+        return list(column)
+    array = np.asarray(column)
+    if array.ndim == 0:
+        return [array[()]]
+    if array.ndim == 1 and array.dtype in DTYPES:
+        return np.require(array, requirements=["C", "A"])
+    return list(array if array.dtype.kind in "mM" else array.tolist())
+
+
+def by_position(data: Any, names: Sequence[str]) -> dict[str, Any]:
+    """The columns of a lone array, or a model's only column."""
+    if len(names) == 1 and not (isinstance(data, np.ndarray) and data.shape[1:] == (1,)):
+        return {names[0]: data}
+    array = np.asarray(data)
+    if array.shape[1:] != (len(names),):
+        raise ValueError(f"an array of shape {array.shape} has no column for each of {names}")
+    return dict(zip(names, array.T, strict=True))
+
+
+def is_frame(data: Any) -> bool:
+    """A DataFrame, or anything else that has Arrow's stream interface and several columns."""
+    is_series = hasattr(data, "dtype") and not hasattr(data, "columns") or hasattr(data, "chunks")
+    return not is_series and (hasattr(data, "__arrow_c_stream__") or hasattr(data, "iloc"))
+
+
+def is_record(data: Any) -> bool:
+    return isinstance(data, Mapping) and any(
+        isinstance(value, str | bytes) or not hasattr(value, "__len__") for value in data.values()
+    )
+
+
+def column_names(frame: Any) -> list[str]:
+    """Nothing unless they are all text, and differ."""
+    names = list(getattr(frame, "column_names" if hasattr(frame, "num_rows") else "columns", ()))
+    are_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return names if are_names else []
+
+
+def append(table: _native.Table, batch: Any) -> None:
+    """Adds a frame, a dict of columns, a record or a list of records."""
+    if hasattr(batch, "iloc"):
+        names = [str(name) for name in batch.columns]
+        for first in range(0, max(len(batch), 1), ROWS_AT_ONCE):
+            rows = batch.iloc[first : first + ROWS_AT_ONCE]
+            table.append_columns(names, [column for _, column in rows.items()])
+    elif is_frame(batch):
+        table.append_stream(batch)
+    elif is_record(batch):
+        append(table, [batch])
+    elif isinstance(batch, Mapping):
+        table.append_columns([str(name) for name in batch], list(batch.values()))
+    elif isinstance(batch, list | tuple) and all(isinstance(row, Mapping) for row in batch):
+        keys = dict.fromkeys(key for record in batch for key in record)
+        append(table, {key: [record.get(key) for record in batch] for key in keys})
+    else:
+        raise TypeError(f"a table cannot be made of a {type(batch).__name__}")
