@@ -105,6 +105,7 @@
   X(string_numbers) \
   X(tile) \
   X(transpose) \
+  X(two_class) \
   X(unique) \
   X(unsorted_segments) \
   X(variadic) \

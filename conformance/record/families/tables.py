@@ -1,4 +1,4 @@
-"""Row-wise quantized tables, and BatchGather."""
+"""Row-wise quantized tables, and the other operators of DLRM."""
 
 from __future__ import annotations
 
@@ -110,3 +110,15 @@ def batch_gather_cases(r: Draw) -> Iterator[Case]:
     integers = {"data": r.ints(-9, 9, 2, 4), "indices": i32(3, 0)}
     yield Case("integers", integers, wrt="", tolerance=COPIED)
     yield Case("index_too_large", {"data": r.normal(2, 3), "indices": i32(3)}, error=OUT_OF_RANGE)
+
+
+@FAMILY.operator("MakeTwoClass", lambda x: np.stack([1 - x, x], -1), wrt="X")
+def two_class_cases(r: Draw) -> Iterator[Case]:
+    yield Case("column", {"X": r.uniform(0.05, 0.95, r.size(), 1)})
+    yield Case("row", {"X": r.uniform(0.05, 0.95, 19)})
+
+
+@FAMILY.operator("MakeTwoClassGradient", lambda dy: dy[..., 1] - dy[..., 0], outputs="dX")
+def two_class_gradient_cases(r: Draw) -> Iterator[Case]:
+    yield Case("column", {"dY": r.normal(r.size(), 1, 2)})
+    yield Case("three_classes", {"dY": r.normal(2, 3)}, error="the last axis is not 2")
