@@ -53,7 +53,8 @@ host::ModelContents read_export(host::Host& host, const std::string& bundle,
     const auto own = contents.metadata.find(kFeaturesKey);
     if (own == contents.metadata.end() || own->second == features_checksum(saved_format)) return;
     // A damaged file has a better message.
-    host::located([&] { return path; }, [&] { Format::from_saved(saved_format); });
+    host::located([&]() -> const std::string& { return path; },
+                  [&] { Format::from_saved(saved_format); });
     fail(path, ": it is not the one that ", bundle, " was trained with; copy the two together");
   });
   return contents;

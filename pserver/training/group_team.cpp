@@ -71,8 +71,8 @@ void GroupTeam::start(train::Replica& replica, std::string& position) {
   const int64_t taken = std::max<int64_t>(counted, 0);
   first_step_ = roster_.join(step_, recipe_, options_.resumes, counted == 0);
   refuse_rival();
-  // Only the first group has the weights of the job's checkpoint.
-  const bool knows_start = is_first() || !options_.resumes;
+  // Only the first group has the weights of the job's checkpoint, or of an earlier model.
+  const bool knows_start = is_first() || (!options_.resumes && job_.start_from.empty());
   if (knows_start) {
     initialize_servers(position.empty() ? train::Position{.course = course_}.text() : position);
   }

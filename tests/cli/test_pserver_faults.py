@@ -63,6 +63,14 @@ def test_what_a_killed_server_has_lost_is_trained_again(spawn, loss, sizes, tole
     assert result_of(job) == pytest.approx(loss, tolerance)
 
 
+def test_the_servers_start_from_the_earlier_model(opdock, loss):
+    job = json.loads(Path("job.json").read_text())
+    job["schedule"]["rate"] = 0
+    cluster = write("cluster.json", {"worker_groups": 3})
+    words = "train", write("job.json", job), "--cluster", cluster, "--start-from", "alone"
+    assert opdock.json(*words)["test_loss"] == pytest.approx(loss, 1e-6)
+
+
 def test_the_turns_of_a_killed_worker_group_are_trained(spawn, loss):
     settings = {"worker_groups": 2, "warmup_steps": 150, "lease_seconds": 1}
     job = held_at(spawn, 10, "--cluster", write("cluster.json", settings))

@@ -15,9 +15,7 @@ class ChainedSource final : public Source {
   ChainedSource(std::vector<std::string> paths, Opener open)
       : paths_(std::move(paths)), open_(std::move(open)) {}
 
-  std::string name() const override {
-    return concat(paths_.front(), " or one of the ", paths_.size() - 1, " files after it");
-  }
+  std::string name() const override { return concat(paths_.front(), " ... ", paths_.back()); }
   std::unique_ptr<Reader> reader(Pass pass) override {
     return std::make_unique<Chain>(*this, pass);
   }

@@ -105,7 +105,8 @@ void TableFile::append(std::span<const TableColumn> batch) {
     if (std::ssize(cells) > kLongestRecord)
       fail("row ", rows_, " is longer than the limit of ", host::byte_size_text(kLongestRecord));
     append_word(bytes, cells.size());
-    if ((bytes += cells).size() < kBufferBytes) continue;
+    bytes += cells;
+    if (bytes.size() < kBufferBytes) continue;
     file_.append(bytes);
     bytes.clear();
   }

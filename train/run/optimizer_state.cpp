@@ -29,7 +29,7 @@ MomentSigns moment_signs(const Checkpoint& checkpoint) {
 // For a checkpoint that does not name its optimizer. The blobs' names tell all but these two apart:
 // Adagrad's "moment" is a sum of squares, and momentum's a velocity.
 std::string optimizer_by_state(host::Host& host, const Checkpoint& checkpoint, const Job& job) {
-  const std::string own = optimizer_types(job.optimizer, job.model);
+  std::string own = optimizer_types(job.optimizer, job.model);
   if (own != "adagrad" && own != "momentum_sgd") return own;
   const MomentSigns signs = moment_signs(checkpoint);
   if (signs.negative > 0) return "momentum_sgd";

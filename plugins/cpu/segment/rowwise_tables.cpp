@@ -1,4 +1,6 @@
 // Tables in 8 or 4 bits a number: making them, reading them back, and their embedding bags.
+#include <cmath>
+
 #include "compute/bags.hpp"
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
