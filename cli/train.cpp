@@ -60,6 +60,7 @@ class ProgressDisplay {
     std::string line = fmt::format("epoch {}/{}  {}{}  {:.0f} examples/s", r.epoch, epochs_,
                                    r.ends_epoch ? "" : fmt::format("step {}  ", r.step),
                                    metrics_text(r.train), r.examples_per_second);
+    if (r.step == 0) line = "the earlier model";
     if (r.ends_epoch) line += fmt::format("  {:.1f} s", r.seconds);
     if (r.validation.loss)
       line += concat("  validation: ", metrics_text(r.validation), r.is_best ? " (best)" : "");

@@ -49,7 +49,7 @@ host::ModelContents read_export(host::Host& host, const std::string& bundle,
   host::ModelContents contents;
   host::read_files(bundle, [&] {
     contents = host::read_model(host, bundle, "");
-    saved_format = host::read_file(path, kLargestFeaturesFile);
+    saved_format = read_features_file(path);
     const auto own = contents.metadata.find(kFeaturesKey);
     if (own == contents.metadata.end() || own->second == features_checksum(saved_format)) return;
     // A damaged file has a better message.

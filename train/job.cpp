@@ -12,8 +12,6 @@ namespace {
 
 using host::JsonPath;
 
-constexpr int64_t kLargestJobFile = 1 << 24;
-
 Schedule read_schedule(const JsonPath& json, const host::Registry& registry) {
   Schedule schedule;
   schedule.attributes = read_attributes(json, registry.at("LearningRate"),
@@ -57,6 +55,8 @@ Job job_from(const JsonPath& json, const std::filesystem::path& path,
   json.allow_only({"$schema", "description", "seed", "data", "layers", "loss", "optimizer",
                    "schedule", "checkpoints", "validation", "start_from"});
   const JsonPath data = json["data"];
+  if (data->is_object() && data.has("label") && !data.has("format") && !data.has("train"))
+    data.refuse("names no files: give it 'format' and 'train', or give opdock.train a table");
   Job job;
   job.seed = static_cast<uint64_t>(json.integer_or("seed", 0, 0));
   if (json.has("start_from")) job.start_from = path.parent_path() / json["start_from"].text();

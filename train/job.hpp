@@ -9,6 +9,8 @@
 
 namespace opdock::train {
 
+inline constexpr int64_t kLargestJobFile = 1 << 24;
+
 struct CheckpointPolicy {
   int64_t every_epochs = 1;  // 0 for never
   int64_t every_steps = 0;

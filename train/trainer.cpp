@@ -114,6 +114,15 @@ class Trainer {
     team_.start(*replica_, position);
     if (!position.empty()) go_to(position);
     if (options_.on_start) options_.on_start(resumed);
+    if (resumed.empty() && !job_.start_from.empty()) validate_earlier_model();
+  }
+
+  // A bad day's data is not to replace a better model.
+  void validate_earlier_model() {
+    Report report{.epoch = 1};
+    if (!validate(report)) return;
+    publish(report);
+    save_best();
   }
 
   void export_best() {

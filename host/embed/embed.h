@@ -151,8 +151,8 @@ typedef struct opdock_values {
   const size_t* string_sizes; /* NULL if they end in a zero byte */
   const void* numbers;        /* NaN is a missing one */
   int64_t dtype;
-  /* For a column of lists: the number of rows, and how many of the values each has. With NULL,
-   * each value is a row. */
+  /* For a column of lists: the number of rows, and how many of the values each has, or -1 for
+   * one value that is no list. With NULL, each value is a row. */
   uint64_t list_count;
   const int32_t* list_sizes;
 } opdock_values;

@@ -189,9 +189,11 @@ ModelContents read_bundle(Allocator& allocator, const Bytes& bytes, Checksums ch
     need.serves.insert(plugin.serves().begin(), plugin.serves().end());
   }
   if (manifest.has_front()) contents.front.operators = parse_binary_net(manifest.front()).operators;
-  for (const Manifest::Column& column : manifest.columns())
+  for (const Manifest::Column& column : manifest.columns()) {
     contents.front.columns.emplace_back(column.name(), column.takes_lists(),
                                         column.is_standardized());
+    contents.front.columns.back().has_decimal_comma = column.has_decimal_comma();
+  }
   WeightReader reader(allocator, bytes, header.weights_start(), checksums);
   for (const Manifest::Weight& weight : manifest.weights()) {
     try {
@@ -231,6 +233,7 @@ void write_bundle(Allocator& allocator, const ModelView& model, const std::strin
     column.set_name(port.name);
     column.set_takes_lists(port.takes_lists);
     column.set_is_standardized(port.is_standardized);
+    column.set_has_decimal_comma(port.has_decimal_comma);
   }
 
   std::deque<Value> copies;

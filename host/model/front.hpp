@@ -15,6 +15,7 @@ struct ColumnPort {
   std::string name;
   bool takes_lists;
   bool is_standardized;  // so the input that it goes to does not take its numbers as they are
+  bool has_decimal_comma = false;  // in strings that hold numbers
   // What the front reads: a row of strings or numbers, and for lists how many each example has.
   std::string values_blob = "column/" + name;
   std::string sizes_blob = "column_sizes/" + name;
@@ -35,7 +36,7 @@ struct ColumnView {
   DType dtype = DType::none;  // none for strings
   std::string_view bytes;
   std::span<const int64_t> ends;   // of each string
-  std::span<const int32_t> sizes;  // of each list; none if a row has one value
+  std::span<const int32_t> sizes;  // of each list, or -1 for a lone value; none if all are such
 };
 
 // Copies it into the blobs that a front reads, whose memory is reused.

@@ -20,12 +20,13 @@ class ListKernel {
     int64_t next = 0;
     NumberText buffer;
     for_each_row(name_, c.output(1).count(), [&](int64_t row) {
-      const int64_t size = has_lists ? sizes[row] : 1;
+      const bool is_list = has_lists && sizes[row] != -1;
+      const int64_t size = is_list ? sizes[row] : 1;
       require(size >= 0 && size <= column.count() - next, "the length ", size, " does not fit the ",
               column.count(), " values");
       const size_t before = ids_.size();
       for (const int64_t end = next + size; next < end; ++next)
-        encoder_.encode(cell_of(column, next, buffer), has_lists, ids_);
+        encoder_.encode(cell_of(column, next, buffer), is_list, ids_);
       require(ids_.size() - before <= INT32_MAX, "it has too many ids");
       lengths[row] = static_cast<int32_t>(ids_.size() - before);
     });
@@ -133,8 +134,8 @@ Definition& define_lists(Registry& r, const char* name, const char* doc, bool ta
           .input("column", "Strings, or numbers that count as their text. NaN is empty.");
   if (takes_lists) {
     definition.input("sizes",
-                     "As int32, how many of the column's values each row has. If it is empty or "
-                     "left out, each value is a row's whole cell.",
+                     "As int32, how many of the column's values each row's list has, or -1 for one "
+                     "that is a whole cell. If it is empty or left out, all are such cells.",
                      kOptional | kSkippable);
   }
   return definition.output("ids", "Those of all rows, one row after another.")

@@ -8,7 +8,9 @@ class EncodeNumbers {
  public:
   explicit EncodeNumbers(const KernelSetup& setup)
       : standardizes_(setup.flag("standardize")),
-        rounds_first_(!standardizes_ || reader_for(setup).standardizes_float32()) {
+        rounds_first_(!standardizes_ || reader_for(setup).standardizes_float32()),
+        decimal_(setup.choice("decimal", {"", ".", ","}) == 0 ? '\0'
+                                                              : setup.text("decimal").front()) {
     for (int i = 1; i < setup.input_count(); ++i) names_.emplace_back(setup.input_name(i));
   }
 
@@ -36,7 +38,7 @@ class EncodeNumbers {
           static_cast<Result>(standardizes_ ? standardized(number, facts[0], facts[1]) : number);
     };
     if (column.holds_strings()) {
-      NumberParser parser;
+      NumberParser parser(decimal_);
       for_each_row(names_[index], column.count(), [&](int64_t row) {
         give(row, parser.read<Read>(column.text(row)), column.text(row));
       });
@@ -54,6 +56,7 @@ class EncodeNumbers {
 
   bool standardizes_;
   bool rounds_first_;
+  char decimal_;
   std::vector<std::string> names_;
 };
 
@@ -69,6 +72,8 @@ void add_numbers(Registry& r) {
       .output("Y", "[rows, columns].")
       .attribute("standardize", 0, "Subtract the mean, and divide by the deviation.")
       .attribute("dtype", "float32", "Of the result: float32 or float64.")
+      .attribute("decimal", "",
+                 "The decimal mark of strings. Without it, one that is in doubt is an error.")
       .exempt("nan", "NaN is a missing number, which is filled in")
       .infer([](const InferContext& c) {
         c.expect_dtype(0, DType::float64);

@@ -22,7 +22,7 @@ bool add_plain(nb::handle value, train::TableColumn& column) {
     column.add("");
   } else if (PyFloat_Check(object)) {
     const double number = PyFloat_AS_DOUBLE(object);
-    column.add(features::number_text(DType::float64, &number, 0, buffer));
+    column.add_number(features::number_text(DType::float64, &number, 0, buffer));
   } else if (PyBool_Check(object)) {
     column.add(object == Py_True ? "true" : "false");
   } else if (PyLong_Check(object)) {
@@ -30,6 +30,8 @@ bool add_plain(nb::handle value, train::TableColumn& column) {
     const int64_t number = PyLong_AsLongLongAndOverflow(object, &overflow);
     overflow == 0 ? column.add(features::number_text(DType::int64, &number, 0, buffer))
                   : column.add(nb::str(value).c_str());
+  } else if (std::string_view(Py_TYPE(object)->tp_name) == "SpelledNumber") {
+    column.add_number(nb::str(value).c_str());
   } else if (PyBytes_Check(object)) {
     column.add({PyBytes_AS_STRING(object), static_cast<size_t>(PyBytes_GET_SIZE(object))});
   } else {
@@ -72,8 +74,9 @@ void read_cells(size_t rows, host::FunctionRef<nb::object(size_t row)> cell_at,
   bool has_lists = false;
   for (size_t row = 0; row < rows && column.refusal.empty(); ++row) {
     const size_t before = column.ends.size();
-    has_lists = add_cell(cell_at(row), column) || has_lists;
-    column.sizes.push_back(static_cast<int32_t>(column.ends.size() - before));
+    const bool is_list = add_cell(cell_at(row), column);
+    has_lists = has_lists || is_list;
+    column.sizes.push_back(is_list ? static_cast<int32_t>(column.ends.size() - before) : -1);
   }
   if (!has_lists) column.sizes.clear();
 }
@@ -93,15 +96,16 @@ void read_cells(nb::handle cells, train::TableColumn& column) {
                       array->memory().size());
 }
 
-void read_arrow_table(nb::handle table, host::FunctionRef<bool(const std::string&)> is_wanted,
+void read_arrow_table(nb::handle table, char decimal_mark,
+                      host::FunctionRef<bool(const std::string&)> is_wanted,
                       host::FunctionRef<void(std::span<const train::TableColumn>)> take) {
   constexpr int64_t kMostRows = 1 << 14;
   const nb::object capsule = table.attr("__arrow_c_stream__")();
   void* stream = PyCapsule_GetPointer(capsule.ptr(), "arrow_array_stream");
   if (stream == nullptr) throw nb::python_error();
   const WithoutGil released;
-  train::read_arrow_stream(*static_cast<train::ArrowArrayStream*>(stream), kMostRows, is_wanted,
-                           take);
+  train::read_arrow_stream(*static_cast<train::ArrowArrayStream*>(stream), kMostRows, decimal_mark,
+                           is_wanted, take);
 }
 
 }  // namespace opdock::python

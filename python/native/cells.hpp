@@ -17,7 +17,8 @@ void read_cells(size_t rows, host::FunctionRef<nb::object(size_t row)> cell_at,
                 train::TableColumn& column);
 
 // Of an object with __arrow_c_stream__; see read_arrow_stream. `take` is called without the GIL.
-void read_arrow_table(nb::handle table, host::FunctionRef<bool(const std::string&)> is_wanted,
+void read_arrow_table(nb::handle table, char decimal_mark,
+                      host::FunctionRef<bool(const std::string&)> is_wanted,
                       host::FunctionRef<void(std::span<const train::TableColumn>)> take);
 
 }  // namespace opdock::python

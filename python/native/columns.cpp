@@ -35,6 +35,7 @@ bool is_arrow_table(nb::handle data) {
 
 ColumnFinder::ColumnFinder(const host::Model& model, bool needs_all)
     : ports_(model.front().columns),
+      decimal_mark_(std::ranges::any_of(ports_, &host::ColumnPort::has_decimal_comma) ? ',' : '.'),
       needs_all_(needs_all),
       takes_lone_value_(model.inputs().size() == 1
                             ? std::ranges::any_of(ports_, &host::ColumnPort::is_standardized)
@@ -114,7 +115,7 @@ void ColumnFinder::read_arrow(nb::handle table, Columns& columns) const {
   const auto is_wanted = [&](const std::string& name) {
     return wanted.contains(folded_name(name));
   };
-  read_arrow_table(table, is_wanted, [&](std::span<const train::TableColumn> batch) {
+  read_arrow_table(table, decimal_mark_, is_wanted, [&](std::span<const train::TableColumn> batch) {
     std::vector<const train::TableColumn*> chosen(ports_.size());
     for (const train::TableColumn& part : batch) {
       for (auto [entry, end] = wanted.equal_range(folded_name(part.name)); entry != end; ++entry) {
@@ -134,7 +135,11 @@ void ColumnFinder::read_arrow(nb::handle table, Columns& columns) const {
 
 void ColumnFinder::read(nb::handle data, Columns& columns) const {
   columns.resize(ports_.size());
-  for (train::TableColumn& column : columns) column.clear(), column.name.clear();
+  for (train::TableColumn& column : columns) {
+    column.clear();
+    column.name.clear();
+    column.decimal_mark = decimal_mark_;
+  }
   if (are_records(data)) {
     read_records(data, columns);
   } else if (PyDict_Check(data.ptr()) || is_frame(data) || is_mapping(data)) {

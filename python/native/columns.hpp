@@ -26,6 +26,7 @@ class ColumnFinder {
   void read_arrow(nb::handle table, std::vector<train::TableColumn>& columns) const;
 
   const std::vector<host::ColumnPort>& ports_;
+  char decimal_mark_;
   bool needs_all_;
   bool takes_lone_value_;
   std::vector<nb::object> column_keys_;

@@ -98,6 +98,7 @@ class LoadedModel {
     for (const nb::handle column : saved["columns"]) {
       contents.front.columns.emplace_back(nb::cast<std::string>(column[0]),
                                           nb::cast<bool>(column[1]), nb::cast<bool>(column[2]));
+      contents.front.columns.back().has_decimal_comma = nb::cast<bool>(column[3]);
     }
     contents.inputs = unpickled_ports(saved["inputs"], *runtime_);
     contents.outputs = unpickled_ports(saved["outputs"], *runtime_);
@@ -123,7 +124,8 @@ class LoadedModel {
     saved["front"] = pickled(host::Net{.operators = model_->front().operators});
     nb::list columns;
     for (const host::ColumnPort& column : model_->front().columns)
-      columns.append(nb::make_tuple(column.name, column.takes_lists, column.is_standardized));
+      columns.append(nb::make_tuple(column.name, column.takes_lists, column.is_standardized,
+                                    column.has_decimal_comma));
     saved["columns"] = columns;
     saved["inputs"] = pickled_ports(model_->inputs());
     saved["outputs"] = pickled_ports(model_->outputs());

@@ -18,6 +18,7 @@ void append_columns(train::TableFile& table, const Names& names, const nb::list&
   std::vector<train::TableColumn> batch(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
     batch[i].name = names[i];
+    batch[i].decimal_mark = table.decimal_mark();
     read_cells(cells[i], batch[i]);
   }
   check_signals();
@@ -27,7 +28,7 @@ void append_columns(train::TableFile& table, const Names& names, const nb::list&
 
 void append_stream(train::TableFile& table, nb::handle source) {
   read_arrow_table(
-      source, [](const std::string&) { return true; },
+      source, table.decimal_mark(), [](const std::string&) { return true; },
       [&](std::span<const train::TableColumn> batch) {
         table.append(batch);
         const nb::gil_scoped_acquire held;
@@ -38,10 +39,12 @@ void append_stream(train::TableFile& table, nb::handle source) {
 // Examples in arrays, by name, or in a table.
 class Given {
  public:
+  explicit Given(bool has_decimal_comma) : mark_(has_decimal_comma ? ',' : '.') {}
+
   train::GivenData data;
 
   train::TableFile& table() {
-    if (!table_) data.table = table_ = std::make_shared<train::TableFile>();
+    if (!table_) data.table = table_ = std::make_shared<train::TableFile>(mark_);
     return *table_;
   }
 
@@ -66,6 +69,7 @@ class Given {
   }
 
  private:
+  char mark_;
   std::vector<Array> held_;
   std::map<std::string, std::shared_ptr<train::ArrayFile>> growing_;
   std::shared_ptr<train::TableFile> table_;
@@ -208,7 +212,7 @@ std::map<std::string, host::Value> batch_results(train::Predictions& batch,
 // The job's "data" that an export was trained with, as JSON.
 std::string data_section(nb::handle model) {
   const std::string path = train::features_path(host::find_model_file(path_of(model)));
-  const std::string text = host::read_file(path, train::kLargestFeaturesFile);
+  const std::string text = train::read_features_file(path);
   return host::located([&]() -> const std::string& { return path; },
                        [&] {
                          const host::Json saved = host::parse_json(text);
@@ -216,6 +220,14 @@ std::string data_section(nb::handle model) {
                          train::Format::from_section(section);
                          return host::json_text(*section, -1);
                        });
+}
+
+// A job file as plain JSON.
+std::string job_text(nb::handle job) {
+  const std::string path = path_of(job);
+  const std::string text = host::read_file(path, train::kLargestJobFile);
+  return host::located([&]() -> const std::string& { return path; },
+                       [&] { return host::json_text(host::parse_json(text), -1); });
 }
 
 // A dict for each batch, and the names of the classes.
@@ -255,7 +267,7 @@ void bind_training(nb::module_& module) {
       .def("append_columns", &append_columns, "names"_a, "cells"_a)
       .def("append_stream", &append_stream, "source"_a);
   nb::class_<Given>(module, "Given")
-      .def(nb::init<>())
+      .def(nb::init<bool>(), "has_decimal_comma"_a = false)
       .def("table", &Given::table, nb::rv_policy::reference_internal)
       .def_prop_rw(
           "column_names", [](const Given& self) { return self.data.column_names; },
@@ -268,6 +280,7 @@ void bind_training(nb::module_& module) {
              "start_from"_a.none(), "output_dir"_a, "resume"_a, "discard"_a, "devices"_a,
              "hogwild"_a, "report_steps"_a, "on_report"_a.none());
   module.def("data_section", &data_section, "model"_a);
+  module.def("job_text", &job_text, "job"_a);
   module.def("predict", &predict_data, "model"_a, "files"_a, "given"_a, "batch_size"_a,
              "device"_a.none());
 }

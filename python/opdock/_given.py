@@ -1,5 +1,6 @@
 """The data that a program gives a job in place of its files: arrays or a table."""
 
+import os
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any
@@ -11,13 +12,19 @@ from opdock import _native, _tables
 _NOTHING = object()
 
 
-def given_data(data: Any, what: str, training: _native.Given | None = None) -> _native.Given:
-    """Arrays that come from DataFrames get the order of the `training` data's columns."""
-    given = _native.Given()
+def given_data(
+    data: Any, what: str, has_decimal_comma: bool, column_names: dict[str, list[str]]
+) -> _native.Given:
+    """Arrays that come from DataFrames get the order of the columns that are named."""
+    given = _native.Given(has_decimal_comma)
     if data is None:
         return given
-    if training is not None:
-        given.column_names = training.column_names
+    given.column_names = column_names
+    if isinstance(data, str | os.PathLike):
+        raise TypeError(
+            f"{what} is a path. Name a file in the job's 'data', or for Parquet give"
+            " pyarrow.parquet.ParquetFile(path).iter_batches()"
+        )
     if is_table(data):
         _tables.append(given.table(), data)
     elif _is_one_batch(data):
@@ -26,6 +33,8 @@ def given_data(data: Any, what: str, training: _native.Given | None = None) -> _
             raise ValueError(f"{what} has no examples")
         for name, array in named.items():
             given.borrow(name, array)
+    elif not isinstance(data, Iterable) and not hasattr(data, "__getitem__"):
+        raise TypeError(f"{what} is a {type(data).__name__}: give its table, or its batches")
     else:
         batches = iter(data)
         first = next(batches, _NOTHING)
@@ -74,8 +83,9 @@ def _named(batch: Any, what: str, given: _native.Given) -> dict[str, Any]:
 
 def _is_one_batch(data: Any) -> bool:
     if isinstance(data, tuple | list) and data and all(map(_tables.is_frame, data)):
-        # Parts of one table have the same columns, and x and labels do not.
-        return len({frozenset(_tables.column_names(frame)) for frame in data}) > 1
+        # Parts of one table share columns, and x and labels do not.
+        names = [set(_tables.column_names(frame)) for frame in data]
+        return len(data) == 2 and not names[0] & names[1]
     if isinstance(data, tuple):
         return not any(isinstance(item, tuple | Mapping) for item in data)
     if isinstance(data, list):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opdock import _native, _tables
-from opdock._given import given_data, in_order, is_table
+from opdock._given import given_data, in_order
 from opdock._values import Array
 
 PathLike = str | os.PathLike[str]
@@ -45,13 +45,16 @@ def train(
     if resume and discard:
         raise ValueError("resume goes on with the earlier run, and discard deletes it: give one")
     path, text = (Path("job"), _job_text(job)) if isinstance(job, Mapping) else (Path(job), None)
-    training = given_data(data, "data")
+    whole = {} if data is None else json.loads(text or _native.job_text(path))
+    comma = _has_decimal_comma(whole.get("data") if isinstance(whole, dict) else None)
+    earlier = {} if data is None or start_from is None else _section_of(start_from)
+    training = given_data(data, "data", comma, _array_columns(earlier))
     result = _native.train(
         path,
         text,
         training,
-        given_data(validation, "validation", training),
-        given_data(test, "test", training),
+        given_data(validation, "validation", comma, training.column_names),
+        given_data(test, "test", comma, training.column_names),
         start_from,
         Path("out", path.stem) if output_dir is None else output_dir,
         resume,
@@ -78,7 +81,7 @@ def predict(
     given = _native.Given()
     if not files or not all(isinstance(file, str | os.PathLike) for file in files):
         files = []
-        _add_examples(given, data, _array_columns(export))
+        given = _given_examples(data, _section_of(export))
     batches, class_names = _native.predict(export, files, given, batch_size, device)
     results = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
     if "class" in results:
@@ -88,27 +91,36 @@ def predict(
     return results
 
 
-def _array_columns(export: PathLike) -> dict[str, list[str]] | None:
-    """The names of each array's columns, if it has any. Nothing unless the model takes arrays."""
-    section = json.loads(_native.data_section(export))
-    if section["format"] not in ("npy", "npz", "idx"):
-        return None
-    names = section.get("columns", {})
-    return {key: names.get(key, []) for key in section["train"] if key != "labels"}
+def _section_of(export: PathLike) -> dict[str, Any]:
+    """The job's "data" that it was trained with."""
+    return dict(json.loads(_native.data_section(export)))
 
 
-def _add_examples(given: _native.Given, data: Any, arrays: dict[str, list[str]] | None) -> None:
-    if arrays is not None:
+def _has_decimal_comma(section: Any) -> bool:
+    return isinstance(section, dict) and section.get("decimal") == ","
+
+
+def _array_columns(section: dict[str, Any]) -> dict[str, list[str]]:
+    names = section.get("columns")
+    return names if isinstance(names, dict) else {}
+
+
+def _given_examples(data: Any, section: dict[str, Any]) -> _native.Given:
+    given = _native.Given(_has_decimal_comma(section))
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    if section["format"] in ("npy", "npz", "idx"):
+        keys = [key for key in section["train"] if key != "labels"]
         for name, array in (data if isinstance(data, Mapping) else {"data": data}).items():
-            names = next(iter(arrays.values())) if len(arrays) == 1 else arrays.get(name, [])
+            names = _array_columns(section).get(keys[0] if len(keys) == 1 else name, [])
             given.borrow(name, in_order(array, names, "the data"))
     elif isinstance(data, Iterator):
         for batch in data:
             _tables.append(given.table(), batch)
-    elif _tables.is_frame(data) or isinstance(data, Mapping) or is_table(data):
+    elif _tables.is_frame(first) or isinstance(first, Mapping):
         _tables.append(given.table(), data)
     else:
         given.borrow("data", data)  # which the model refuses, and says what it takes
+    return given
 
 
 def _job_text(job: Mapping[str, Any]) -> str:

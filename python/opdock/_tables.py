@@ -12,6 +12,16 @@ from opdock._values import DTYPES, Array
 ROWS_AT_ONCE = 1 << 14
 
 
+class SpelledNumber:
+    """A number whose digits a float would change. The native module knows this class by name."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
 def plain(value: Any) -> Any:
     """A cell in Python's own types, if it has such a form."""
     if type(value).__name__ in ("NAType", "NaTType") or value is np.ma.masked:
@@ -19,7 +29,13 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64):
         return value
     if isinstance(value, Decimal | np.float32 | np.float16):
-        return None if value != value else str(value)
+        if value != value or value in (np.inf, -np.inf):
+            return float(value)
+        if value == int(value):
+            return int(value)
+        return SpelledNumber(f"{value:f}".rstrip("0") if isinstance(value, Decimal) else str(value))
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.float32:
+        return list(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
     for method in ("tolist", "to_list", "as_py"):
@@ -33,9 +49,13 @@ def cells(column: Any, name: str) -> Array | list[Any]:
     if hasattr(column, "iloc"):
         if column.ndim > 1:
             raise ValueError(f"the table has the column '{name}' twice")
-        # pandas would turn integers with a gap into floats, which round long ids.
-        is_plain = isinstance(column.dtype, np.dtype)
-        column = column.to_numpy() if is_plain else column.astype(object).to_numpy()
+        stored = getattr(column.dtype, "categories", column).dtype
+        if getattr(stored, "numpy_dtype", stored) == np.float32:
+            column = column.to_numpy(np.float32, na_value=np.nan)
+        elif not isinstance(column.dtype, np.dtype):
+            column = column.astype(object)  # or integers with a gap would become floats
+    elif str(getattr(column, "type", getattr(column, "dtype", ""))) in ("float", "Float32"):
+        pass  # Arrow's and Polars' float32, which a list would widen
     elif hasattr(column, "to_pylist"):
         return list(column.to_pylist())
     elif hasattr(column, "to_list"):
@@ -95,5 +115,8 @@ def append(table: _native.Table, batch: Any) -> None:
     elif isinstance(batch, list | tuple) and all(isinstance(row, Mapping) for row in batch):
         keys = dict.fromkeys(key for record in batch for key in record)
         append(table, {key: [record.get(key) for record in batch] for key in keys})
+    elif isinstance(batch, list | tuple) and all(map(is_frame, batch)):
+        for frame in batch:
+            append(table, frame)
     else:
         raise TypeError(f"a table cannot be made of a {type(batch).__name__}")

@@ -19,6 +19,7 @@ using namespace std::string_literals;
 constexpr std::string_view kCsv = R"({"format": "csv", "train": "input", "label": "y", "features": {
     "x": {"type": "dense", "standardize": true, "missing": "mean"}, "c": {"type": "category"},
     "ids": {"type": "id_list"}, "t": {"type": "text", "character_ngrams": 3, "lower_case": true},
+    "l": {"type": "category_list", "column": "c", "min_count": 2},
     "s": {"type": "sequence", "column": "t", "unit": "character"}}})";
 constexpr std::string_view kText = R"({"format": "text", "train": "input", "word_ngrams": 2})";
 constexpr std::string_view kLibsvm = R"({"format": "libsvm", "train": "input"})";
@@ -111,7 +112,8 @@ std::span<const Target> training_targets() { return kTrainingTargets; }
 
 std::vector<std::string> training_seeds_for(std::string_view target) {
   if (target == "csv") {
-    return {std::string(kRows),
+    return {std::string(kRows), R"(y;a;c;ids;t
+1;2;['a\'', "\ud83d\ude00" '\xe9', None];;x)",
             "\xEF\xBB\xBFtitle\r\nY;a;c;ids;t\r\n\"yes\";1,5;\"a\"\"\r\nb\";[3, 4];x\r\n"};
   }
   if (target == "text") return {"__label__a some words\r\n\nmore\xC2\xA0__label__2 \xC3\xA9\n"};

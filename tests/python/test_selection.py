@@ -169,6 +169,24 @@ def test_a_warm_start_takes_the_best_model_and_says_what_it_lacks():
     assert_allclose(scores("bare", frame), scores("old", frame))
 
 
+def test_a_bad_day_does_not_replace_a_better_model():
+    first = opdock.train(clicks.job(), TRAIN, validation=VALIDATION, output_dir="old")
+    spoiled = TRAIN.assign(clicked=1 - TRAIN.clicked)
+    job = clicks.job(schedule=clicks.schedule(2, 1))
+    second = opdock.train(job, spoiled, validation=VALIDATION, start_from="old", output_dir="new")
+    assert (second["best"]["step"], second["validation_auc"]) == (0, first["validation_auc"])
+    assert_array_equal(scores("new"), scores("old"))
+
+
+def test_a_warm_start_tells_of_other_classes():
+    opdock.train(clicks.job(), TRAIN, output_dir="old")
+    with pytest.raises(opdock.Error, match="none of the earlier model's classes"):
+        opdock.train(clicks.job(), TRAIN.assign(clicked=TRAIN.clicked == 1), start_from="old")
+    with pytest.warns(opdock.OpdockWarning, match="'-1' is a new class"):
+        opdock.train(clicks.job(), TRAIN.assign(clicked=-TRAIN.clicked), start_from="old")
+    assert Path("out/job/classes.txt").read_text().split() == ["0", "1", "-1"]
+
+
 def test_a_warm_start_refuses_another_model():
     opdock.train(clicks.job(), TRAIN, output_dir="model")
     before = scores("model")

@@ -136,8 +136,10 @@ def test_bad_columns_are_named_and_the_model_goes_on(trained, change, message):
         (lambda f: f.assign(user=f.tags), "row 0: column 'user': it holds lists"),
         (lambda f: f.assign(clicked=f.clicked.where(f.index != 9)), "row 9: .*label is missing"),
         (lambda f: f.assign(time=pd.Timestamp(0)), "'time' holds a"),
-        (lambda f: [f, f.drop(columns="age")], None),
-        (lambda f: iter([f, f.drop(columns="age")]), "from row 400 on has the columns"),
+        (lambda f: f.assign(user=2.0**60), "is a rounded number"),
+        (lambda f: f.assign(seen=2.0**60), "rounds long ids"),
+        (lambda f: "clicks.parquet", "is a path"),
+        (lambda f: [f, f.drop(columns="age")], "from row 400 on has the columns"),
         (lambda f: f[:0], "has no examples"),
     ],
 )
@@ -168,6 +170,11 @@ def test_a_model_of_arrays_finds_a_frames_columns_by_name(dtype):
     scores = opdock.predict("model", x.to_numpy())["scores"]
     assert_array_equal(opdock.predict("model", x[list("cba")].assign(d=0))["scores"], scores)
     assert_allclose(opdock.Model("model").predict(x[list("cba")])["scores"], scores, atol=1e-6)
+    job["schedule"] = clicks.schedule(1, 0)
+    opdock.train(job, (x[list("cba")], y), start_from="model", output_dir="again")
+    assert_array_equal(opdock.predict("again", x)["scores"], scores)
+    with pytest.raises(opdock.Error, match="its columns are"):
+        opdock.train(job | {"start_from": "model"}, (x[list("cba")], y))
     with pytest.raises(ValueError, match="lacks these .*: b"):
         opdock.predict("model", x.rename(columns={"b": "d"}))
 
@@ -198,7 +205,7 @@ def test_sequences_from_raw_text(task):
         str(["é", "it's", "😀"]),
         str(np.array(["é", "it's", "😀"])),
         ascii(["é", "it's", "😀"]),
-        "[é, it's, 😀]",
+        "[é, it's, NULL, 😀]",
     ],
 )
 def test_lists_of_strings_as_programs_print_them(cell):
@@ -207,6 +214,51 @@ def test_lists_of_strings_as_programs_print_them(cell):
     )
     opdock.train(job, {"t": [cell, "[]"], "clicked": [0, 1]}, output_dir="model")
     assert json.loads(Path("model/features.json").read_text())["features"] == [["it's", "é", "😀"]]
+
+
+def test_a_cell_means_the_same_whatever_its_neighbours_are():
+    cells = ["1|20", [1, 20], "[ 1 20]", "[ 1. 20.]", np.array([1, 20]), None]
+    job = clicks.job(
+        {"features": {"t": {"type": "category_list"}}}, layers=[{"type": "EmbeddingBag"}]
+    )
+    opdock.train(job, {"t": cells, "clicked": [0, 1] * 3}, output_dir="model")
+    assert json.loads(Path("model/features.json").read_text())["features"] == [["1", "20"]]
+    got = opdock.Model("model", outputs="t").predict([{"t": cell} for cell in cells])
+    assert got["t"].tolist() == [0, 1] * 5
+
+
+FRACTIONS = [0.1, 9.5, 1.234, 70]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        FRACTIONS,
+        np.float32(FRACTIONS),
+        list(np.float32(FRACTIONS)),
+        pd.Series(FRACTIONS, dtype="Float32"),
+        pd.Series(FRACTIONS, dtype="float32[pyarrow]"),
+        pd.Series(FRACTIONS, dtype="float32").astype("category"),
+        pa.array(FRACTIONS, pa.float32()),
+        [decimal.Decimal(f"{number:.4f}") for number in FRACTIONS],
+        pa.array([decimal.Decimal(f"{number:.4f}") for number in FRACTIONS]),
+        ["0,1", "9,5", "1,234", "70"],
+    ],
+)
+def test_a_number_is_the_same_in_any_container_even_with_decimal_commas(column):
+    features = {"x": {"type": "dense", "columns": "c"}, "c": {"type": "category"}}
+    bag = {"type": "EmbeddingBag", "name": "bag", "inputs": ["c"]}
+    layers = [bag, {"type": "Concat", "inputs": ["x", "bag"]}, {"type": "FC"}]
+    job = clicks.job({"features": features, "decimal": ","}, layers=layers)
+    table = {"c": column, "clicked": [0, 1, 0, 1]}
+    for given in [table, pa.table(table)] if isinstance(column, pa.Array) else [table]:
+        opdock.train(job, given, output_dir="model")
+        model = opdock.Model("model", outputs=["x", "c", "scores"])
+        got = model.predict(given)
+        assert_array_equal(got["x"][:, 0], np.float32(FRACTIONS))
+        assert got["c"].tolist() == model.predict({"c": FRACTIONS})["c"].tolist() == [0, 2, 1, 3]
+        assert_allclose(opdock.predict("model", given)["scores"], got["scores"], atol=1e-6)
+    assert model.predict({"c": "1.990"})["x"] == 1990
 
 
 @pytest.mark.parametrize(("tables", "tolerance"), [("int8", 0.003), ("int4", 0.05)])

@@ -126,8 +126,8 @@ class ArrowValues {
     switch (kind_) {
       case Kind::truth: return column.add(bit(1, at) ? "true" : "false");
       case Kind::number:
-        return column.add(number_text(dtype_, bytes(1), array_.offset + at, buffer));
-      case Kind::decimal: return column.add(decimal_text(at));
+        return column.add_number(number_text(dtype_, bytes(1), array_.offset + at, buffer));
+      case Kind::decimal: return column.add_number(decimal_text(at));
       case Kind::view: return column.add(viewed_text(at));
       case Kind::dictionary:
         return visit(dtype_, [&]<class T>(T) {
@@ -155,7 +155,11 @@ class ArrowValues {
     std::string digits(std::max<int64_t>(-parameter_, 0), '0');
     for (Wide rest = number; rest != 0 || std::ssize(digits) <= parameter_; rest /= 10)
       digits += static_cast<char>('0' + std::abs(static_cast<int>(rest % 10)));
-    if (parameter_ > 0) digits.insert(parameter_, ".");
+    // As a float is spelled, without zeros at its end.
+    const size_t places = std::max<int64_t>(parameter_, 0);
+    const size_t zeros = std::min(digits.find_first_not_of('0'), places);
+    if (zeros < places) digits.insert(places, ".");
+    digits.erase(0, zeros);
     if (number < 0) digits += '-';
     return {digits.rbegin(), digits.rend()};
   }
@@ -177,7 +181,7 @@ void check_arrow_status(ArrowArrayStream& stream, int status) {
 
 }  // namespace
 
-void read_arrow_stream(ArrowArrayStream& stream, int64_t most_rows,
+void read_arrow_stream(ArrowArrayStream& stream, int64_t most_rows, char decimal_mark,
                        host::FunctionRef<bool(const std::string& name)> is_wanted,
                        host::FunctionRef<void(std::span<const TableColumn>)> take) {
   require(stream.release != nullptr, "the table's stream has been read already");
@@ -191,6 +195,7 @@ void read_arrow_stream(ArrowArrayStream& stream, int64_t most_rows,
     // That is pandas' index, which a Parquet file keeps.
     if (name.starts_with("__index_level_") || !is_wanted(name)) continue;
     columns.emplace_back().name = name;
+    columns.back().decimal_mark = decimal_mark;
     positions.push_back(i);
   }
   for (bool has_rows = false;;) {

@@ -42,7 +42,7 @@ struct ArrowArrayStream {
 
 // Reads it to its end, and gives `take` the wanted columns, at most `most_rows` rows at a time and
 // at least once. A null is an empty cell or an empty list. The caller still owns the stream.
-void read_arrow_stream(ArrowArrayStream& stream, int64_t most_rows,
+void read_arrow_stream(ArrowArrayStream& stream, int64_t most_rows, char decimal_mark,
                        host::FunctionRef<bool(const std::string& name)> is_wanted,
                        host::FunctionRef<void(std::span<const TableColumn>)> take);
 

@@ -5,7 +5,6 @@
 #include <filesystem>
 
 #include "host/core/text.hpp"
-#include "host/files/file.hpp"
 #include "host/model/model_files.hpp"
 #include "train/data/joined_sources.hpp"
 
@@ -133,7 +132,7 @@ class Loader {
     if (start_from_.empty()) return format;
     const std::string path = features_path(host::find_model_file(start_from_));
     host::located([&] { return "cannot start from " + start_from_; },
-                  [&] { format->inherit(host::read_file(path, kLargestFeaturesFile)); });
+                  [&] { format->inherit(read_features_file(path)); });
     return format;
   }
 

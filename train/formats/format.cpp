@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "host/core/text.hpp"
+#include "host/files/file.hpp"
 
 namespace opdock::train {
 namespace {
@@ -38,6 +39,13 @@ int64_t version_in(const JsonPath& json) {
 
 std::string features_path(const std::string& bundle) {
   return std::filesystem::path(bundle).parent_path() / kFeaturesFile;
+}
+
+std::string read_features_file(const std::string& path) try {
+  return host::read_file(path, 1 << 30);
+} catch (const Error& error) {
+  fail(error.what(), "; this needs a job's output folder, or its ", kFeaturesFile,
+       " beside the bundle");
 }
 
 Format::Format(const JsonPath& section, Keys& keys) : section_(*section) {
@@ -209,12 +217,20 @@ void Format::inherit(std::string_view text) {
   const std::string own = meaning_of(JsonPath(section_));
   require(own == earlier, "its features are [", trimmed(earlier), "], but the job's are [",
           trimmed(own), "]");
+  const auto array_columns = [](const JsonPath& data) {
+    const bool has_them = data.has("columns") && data["columns"]->is_object();
+    return has_them ? host::json_text(*data["columns"], -1) : "";
+  };
+  const std::string before = array_columns(json["data"]);
+  const std::string now = array_columns(JsonPath(section_));
+  require(before.empty() || now.empty() || before == now, "its columns are ", before,
+          ", but the data's are ", now);
   take_learned(json, &Encoder::inherit);
 }
 
 host::Front Format::front(host::Workspace& weights, host::Allocator& allocator) const {
   const Schema all = schema();
-  FrontBuilder b(weights, allocator, version);
+  FrontBuilder b(weights, allocator, version, JsonPath(section_).text_or("decimal", ""));
   for (size_t i = 0; i < inputs.size(); ++i) {
     const ColumnNames columns = columns_of(i);
     if (columns.empty()) return {};

@@ -14,9 +14,9 @@ using Paths = std::vector<std::string>;
 using ColumnNames = std::vector<std::string>;
 
 inline constexpr const char* kFeaturesFile = "features.json";
-inline constexpr int64_t kLargestFeaturesFile = 1 << 30;
 // That of the one beside a bundle.
 std::string features_path(const std::string& bundle);
+std::string read_features_file(const std::string& path);
 inline constexpr const char* kLabelsKey = "labels";
 
 // Arrays that a program holds, by name.

@@ -60,7 +60,8 @@ void FrontBuilder::add_numbers(const std::vector<double>& facts, bool standardiz
   add("EncodeNumbers@2",
       {{weight("facts", DType::float64, {std::ssize(columns_), 3}, facts.data())},
        columns(standardizes)},
-      {host::Attribute::integer("standardize", standardizes ? 1 : 0)});
+      {host::Attribute::integer("standardize", standardizes ? 1 : 0),
+       host::Attribute::text("decimal", decimal_)});
   if (feature_.dtype == DType::float32) return;
   const std::string wide = feature_.name + "/float64";
   front_.operators.back().set(host::Attribute::text("dtype", "float64"));
@@ -69,7 +70,8 @@ void FrontBuilder::add_numbers(const std::vector<double>& facts, bool standardiz
 }
 
 host::Front FrontBuilder::take() {
-  for (const host::ColumnPort& column : front_.columns) {
+  for (host::ColumnPort& column : front_.columns) {
+    column.has_decimal_comma = decimal_ == ",";
     if (column.takes_lists) continue;
     for (host::Operator& op : front_.operators) {
       if (op.inputs.size() > 1 && op.inputs[1] == column.sizes_blob) op.inputs[1].clear();

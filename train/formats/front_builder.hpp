@@ -10,8 +10,9 @@ namespace opdock::train {
 
 class FrontBuilder {
  public:
-  FrontBuilder(host::Workspace& weights, host::Allocator& allocator, int64_t version)
-      : weights_(weights), allocator_(allocator), version_(version) {}
+  FrontBuilder(host::Workspace& weights, host::Allocator& allocator, int64_t version,
+               std::string decimal)
+      : weights_(weights), allocator_(allocator), version_(version), decimal_(std::move(decimal)) {}
 
   // Until the next call, all is about this feature.
   void begin(const Feature& feature, const std::vector<std::string>& columns) {
@@ -41,6 +42,7 @@ class FrontBuilder {
   host::Workspace& weights_;
   host::Allocator& allocator_;
   int64_t version_;
+  std::string decimal_;  // the job's mark, if it gives one
   Feature feature_;
   std::vector<std::string> columns_;
   std::map<std::string, size_t> positions_;  // of the front's columns

@@ -178,7 +178,14 @@ class ClassEncoder final : public Encoder {
     column.add(number);
   }
 
-  void finish() override { classes_.sort(); }
+  void finish() override {
+    const std::span counts = std::span(classes_.counts()).first(inherited_);
+    if (inherited_ > 0 && std::ranges::max(counts) == 0) {
+      fail("the training data has none of the earlier model's classes, such as ",
+           excerpt(classes_.names().front()), ", but has ", excerpt(classes_.names().back()));
+    }
+    classes_.sort();
+  }
   std::vector<std::string> warnings() const override { return warnings_; }
   Feature feature() const override { return {.dtype = DType::int32, .ids = classes_.size()}; }
   const Vocabulary* vocabulary() const override { return &classes_; }
@@ -186,6 +193,7 @@ class ClassEncoder final : public Encoder {
   void restore(const JsonPath& json) override { classes_.restore(json); }
   void inherit(const JsonPath& json) override {
     restore(json);
+    inherited_ = classes_.size();
     CellReader reader;
     for (const std::string& name : classes_.names())
       spellings_.emplace(reader.normal_form(name), name);
@@ -212,6 +220,9 @@ class ClassEncoder final : public Encoder {
     if (pass == Pass::extend) {
       warnings_.push_back(concat("the validation or test data has the label ", excerpt(name),
                                  ", and the training data does not"));
+    } else if (inherited_ > 0) {
+      warnings_.push_back(concat("the label ", excerpt(name),
+                                 " is a new class, which follows those of the earlier model"));
     } else if (means_missing(lower_case(name, pointed))) {
       warnings_.push_back(
           concat("the label ", excerpt(name), " counts as a class, not as a missing one"));
@@ -220,6 +231,7 @@ class ClassEncoder final : public Encoder {
 
   static constexpr size_t kMostWarnings = 5;
   Vocabulary classes_;
+  size_t inherited_ = 0;
   std::map<std::string, std::string, std::less<>> spellings_;  // by their normal form
   std::vector<std::string> warnings_;
 };

@@ -14,8 +14,9 @@ void append_word(std::string& bytes, size_t number) {
 // `next` is the position of the row's first value, and moves past its last.
 void append_cell(std::string& bytes, const TableColumn& column, int64_t row, int64_t& next) {
   if (!column.refusal.empty()) return append_word(bytes, 0);
-  const int64_t count = column.sizes.empty() ? 1 : column.sizes[row];
-  if (!column.sizes.empty()) append_word(bytes, TableFile::kListMark | count);
+  const bool is_list = !column.sizes.empty() && column.sizes[row] >= 0;
+  const int64_t count = is_list ? column.sizes[row] : 1;
+  if (is_list) append_word(bytes, TableFile::kListMark | count);
   NumberText buffer;
   for (const int64_t end = next + count; next < end; ++next) {
     const std::string_view text = column.text(next, buffer);
@@ -27,8 +28,18 @@ void append_cell(std::string& bytes, const TableColumn& column, int64_t row, int
 }  // namespace
 
 std::string_view TableColumn::text(int64_t position, NumberText& buffer) const {
-  if (dtype != DType::none) return number_text(dtype, bytes.data(), position, buffer);
+  if (dtype != DType::none) {
+    const std::string_view number = number_text(dtype, bytes.data(), position, buffer);
+    if (decimal_mark != '.')
+      std::replace(buffer.begin(), buffer.begin() + number.size(), '.', decimal_mark);
+    return number;
+  }
   return {bytes.data() + (position == 0 ? 0 : ends[position - 1]), bytes.data() + ends[position]};
+}
+
+void TableColumn::add_number(std::string_view text) {
+  add(text);
+  std::replace(bytes.end() - std::ssize(text), bytes.end(), '.', decimal_mark);
 }
 
 void TableColumn::append(const TableColumn& other) {
@@ -45,7 +56,7 @@ void TableColumn::append(const TableColumn& other) {
     TableColumn numbers;
     std::swap(numbers.dtype, dtype);
     std::swap(numbers.bytes, bytes);
-    for (int64_t i = 0; i < numbers.count(); ++i) add(numbers.text(i, buffer));
+    for (int64_t i = 0; i < numbers.count(); ++i) add_number(numbers.text(i, buffer));
   }
   for (int64_t i = 0; i < other.count(); ++i) add(other.text(i, buffer));
 }

@@ -15,10 +15,13 @@ struct TableColumn {
   DType dtype = DType::none;  // none for strings
   std::string bytes;
   std::vector<int64_t> ends;   // of each string
-  std::vector<int32_t> sizes;  // of each list; none if a row has one value
+  std::vector<int32_t> sizes;  // of each list, or -1 for a lone value; none if all are such
   std::string refusal;         // why it cannot be read, which matters only if it is needed
+  char decimal_mark = '.';     // which its strings are read with, so numbers are spelled with it
 
   void add(std::string_view text) { ends.push_back(std::ssize(bytes.append(text))); }
+  // As text with a decimal point.
+  void add_number(std::string_view text);
   // Adds later rows. Where their dtypes differ, all become strings.
   void append(const TableColumn& other);
   int64_t count() const {
@@ -39,6 +42,9 @@ class TableFile {
   // number of its items, and then those. The numbers are uint32.
   static constexpr uint32_t kListMark = 1U << 31U;
 
+  explicit TableFile(char decimal_mark) : decimal_mark_(decimal_mark) {}
+
+  char decimal_mark() const { return decimal_mark_; }
   // Every batch has the same columns, in any order.
   void append(std::span<const TableColumn> batch);
 
@@ -51,6 +57,7 @@ class TableFile {
  private:
   std::vector<const TableColumn*> in_order(std::span<const TableColumn> batch);
 
+  char decimal_mark_;
   std::vector<std::string> names_;
   std::map<size_t, std::string> refusals_;
   int64_t rows_ = 0;

@@ -15,7 +15,7 @@ class TableReader final : public EncodingReader {
  public:
   TableReader(Format& format, const std::string& name, const TableFile& table,
               const CsvLayout& layout, Pass pass)
-      : EncodingReader(format, pass, NumberParser()),
+      : EncodingReader(format, pass, NumberParser(layout.decimal)),
         name_(name),
         layout_(layout),
         cursor_(table.file()) {}

@@ -7,6 +7,9 @@
 namespace opdock::features {
 namespace {
 
+constexpr const char* kRoundingAdvice =
+    "; a spreadsheet rounds long ids unless their column is text, and pandas unless it is Int64";
+
 bool is_quote(char letter) { return letter == '\'' || letter == '"'; }
 
 bool is_bracketed(std::string_view text) {
@@ -54,8 +57,8 @@ int64_t id_in(std::string_view text) {
   double rounded = 0;
   const bool has_exponent =
       text.find_first_of("eE") != std::string_view::npos && parse_number(text, rounded);
-  fail(excerpt(text), " is not an id, which is an integer of up to 64 bits",
-       has_exponent ? "; a spreadsheet rounds long ids unless their column is text" : "");
+  fail(excerpt(text), " is not an id, which is a signed integer of up to 64 bits",
+       has_exponent ? kRoundingAdvice : "");
 }
 
 }  // namespace
@@ -68,6 +71,13 @@ std::string_view CellReader::normal_form(std::string_view text) {
   if (version > 1) return composed(text, normalized_);
   require_utf8(text);
   return text;
+}
+
+std::string_view CellReader::category(std::string_view cell) {
+  const std::string_view name = normal_form(bare(cell));
+  if (version > 1 && is_rounded_integer(name))
+    fail(excerpt(name), " is a rounded number, which may stand for many ids", kRoundingAdvice);
+  return name;
 }
 
 std::span<const std::string_view> CellReader::items(std::string_view cell,
@@ -89,6 +99,14 @@ std::span<const std::string_view> CellReader::items(std::string_view cell,
 }
 
 void CellReader::split_printed_list(std::string_view list) {
+  // NumPy puts no commas between numbers, and ends whole floats with a point.
+  split_words(list, Spaces::unicode, parts_);
+  double number = 0;
+  if (std::ranges::all_of(parts_, [&](auto word) { return parse_number(word, number); })) {
+    for (std::string_view& word : parts_) word.remove_suffix(word.ends_with('.') ? 1 : 0);
+    return;
+  }
+  parts_.clear();
   // No item is longer than its spelling, so the buffer never moves.
   unquoted_.clear();
   unquoted_.reserve(list.size());
@@ -96,7 +114,7 @@ void CellReader::split_printed_list(std::string_view list) {
     if (!is_quote(list.front())) {
       const std::string_view item = list.substr(0, list.find(','));
       list.remove_prefix(std::min(item.size() + 1, list.size()));
-      if (item != "None" && item != "null") parts_.push_back(item);
+      if (item != "None" && item != "null" && item != "NULL") parts_.push_back(item);
       continue;
     }
     const char quote = list.front();

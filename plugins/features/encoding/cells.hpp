@@ -50,7 +50,7 @@ class CellReader {
     return without_number_style(trimmed(cell, spaces()), marked_);
   }
   // Empty for a cell that has no category.
-  std::string_view category(std::string_view cell) { return normal_form(bare(cell)); }
+  std::string_view category(std::string_view cell);
   // What a name is hashed or looked up as.
   std::string_view key(std::string_view name, bool ignores_case) {
     return ignores_case ? lower_case(name, lowered_) : name;

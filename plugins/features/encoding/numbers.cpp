@@ -14,6 +14,8 @@ constexpr std::string_view kDigits = "0123456789";
 constexpr std::string_view kAdvice =
     ": write numbers in one way, or give the data's key 'decimal' as \".\" or \",\"";
 
+constexpr double kLeastRounded = 0x1p53;  // from here on, a double stands for several integers
+
 std::string_view without_plus(std::string_view text) {
   return text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text;
 }
@@ -101,11 +103,19 @@ void refuse_missing_number(std::string_view cell, bool is_feature) {
       is_feature ? "; a dense feature's key 'missing' fills it in, with a number or \"mean\"" : "");
 }
 
+bool is_rounded_integer(std::string_view text) {
+  const size_t sign = text.find('+', 1);
+  double number = 0;
+  return sign != std::string_view::npos && parse_number(text, number) &&
+         std::abs(number) >= kLeastRounded;
+}
+
 std::string_view number_text(DType dtype, const void* numbers, int64_t position,
                              NumberText& buffer) {
   std::string_view text;
-  const auto print = [&](auto number) {
-    text = {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), number).ptr};
+  const auto print = [&](auto number, auto... format) {
+    text = {buffer.data(),
+            std::to_chars(buffer.data(), buffer.data() + buffer.size(), number, format...).ptr};
   };
   visit(dtype, [&]<class T>(T) {
     T number;
@@ -114,8 +124,9 @@ std::string_view number_text(DType dtype, const void* numbers, int64_t position,
       text = number ? "true" : "false";
     } else if constexpr (std::is_integral_v<T>) {
       print(number);
-    } else if (const auto wide = convert<double>(number);
-               wide == std::floor(wide) && std::abs(wide) < 0x1p63) {
+    } else if (const auto wide = convert<double>(number); std::abs(wide) >= kLeastRounded) {
+      print(wide, std::chars_format::scientific);
+    } else if (wide == std::floor(wide)) {
       print(static_cast<int64_t>(wide));
     } else if (!std::isnan(wide)) {
       std::is_same_v<T, double> ? print(wide) : print(static_cast<float>(wide));

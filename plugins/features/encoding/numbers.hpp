@@ -30,6 +30,9 @@ using NumberText = std::array<char, 32>;
 std::string_view number_text(DType dtype, const void* numbers, int64_t position,
                              NumberText& buffer);
 
+// Such as 1.15e+18: what is left of a long id that has been a floating-point number.
+bool is_rounded_integer(std::string_view text);
+
 // The word is in lower case.
 bool means_missing(std::string_view word);
 // Of a cell that is no number. Nothing for a missing value, and an error for other text.
