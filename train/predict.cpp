@@ -111,10 +111,7 @@ class PredictionTable {
       add_numbers(batch_.rows(kScoresBlob), row);
     }
     for (const std::string& extra : extras_) add_numbers(batch_.rows(extra), row);
-    if (!has_positive_class_) return;
-    const host::Value& scores = batch_.rows(kScoresBlob);
-    require(scores.shape().count(1) > 1, "the model's scores do not fit its classes");
-    add(scores.elements<float>()[row * scores.shape().count(1) + 1]);
+    if (has_positive_class_) add(batch_.positive_probability(row));
   }
 
   // A lone one has quotes, as readers of CSV skip a blank line.

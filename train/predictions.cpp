@@ -71,6 +71,13 @@ bool Predictions::has_positive_class() const {
          });
 }
 
+float Predictions::positive_probability(int64_t row) {
+  const host::Value& scores = rows(kScoresBlob);
+  const int64_t width = scores.shape().count(1);
+  require(width > 1, "the model's scores do not fit its classes");
+  return scores.elements<float>()[row * width + 1];
+}
+
 const host::Value& Predictions::rows(std::string_view name) {
   const host::Value& value = output(name);
   require(value.type().is_dense() && value.shape().rank() >= 1 && value.shape()[0] == size(),

@@ -31,6 +31,7 @@ class Predictions {
   const host::Model& model() const { return model_; }
   // Whether the second of two scores is the probability of the positive class.
   bool has_positive_class() const;
+  float positive_probability(int64_t row);
   int64_t done() const { return done_; }
   // Of the current batch.
   int64_t size() const { return examples_.size(); }

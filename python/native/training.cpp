@@ -193,12 +193,10 @@ std::map<std::string, host::Value> batch_results(train::Predictions& batch,
     for (const host::Port& port : batch.model().outputs())
       results[port.name].clone(allocator, batch.rows(port.name));
     if (!batch.has_positive_class() || results.contains("probability")) return results;
-    const host::Value& scores = batch.rows(train::kScoresBlob);
-    require(scores.shape().count(1) > 1, "the model's scores do not fit its classes");
     host::Value& positive = results["probability"] =
         host::Value(allocator, DType::float32, {batch.size()});
     for (int64_t row = 0; row < batch.size(); ++row)
-      positive.data<float>()[row] = scores.elements<float>()[row * scores.shape().count(1) + 1];
+      positive.data<float>()[row] = batch.positive_probability(row);
     return results;
   }
   host::Value& tokens = results["tokens"] = host::Value(allocator, DType::int64, {batch.size()});

@@ -99,6 +99,14 @@ def column_names(frame: Any) -> list[str]:
     return names if are_names else []
 
 
+def _value_in(record: Mapping[Any, Any], key: Any) -> Any:
+    """In another letter case if need be, as columns are found."""
+    if key in record:
+        return record[key]
+    wanted = str(key).strip().lower()
+    return next((record[own] for own in record if str(own).strip().lower() == wanted), None)
+
+
 def append(table: _native.Table, batch: Any) -> None:
     """Adds a frame, a dict of columns, a record or a list of records."""
     if hasattr(batch, "iloc"):
@@ -114,7 +122,7 @@ def append(table: _native.Table, batch: Any) -> None:
         table.append_columns([str(name) for name in batch], list(batch.values()))
     elif isinstance(batch, list | tuple) and all(isinstance(row, Mapping) for row in batch):
         keys = dict.fromkeys(key for record in batch for key in record)
-        append(table, {key: [record.get(key) for record in batch] for key in keys})
+        append(table, {key: [_value_in(record, key) for record in batch] for key in keys})
     elif isinstance(batch, list | tuple) and all(map(is_frame, batch)):
         for frame in batch:
             append(table, frame)

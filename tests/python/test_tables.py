@@ -55,6 +55,7 @@ TABLES = {
     "lists": lambda f: f.to_dict("list"),
     "arrays": lambda f: {name: column.to_numpy() for name, column in f.items()},
     "records": records,
+    "mixed_case": lambda f: records(f[:9]) + records(f[9:].rename(columns=str.title)),
 }
 
 
