@@ -30,6 +30,8 @@ set(kernels opdock-opencl-tests --test-suite-exclude=without_platform)
 add_opencl_test(suite_on_opencl COMMAND ${suite})
 add_opencl_test(suite_on_opencl_in_odd_groups COMMAND ${suite} --net-type dag --threads 2
   ENVIRONMENT POCL_MAX_WORK_GROUP_SIZE=13)
+# PoCL's tanh stops short of 1, which this gradient must not magnify.
+add_opencl_test(mish_on_opencl COMMAND opdock conform --plugin $<TARGET_FILE:opencl> --filter Mish*)
 add_opencl_test(kernels_on_opencl COMMAND ${kernels})
 add_opencl_test(kernels_on_opencl_in_odd_groups COMMAND ${kernels}
   ENVIRONMENT POCL_MAX_WORK_GROUP_SIZE=13)

@@ -12,7 +12,9 @@ struct Mish {
 
   OPDOCK_FORMULA Real value(Real x) { return x * tanh(Softplus::value(x)); }
   OPDOCK_FORMULA Real gradient(Real x, Real dy) {
-    const Real gate = tanh(Softplus::value(x));
-    return dy * (gate + x * sigmoid(x) * (1 - gate * gate));
+    const Real soft = Softplus::value(x);
+    // Not 1 - tanh^2: a device's tanh may stop just short of 1, and x would magnify the rest.
+    const Real slope = 4 * sigmoid(2 * soft) * sigmoid(-2 * soft);
+    return dy * (tanh(soft) + x * sigmoid(x) * slope);
   }
 };
