@@ -83,8 +83,8 @@ class Examiner {
 
   Result run() {
     if (options_.checks.empty()) return check_recorded(), std::move(result_);
-    const bool is_own_code = result_.target.device == "cpu" &&
-                             (definition_ == nullptr || !definition_->is(OPD_OPERATOR_COLLECTIVE));
+    // Drivers and MPI change the process as they start.
+    const bool is_own_code = result_.target.device == "cpu" && !has_collective();
     Surroundings surroundings(is_own_code ? Surroundings::process : Surroundings::arithmetic);
     lab_.guards.set_limit(kLargestBuffer);
     try_rewrites();
@@ -97,6 +97,13 @@ class Examiner {
   }
 
  private:
+  bool has_collective() const {
+    return std::ranges::any_of(net_of(case_).operators, [&](const host::Operator& op) {
+      const host::OperatorEntry* entry = lab_.host.registry().find(host::OperatorKey::of(op));
+      return entry != nullptr && entry->is(OPD_OPERATOR_COLLECTIVE);
+    });
+  }
+
   // Before anything else plans the case, so that a crash can name its rewrite.
   void try_rewrites() {
     const std::vector<std::string> rewrites = rig_.rewrites_for(result_.target);
@@ -152,6 +159,7 @@ class Examiner {
   }
 
   std::optional<Lab> choose_reference() {
+    if (findings_.is_exempt("reference")) return std::nullopt;
     host::PlanOptions options{.device = "cpu", .fallback = host::FallbackPolicy::allow};
     const bool is_standard =
         std::ranges::all_of(net_of(case_).operators, [&](const host::Operator& op) {

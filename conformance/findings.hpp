@@ -21,10 +21,12 @@ class Findings {
   bool has(std::string_view check) const {
     return std::ranges::count(result_.findings, check, &Finding::check) > 0;
   }
+  bool is_exempt(const std::string& check) const {
+    return definition_ != nullptr && definition_->exemptions.contains(check);
+  }
   // Chosen, not exempt, and not failed yet.
   bool is_on(const std::string& check) const {
-    return checks_.contains(check) && !has(check) &&
-           (definition_ == nullptr || !definition_->exemptions.contains(check));
+    return checks_.contains(check) && !has(check) && !is_exempt(check);
   }
 
   void add(const std::string& check, const std::string& message) {

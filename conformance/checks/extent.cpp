@@ -77,7 +77,7 @@ class Repeats {
       const double seconds = seconds_of([&] { results = trial_.try_run(feeds); });
       if (!results) return "";
       if (std::string report = judge(feeds, *results, times); !report.empty()) return report;
-      int64_t elements = 0;
+      int64_t elements = times;  // an empty tensor never grows
       for (const NamedValue& feed : feeds)
         elements = std::max(elements, feed.value.shape().count());
       for (const host::Value& result : *results)

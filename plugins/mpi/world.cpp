@@ -37,7 +37,7 @@ MpiWorld::~MpiWorld() {
   is_leaving_ = true;
   int is_finalized = 0;
   MPI_Finalized(&is_finalized);
-  if (is_busy()) library_.give_up();
+  if (is_busy()) leave_collectives();
   if (!library_.is_given_up() && is_finalized == 0) MPI_Comm_free(&ranks_);
   lock.unlock();
   has_work_.notify_one();
@@ -140,7 +140,15 @@ void MpiWorld::make_progress() {
 
 void MpiWorld::stop() noexcept {
   const auto lock = library_.lock();
-  library_.give_up();
+  leave_collectives();
+}
+
+// MPI cannot cancel a collective, and other ranks may wait for the next one. A rank that is alone
+// has neither trouble, so its process can make another world.
+void MpiWorld::leave_collectives() noexcept {
+  const auto is_done = [&](std::vector<MPI_Request>& requests) { return test(requests); };
+  if (library_.is_given_up() || facts().size > 1 || !std::ranges::all_of(requests_, is_done))
+    library_.give_up();
 }
 
 }  // namespace opdock::mpi

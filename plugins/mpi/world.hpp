@@ -26,6 +26,7 @@ class MpiWorld final : public collective::Engine {
   bool test(std::vector<MPI_Request>& requests);
 
   void make_progress();
+  void leave_collectives() noexcept;
 
   Library& library_ = Library::get();
   MPI_Comm ranks_ = MPI_COMM_NULL;

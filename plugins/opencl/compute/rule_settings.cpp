@@ -25,8 +25,8 @@ RuleSettings averaging(RuleSettings s, float epsilon, float decay1, float decay2
   s.epsilon = epsilon;
   s.decay1 = decay1;
   s.decay2 = decay2;
-  s.log_decay1 = std::log(decay1);
-  s.log_decay2 = std::log(decay2);
+  s.log_decay1 = std::log(std::abs(decay1));
+  s.log_decay2 = std::log(std::abs(decay2));
   return s;
 }
 

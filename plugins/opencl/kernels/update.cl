@@ -111,6 +111,12 @@ void take_step(const struct RuleSettings* s, float g, Element* e) {
   }
 }
 
+// 1 - base^t, without the cancellation that floats would suffer. The logarithm is of its magnitude.
+float one_minus_power(float base, float logarithm, long t) {
+  const float excess = expm1((float)t * logarithm);
+  return base < 0 && t % 2 != 0 ? 2 + excess : -excess;
+}
+
 // One item completes the settings from the inputs that change from run to run. A code of 0 means
 // that the rule has no such fault.
 kernel void prepare_rule(struct RuleSettings s, TENSOR(rate), TENSOR(iteration), TENSOR(settings),
@@ -124,9 +130,8 @@ kernel void prepare_rule(struct RuleSettings s, TENSOR(rate), TENSOR(iteration),
   if (zero_rate != 0 && s.rate == 0) claim_fault(record, zero_rate);
   if (iteration) {
     if (*iteration < 0 && claim_fault(record, negative_iteration)) record->numbers[0] = *iteration;
-    // 1 - decay^t, without the cancellation that floats would suffer.
-    const float t = (float)*iteration + 1;
-    s.correction1 = sqrt(-expm1(t * s.log_decay2)) / -expm1(t * s.log_decay1);
+    s.correction1 = sqrt(one_minus_power(s.decay2, s.log_decay2, *iteration + 1)) /
+                    one_minus_power(s.decay1, s.log_decay1, *iteration + 1);
   }
   *settings = s;
 }
