@@ -69,6 +69,7 @@ struct Arguments {
   std::string source;
   std::string target;
   std::string bundle;
+  std::string onnx;
   std::string tables;
   std::string language = "cpp";
   std::string shell;

@@ -69,7 +69,8 @@ int list_plugins(const Arguments& arguments) {
     const std::pair<const char*, size_t> counts[] = {
         {"operators", offers.operators.size()}, {"kernels", offers.kernels.size()},
         {"types", offers.types.size()},         {"devices", offers.devices.size()},
-        {"rewrites", offers.rewrites.size()},   {"readers", offers.readers.size()}};
+        {"rewrites", offers.rewrites.size()},   {"readers", offers.readers.size()},
+        {"writers", offers.writers.size()}};
     Json json = Json::object({{"name", plugin->name()},
                               {"version", plugin->version()},
                               {"path", plugin->library().path}});

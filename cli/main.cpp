@@ -82,9 +82,11 @@ class CommandLine {
     with_model(
         add("describe", "Lists a model's inputs, outputs, metadata and plugins", describe_model));
 
-    CLI::App* exporter = with_model(add(
-        "export", "Writes what a model's outputs need as a bundle or as two nets", export_model));
-    CLI::App* targets = exporter->add_option_group("Targets")->require_option(1, 2);
+    CLI::App* exporter = with_model(
+        add("export", "Writes what a model's outputs need as a bundle, as ONNX or as two nets",
+            export_model));
+    CLI::App* targets = exporter->add_option_group("Targets")->require_option(1, 3);
+    targets->add_option("--onnx", a_.onnx, "The ONNX file to write")->type_name("FILE");
     targets->add_option("--bundle", a_.bundle, "The bundle to write")->type_name("FILE");
     targets
         ->add_option("--output-dir", a_.output_dir, "Where to write init_net.pb and predict_net.pb")

@@ -2,6 +2,7 @@
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
 #include "host/model/exporter.hpp"
+#include "host/model/plugin_writer.hpp"
 #include "train/quantized_tables.hpp"
 
 namespace opdock::cli {
@@ -92,13 +93,12 @@ int export_model(const Arguments& arguments) {
                                                        arguments.tables == "int8" ? 8 : 4);
     model = host::extract_model(*loaded.host, workspace, net, options);
   }
-  // Without inputs to infer them from, outputs keep the types that they were loaded with.
-  for (host::Port& port : model.outputs) {
-    const auto old = std::ranges::find(loaded.model->outputs(), port.name, &host::Port::name);
-    if (!port.type && (loaded.fed.empty() || model.has_signature) &&
-        old != loaded.model->outputs().end())
-      port = *old;
-  }
+  if (loaded.fed.empty() || model.has_signature)
+    host::keep_declared_outputs(model, loaded.model->outputs());
+  // First, as it may refuse the model, and nothing is then written.
+  if (!arguments.onnx.empty())
+    host::write_with(loaded.host->registry().writer(host::kOnnxFormat), *loaded.host, model,
+                     arguments.onnx);
   host::ModelView whole = model;
   if (!arguments.bundle.empty()) {
     host::add_front(whole, loaded.model->front(), workspace);

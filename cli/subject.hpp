@@ -12,7 +12,7 @@ class Subject {
   Subject(const Arguments& arguments, LoadedModel::Use use);
 
   host::Host& host() { return model_ ? *model_->host : *host_; }
-  host::Session& session() { return model_ ? model_->ready->session : replica_->training(); }
+  host::Session& session() { return model_ ? model_->ready->session : replica_->backward(); }
 
  private:
   std::optional<LoadedModel> model_;

@@ -41,6 +41,10 @@ endfunction()
 
 # For code that is not on a hot path: it compiles in about half the time.
 set(OPDOCK_COLD_OPTIONS $<$<CONFIG:Release>:-O1>)
+# For such code in what every embedding program ships.
+set(OPDOCK_SMALL_OPTIONS $<$<CONFIG:Release>:-Os>
+  # At -Os, GCC 12 takes an optional that has been tested for one that may be empty.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   # It takes a reference from a temporary view, such as a JsonPath, for one into the view itself.

@@ -132,6 +132,12 @@ endif()
 
 opdock_install_library(opdock_host core)
 
+# Apart from libopdock, as a program that only predicts exports nothing.
+add_library(opdock_writer STATIC model/plugin_writer.cpp model/typed_model.cpp)
+opdock_product_target(opdock_writer)
+target_compile_options(opdock_writer PRIVATE ${OPDOCK_COLD_OPTIONS})
+target_link_libraries(opdock_writer PUBLIC opdock_host)
+
 # Apart from libopdock, as libzip brings OpenSSL's 5 MB and no embedding program reads .npz files.
 add_library(opdock_npz STATIC files/npz.cpp)
 opdock_product_target(opdock_npz)

@@ -7,6 +7,7 @@
 #include "host/files/file_set.hpp"
 #include "host/model/exporter.hpp"
 #include "host/model/model_files.hpp"
+#include "train/pretrained/snapshot.hpp"
 #include "train/run/sample.hpp"
 
 namespace opdock::train {
@@ -27,13 +28,26 @@ std::optional<host::TwoNets> two_nets_if_possible(host::Host& host, const host::
   return std::nullopt;
 }
 
+std::string file_of(const PretrainedPart& part) { return concat("tuned_", part.name, ".opdock"); }
+
+// Which dimensions of the sample may differ. For all other inputs that is the first.
+void name_dimensions(const Schema& schema, host::ModelView& model) {
+  for (host::Port& port : model.inputs) {
+    const auto feature = std::ranges::find(schema.features, port.name, &Feature::name);
+    if (feature == schema.features.end()) continue;
+    if (feature->layout == Layout::sequences) port.dim_names = {port.name + "_steps", "batch"};
+    if (feature->layout == Layout::lists) port.dim_names = {port.name + "_ids"};
+  }
+}
+
 }  // namespace
 
-std::vector<std::string> export_files(const TrainingData& data) {
+std::vector<std::string> export_files(const TrainingData& data, const Model& model) {
   std::vector<std::string> files = sample_files(data.schema);
   files.insert(files.end(),
                {kBundleFile, kFeaturesFile, host::kInitNetFile, host::kPredictNetFile});
   if (!data.schema.class_names.empty()) files.emplace_back(kClassesFile);
+  for (const PretrainedPart& part : model.pretrained) files.push_back(file_of(part));
   return files;
 }
 
@@ -71,11 +85,15 @@ bool export_model(Replica& replica, const TrainingData& data, const std::string&
   for (const std::string& blob : data.schema.input_blobs()) options.inputs.push_back({blob});
   if (!data.saved_format.empty())
     options.metadata[kFeaturesKey] = features_checksum(data.saved_format);
-  const host::ModelView exported =
-      host::extract_model(host, replica.workspace(), replica.model().predict, options);
+  Snapshot snapshot(replica);
+  for (const host::Port& port : options.inputs)
+    snapshot.blobs().create(port.name).edit().assign(host.allocator(),
+                                                     replica.workspace().get(port.name));
+  host::ModelView exported = snapshot.view(options);
+  name_dimensions(data.schema, exported);
   for (const auto& [name, value] : exported.weights) {
-    require(is_finite(*value), "training has left NaN or infinity in '", name,
-            "', so nothing is exported");
+    require(replica.model().constants.contains(name) || is_finite(*value),
+            "training has left NaN or infinity in '", name, "', so nothing is exported");
   }
   host::Workspace vocabularies;
   host::ModelView whole = exported;
@@ -86,9 +104,14 @@ bool export_model(Replica& replica, const TrainingData& data, const std::string&
     host::write_file(concat(folder, "/", kFeaturesFile), {data.saved_format, "\n"});
   if (!data.schema.class_names.empty())
     host::write_file(concat(folder, "/", kClassesFile), {classes_text(data.schema)});
-  const std::optional<host::TwoNets> nets = two_nets_if_possible(host, exported);
+  for (const PretrainedPart& part : replica.model().pretrained)
+    host::write_bundle(host.allocator(), Snapshot(replica, part).view(),
+                       concat(folder, "/", file_of(part)));
+  // Caffe2 lacks the operators of today's model files.
+  std::optional<host::TwoNets> nets;
+  if (replica.model().pretrained.empty()) nets = two_nets_if_possible(host, exported);
   if (nets) nets->write_into(folder);
-  write_sample(replica, exported.net, folder);
+  write_sample(replica, replica.model().predict, folder);
   return nets.has_value();
 }
 

@@ -13,11 +13,11 @@ inline constexpr const char* kFeaturesKey = "features_checksum";
 inline constexpr const char* kClassesFile = "classes.txt";
 
 // What export_model may write, relative to its folder.
-std::vector<std::string> export_files(const TrainingData& data);
+std::vector<std::string> export_files(const TrainingData& data, const Model& model);
 std::string classes_text(const Schema& schema);
 
 // Writes the model in both forms, how its data is read, its classes and a sample of inputs. Returns
-// false if only the bundle can hold the weights. The replica's blobs move to the CPU.
+// false if the two nets are left out. The replica's blobs move to the CPU.
 bool export_model(Replica& replica, const TrainingData& data, const std::string& folder);
 
 // A bundle, and the text of the features.json beside it. Both are of one export, even while a job

@@ -12,26 +12,6 @@ namespace {
 
 using host::JsonPath;
 
-Schedule read_schedule(const JsonPath& json, const host::Registry& registry) {
-  Schedule schedule;
-  schedule.attributes = read_attributes(json, registry.at("LearningRate"),
-                                        {"epochs", "batch_size", "rate", "decay_per_epoch"});
-  if (json.has("base_lr")) json.refuse("takes 'rate', not 'base_lr'");
-  schedule.epochs = json["epochs"].integer(1, INT32_MAX);
-  schedule.batch_size = json["batch_size"].integer(1, INT32_MAX);
-  schedule.rate = read_amount(json["rate"]);
-  if (json.has("decay_per_epoch")) {
-    if (!schedule.attributes.empty()) {
-      json.refuse("takes either 'decay_per_epoch' or a policy with its settings");
-    }
-    schedule.decay_per_epoch = read_amount(json["decay_per_epoch"]);
-  } else if (!schedule.attributes.empty() && !json.has("policy")) {
-    json.refuse(
-        concat("has '", schedule.attributes.front().name, "', but no 'policy' that would use it"));
-  }
-  return schedule;
-}
-
 CheckpointPolicy read_checkpoint_policy(const JsonPath& json) {
   json.allow_only({"every_epochs", "every_steps", "keep"});
   const CheckpointPolicy usual;
@@ -66,7 +46,7 @@ Job job_from(const JsonPath& json, const std::filesystem::path& path,
   job.window_bytes = data.integer_or("shuffle_mb", job.window_bytes >> 20, 1, 1 << 20) << 20;
   job.cache_bytes = data.integer_or("cache_mb", job.cache_bytes >> 20, 0, 1 << 20) << 20;
   job.workers = static_cast<int>(data.integer_or("workers", job.workers, 0, kMostWorkers));
-  job.model = {path.stem(), read_layers(json["layers"], registry),
+  job.model = {path.stem(), read_layers(json["layers"], registry, path.parent_path()),
                read_operator(json["loss"], registry)};
   job.optimizer = read_optimizer(json["optimizer"], registry);
   job.schedule = read_schedule(json["schedule"], registry);
@@ -96,6 +76,48 @@ host::Json& data_section_of(host::Json& job) {
 
 }  // namespace
 
+Schedule read_schedule(const JsonPath& json, const host::Registry& registry, int64_t* steps) {
+  Schedule schedule;
+  std::vector<std::string> keys{"rate", "warmup", "accumulate"};
+  if (steps != nullptr) {
+    keys.emplace_back("steps");
+  } else {
+    keys.insert(keys.end(), {"epochs", "batch_size", "decay_per_epoch"});
+  }
+  schedule.attributes = read_attributes(json, registry.at("LearningRate"), keys);
+  if (json.has("base_lr")) json.refuse("takes 'rate', not 'base_lr'");
+  if (steps == nullptr) {
+    schedule.epochs = json["epochs"].integer(1, INT32_MAX);
+    schedule.batch_size = json["batch_size"].integer(1, INT32_MAX);
+  }
+  schedule.rate = read_amount(json["rate"]);
+  schedule.parts =
+      json.integer_or("accumulate", 1, 1, steps == nullptr ? schedule.batch_size : INT32_MAX);
+  if (json.has("warmup")) {
+    schedule.warmup = json["warmup"].real();
+    if (schedule.warmup < 0 || schedule.warmup >= 1)
+      schedule.warmup = static_cast<double>(json["warmup"].integer(0, INT32_MAX));
+  }
+  if (steps != nullptr) {
+    const std::string policy = json.text_or("policy", "");
+    const bool spans_all = policy == "linear" || policy == "cosine" || policy == "poly";
+    const bool needs_steps = (spans_all && !json.has("max_iter")) ||
+                             (policy == "step" && !json.has("stepsize")) ||
+                             (schedule.warmup > 0 && schedule.warmup < 1);
+    *steps = needs_steps || json.has("steps") ? json["steps"].integer(1) : 1;
+  }
+  if (json.has("decay_per_epoch")) {
+    if (!schedule.attributes.empty()) {
+      json.refuse("takes either 'decay_per_epoch' or a policy with its settings");
+    }
+    schedule.decay_per_epoch = read_amount(json["decay_per_epoch"]);
+  } else if (!schedule.attributes.empty() && !json.has("policy")) {
+    json.refuse(
+        concat("has '", schedule.attributes.front().name, "', but no 'policy' that would use it"));
+  }
+  return schedule;
+}
+
 OptimizerSpec read_optimizer(const JsonPath& json, const host::Registry& registry,
                              bool is_of_layer) {
   OptimizerSpec optimizer{json["type"].text()};
@@ -106,6 +128,10 @@ OptimizerSpec read_optimizer(const JsonPath& json, const host::Registry& registr
       read_attributes(json, *definition,
                       is_of_layer ? KeyList{"type", "weight_decay", "rate"}
                                   : KeyList{"type", "weight_decay", "clip_value", "clip_norm"});
+  if (const Method* method = find_method(optimizer.type)) {
+    optimizer.weight_decay = method->weight_decay();
+    method->complete(optimizer.attributes);
+  }
   if (json.has("rate")) optimizer.rate = read_amount(json["rate"]);
   if (json.has("lr") || json.has("alpha")) json.refuse("takes its rate from the schedule");
   if (json.has("wd")) json.refuse("takes 'weight_decay', not 'wd'");

@@ -39,6 +39,9 @@ Job read_job(const std::string& path, const host::Registry& registry,
 Job parse_job(std::string_view text, const std::string& path, const host::Registry& registry,
               const DataSupply& supply = {});
 
+// With `steps` it is that of a caller who brings the batches, and may tell the number of updates.
+Schedule read_schedule(const host::JsonPath& json, const host::Registry& registry,
+                       int64_t* steps = nullptr);
 // A job's section of that name, or a layer's.
 OptimizerSpec read_optimizer(const host::JsonPath& json, const host::Registry& registry,
                              bool is_of_layer = false);

@@ -7,6 +7,7 @@
 #include "host/net/net_json.hpp"
 #include "train/job.hpp"
 #include "train/model/layers.hpp"
+#include "train/pretrained/model_layer.hpp"
 
 namespace opdock::train {
 namespace {
@@ -19,7 +20,8 @@ constexpr size_t kMostLayers = 10'000;
 ParameterSettings read_settings(const JsonPath& json, const host::Registry& registry) {
   ParameterSettings settings{.share = json.text_or("share", "")};
   if (json.has("init")) settings.fill = read_operator(json["init"], registry);
-  if (json.has("train")) settings.is_trained = json["train"].boolean();
+  if (json.has("train") && json.text_or("type", "") != "Model")
+    settings.is_trained = json["train"].boolean();
   if (json.has("dtype")) {
     settings.dtype =
         json["dtype"].choice({"float32", "float16"}) == 0 ? DType::float32 : DType::float16;
@@ -181,11 +183,38 @@ std::string stem_of(const std::string& type) {
   return stem;
 }
 
+void read_model_file(const JsonPath& json, const std::filesystem::path& folder, KeyList keys,
+                     LayerSpec& layer) {
+  const bool is_shared = json.has("share");
+  keys.insert(keys.end(), {"type", "share", "output", "pool"});
+  if (!is_shared) {
+    keys.insert(keys.end(), {"file", "rate_multiplier", "decay_multiplier", "optimizer"});
+    keys.insert(keys.end(), kModelLayerKeys.begin(), kModelLayerKeys.end());
+  }
+  json.allow_only(keys);
+  ModelLayerSettings settings = read_model_layer(json);
+  if (!is_shared) settings.file = folder / json["file"].text();
+  if (json.has("inputs") && json["inputs"]->is_object()) {
+    for (const auto& [port, input] : json["inputs"].members()) {
+      settings.ports.push_back(port);
+      layer.inputs.push_back(input.text());
+    }
+  }
+  layer.name = "model";
+  layer.build = model_layer(std::move(settings));
+}
+
 // Its name is the stem of a default one.
-LayerSpec read_layer_type(const JsonPath& json, const host::Registry& registry) {
+LayerSpec read_layer_type(const JsonPath& json, const host::Registry& registry,
+                          const std::filesystem::path& folder) {
   const std::string& type = json["type"].text();
   KeyList keys{"name", "inputs", "tags", "device", "parameters"};
   LayerSpec layer;  // filled in steps: see "Aggregates" in docs/testing.md
+  if (type == "Model") {
+    read_model_file(json, folder, keys, layer);
+    layer.settings = read_settings(json, registry);
+    return layer;
+  }
   const auto kind = std::ranges::find(layer_kinds(), type, &LayerKind::type);
   if (kind != layer_kinds().end()) {
     keys.emplace_back("type");
@@ -264,7 +293,19 @@ float read_amount(const JsonPath& json) {
   return amount;
 }
 
-std::vector<LayerSpec> read_layers(const JsonPath& json, const host::Registry& registry) {
+std::vector<ListedParameter> read_parameters(const JsonPath& json, const host::Registry& registry) {
+  std::vector<ListedParameter> parameters;
+  if (!json.has("parameters")) return parameters;
+  for (const JsonPath& parameter : json["parameters"].items()) {
+    if (std::ranges::count(parameters, parameter["name"].text(), &ListedParameter::name) > 0)
+      parameter.refuse("has the name of an earlier parameter");
+    parameters.push_back(read_parameter(parameter, registry));
+  }
+  return parameters;
+}
+
+std::vector<LayerSpec> read_layers(const JsonPath& json, const host::Registry& registry,
+                                   const std::filesystem::path& folder) {
   const std::vector<JsonPath> items = json.items();
   if (items.empty() || items.size() > kMostLayers) {
     json.refuse(concat("should hold from 1 to ", kMostLayers, " layers"));
@@ -272,25 +313,19 @@ std::vector<LayerSpec> read_layers(const JsonPath& json, const host::Registry& r
   std::vector<LayerSpec> layers;
   std::map<std::string, int> counts;
   for (const JsonPath& item : items) {
-    LayerSpec& layer = layers.emplace_back(read_layer_type(item, registry));
+    LayerSpec& layer = layers.emplace_back(read_layer_type(item, registry, folder));
     layer.name = item.has("name") ? item["name"].text() : concat(layer.name, ++counts[layer.name]);
     layer.place = item.place();
-    layer.inputs = item.texts_or_none("inputs");
+    if (layer.inputs.empty()) layer.inputs = item.texts_or_none("inputs");
     if (item.has("tags")) layer.tags = read_tags(item["tags"]);
     if (item.has("device")) {
       const std::string& device = item["device"].text();
       layer.device = host::located([&] { return item["device"].place(); },
                                    [&] { return host::DeviceOption::named(device); });
     }
-    if (!item.has("parameters")) continue;
-    for (const JsonPath& parameter : item["parameters"].items()) {
-      if (std::ranges::count(layer.parameters, parameter["name"].text(), &ListedParameter::name) >
-          0) {
-        parameter.refuse("has the name of an earlier parameter");
-      }
-      layer.parameters.push_back(read_parameter(parameter, registry));
-    }
+    layer.parameters = read_parameters(item, registry);
   }
+  note_read_blobs(layers);
   return layers;
 }
 

@@ -1,6 +1,8 @@
 // The operators and layers of a job file.
 #pragma once
 
+#include <filesystem>
+
 #include "host/files/json.hpp"
 #include "train/model/layer.hpp"
 
@@ -16,6 +18,11 @@ host::Operator read_operator(const host::JsonPath& json, const host::Registry& r
 // A finite number that is not negative.
 float read_amount(const host::JsonPath& json);
 
-std::vector<LayerSpec> read_layers(const host::JsonPath& json, const host::Registry& registry);
+// The key "parameters" of a layer.
+std::vector<ListedParameter> read_parameters(const host::JsonPath& json,
+                                             const host::Registry& registry);
+// Model files are relative to the folder.
+std::vector<LayerSpec> read_layers(const host::JsonPath& json, const host::Registry& registry,
+                                   const std::filesystem::path& folder);
 
 }  // namespace opdock::train

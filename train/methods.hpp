@@ -13,13 +13,25 @@ struct Method {
   const char* name;
   const char* type;
   float rate_sign;  // most of Caffe2's operators add rate x step
+  bool is_adamw = false;
+
+  // AdamW is Adam with another attribute, and with PyTorch's defaults.
+  float weight_decay() const { return is_adamw ? 0.01F : 0; }
+  void complete(std::vector<host::Attribute>& settings) const {
+    if (!is_adamw) return;
+    for (const host::Attribute& usual :
+         {host::Attribute::integer("decoupled", 1), host::Attribute::real("epsilon", 1e-8F)}) {
+      if (std::ranges::count(settings, usual.name, &host::Attribute::name) == 0)
+        settings.push_back(usual);
+    }
+  }
 };
 
 inline constexpr Method kMethods[] = {
     {"sgd", "sgd_update", 1},     {"momentum_sgd", "MomentumSGDUpdate", 1},
     {"adagrad", "Adagrad", -1},   {"adam", "Adam", -1},
     {"adadelta", "Adadelta", -1}, {"rmsprop", "rmsprop_update", 1},
-    {"ftrl", "Ftrl", 1}};
+    {"ftrl", "Ftrl", 1},          {"adamw", "Adam", -1, true}};
 
 // By its name or its operator's. Null for any other.
 inline const Method* find_method(std::string_view name) {

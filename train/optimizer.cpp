@@ -1,9 +1,13 @@
 #include "train/optimizer.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "host/passes/differentiate.hpp"
 #include "host/passes/passes.hpp"
+#include "host/passes/recognise.hpp"
+#include "host/run/session.hpp"
+#include "train/accumulation.hpp"
 #include "train/clipping.hpp"
 #include "train/methods.hpp"
 
@@ -46,6 +50,11 @@ host::Operator rate_of(const Parameter& parameter, const OptimizerSpec& optimize
   if (schedule.decay_per_epoch) {
     op.set(Attribute::text("policy", "step"));
     op.set(Attribute::real("gamma", *schedule.decay_per_epoch));
+  }
+  if (schedule.warmup > 0) {
+    const auto all = static_cast<double>(op.find("max_iter")->ints[0]);
+    op.set(Attribute::integer("warmup",
+                              std::llround(schedule.warmup * (schedule.warmup < 1 ? all : 1))));
   }
   for (const Attribute& attribute : schedule.attributes) op.set(attribute);
   return op;
@@ -132,24 +141,26 @@ std::vector<host::Operator> updates_for(const Gradient& gradient, OptimizerSpec 
   return operators;
 }
 
-void infer_storage(TrainingStep& step, const Model& model, host::Host& host,
-                   host::Workspace& batch) {
-  host::Workspace types;
+void describe_inputs(const Model& model, host::Workspace& batch, host::Workspace& types) {
+  for (const auto& [name, constant] : model.constants) types.link(name, *constant);
   for (const std::string& blob : batch.names())
     types.create(blob).edit().describe(batch.get(blob).type());
   for (const Parameter& parameter : model.parameters) {
     types.create(parameter.name).edit().describe(parameter.type());
   }
+}
+
+void infer_storage(TrainingStep& step, host::Host& host, host::Workspace& types) {
   host::PlanOptions options{.device = "cpu", .rewrite = false};
   for (const Gradient& gradient : step.gradients) options.fetches.push_back(gradient.blob);
-  const host::Graph graph =
-      host::analyse({std::shared_ptr<const host::Net>(), &step.backward}, host, types, options);
+  const host::Graph graph = host::analyse({std::shared_ptr<const host::Net>(), &step.backward},
+                                          host, types, options, host::evaluate_operator);
   for (Gradient& gradient : step.gradients) {
     gradient.storage = graph.values[graph.final_values.at(gradient.blob)].type.storage;
   }
 }
 
-TrainingStep differentiated(const Model& model, const host::Registry& registry) {
+TrainingStep differentiated(const Model& model, host::Host& host, host::Workspace& types) {
   host::GradientRequest request{.losses = {kLossBlob}};
   std::set<std::string> read;
   for (const host::Operator& op : model.forward.operators)
@@ -159,7 +170,12 @@ TrainingStep differentiated(const Model& model, const host::Registry& registry) 
       request.inputs.push_back(parameter.name);
     }
   }
-  host::Differentiated result = host::differentiate(model.forward, registry, request);
+  // A file spells out what has a gradient, or a faster one, only once it has been recognised.
+  host::Differentiated result = host::differentiate(
+      model.pretrained.empty()
+          ? model.forward
+          : host::recognise(model.forward, host, types, request, host::evaluate_operator),
+      host.registry(), request);
   require(!result.gradients.empty(),
           "the loss depends on no parameter, so there is nothing to train");
   TrainingStep step{std::move(result.net)};
@@ -214,8 +230,12 @@ const host::OperatorEntry* find_optimizer(const host::Registry& registry, const 
 TrainingStep build_training_step(Model& model, host::Host& host, host::Workspace& batch,
                                  const OptimizerSpec& optimizer, const Schedule& schedule,
                                  int64_t steps_per_epoch) {
-  TrainingStep step = differentiated(model, host.registry());
-  infer_storage(step, model, host, batch);
+  host::Workspace types;
+  describe_inputs(model, batch, types);
+  TrainingStep step = differentiated(model, host, types);
+  infer_storage(step, host, types);
+  model.parts = schedule.parts;
+  if (model.parts > 1) split_off_accumulation(step, model);
   model.init
       .add("ConstantFill", {}, {kIterationBlob},
            {Attribute::integers("shape", {1}), Attribute::integer("value", 0),

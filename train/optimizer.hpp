@@ -29,6 +29,8 @@ struct Schedule {
   int64_t batch_size = 1;
   float rate = 0;
   std::optional<float> decay_per_epoch;
+  double warmup = 0;                        // steps, or below 1 a share of all
+  int64_t parts = 1;                        // passes for one update
   std::vector<host::Attribute> attributes;  // of LearningRate
 };
 

@@ -102,15 +102,18 @@ std::pair<int64_t, float> Predictions::likelihood(int64_t row) {
   if (!has_values(row)) return {0, NAN};
   const host::Value& scores = output(kScoresBlob);
   const host::Value& tokens = own_.workspace.get(kLabelBlob);
-  require(scores.shape() == Shape(tokens.shape()).append(schema_.outputs), "the model gives ",
-          scores.type(), " for the tokens ", tokens.type());
+  // A pretrained model may know more tokens than its data has had.
+  const int64_t width = scores.shape().count(2);
+  require(scores.shape() == Shape(tokens.shape()).append(width), "the model gives ", scores.type(),
+          " for the tokens ", tokens.type());
   const std::span weights = own_.workspace.get(kLabelWeightsBlob).elements<float>();
   int64_t count = 0;
   double sum = 0;
   for (int64_t at = row; at < std::ssize(weights) && weights[at] != 0;
        at += tokens.shape()[1], ++count) {
-    sum += std::log(
-        double{scores.elements<float>()[at * schema_.outputs + tokens.elements<int32_t>()[at]]});
+    const int32_t token = tokens.elements<int32_t>()[at];
+    require(token < width, "the model has no score for the token ", token);
+    sum += std::log(double{scores.elements<float>()[at * width + token]});
   }
   return {count, static_cast<float>(sum)};
 }

@@ -18,6 +18,13 @@ std::unique_ptr<PartCache> cache_for(const Dataset* dataset, const Job& job, boo
 
 }  // namespace
 
+void place_model(Model& model, host::Host& host, const std::string& device) {
+  for (host::Net* net : {&model.init, &model.forward, &model.evaluate}) {
+    if (!device.empty()) move_net(*net, host::DeviceOption::named(device));
+    host.load_device_plugins(*net);
+  }
+}
+
 PreparedJob::PreparedJob(host::Host& host, const Job& job, host::PlanOptions plan, Team& team)
     : data(job.load_data()), host_(host), plan_(std::move(plan)), team_(team) {
   require(data.train != nullptr && data.train->size() > 0, "the training data has no examples");
@@ -33,10 +40,7 @@ PreparedJob::PreparedJob(host::Host& host, const Job& job, host::PlanOptions pla
   host::Workspace batch;
   feed(data.schema, first_batch_, batch, host.allocator());
   model = build_model(job.model, host, data.schema, batch);
-  for (host::Net* net : {&model.init, &model.forward, &model.evaluate}) {
-    if (!plan_.device.empty()) move_net(*net, host::DeviceOption::named(plan_.device));
-    host.load_device_plugins(*net);
-  }
+  place_model(model, host, plan_.device);
   step_ = team.arrange(
       model, build_training_step(model, host, batch, job.optimizer, job.schedule, steps_per_epoch));
   plan_.seed = job.seed;

@@ -6,6 +6,9 @@
 
 namespace opdock::train {
 
+// Puts the nets on a device, unless its name is empty, and loads the plugins that they then need.
+void place_model(Model& model, host::Host& host, const std::string& device);
+
 // The host, the job and the team must outlive it, and it its replicas.
 class PreparedJob {
  public:

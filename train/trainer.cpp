@@ -78,7 +78,7 @@ class Trainer {
     replica_ = prepared_.make_replica();
     position_ = {.course = {job_.seed, job_.schedule.batch_size,
                             job_.shuffles ? job_.window_bytes : 0, data_.train->checksum(),
-                            checksum_of(model_.predict)}};
+                            checksum_of(model_.predict) + model_.pretrained_checksum()}};
   }
 
   void start_from_earlier_model() {
@@ -99,7 +99,8 @@ class Trainer {
     if (team_.is_first()) {
       for (const std::string& warning : data_.warnings) host_.log(OPD_LOG_WARNING, warning);
       warn_of_tiny_batch();
-      folder_ = std::make_unique<OutputFolder>(host_, options_.output_folder, export_files(data_));
+      folder_ = std::make_unique<OutputFolder>(host_, options_.output_folder,
+                                               export_files(data_, model_));
       if (options_.resumes) resumed = load_checkpoint();
       if (resumed.empty()) {
         start_from_earlier_model();
@@ -315,7 +316,8 @@ class Trainer {
   }
 
   Metrics evaluate_on(const Dataset& set, PartCache* cache = nullptr) {
-    return evaluate(*replica_, set, cache, job_.schedule.batch_size, job_.workers);
+    return evaluate(*replica_, set, cache, ceil_div(job_.schedule.batch_size, model_.parts),
+                    job_.workers);
   }
 
   bool has_run_out() const { return selection_.has_run_out(position_); }

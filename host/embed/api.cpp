@@ -83,18 +83,12 @@ Bytes lent(const char* origin, const void* bytes, size_t size) {
 PlanOptions plan_options(const opdock_model& model, const opdock_session_options& options) {
   require(options.net_type >= OPDOCK_NET_AS_SAVED && options.net_type <= OPDOCK_NET_DAG,
           "the net type ", options.net_type, " is unknown");
-  require(options.precision == OPD_PRECISION_EXACT || options.precision == OPD_PRECISION_BFLOAT16,
-          "the precision ", options.precision, " is unknown");
-  constexpr std::array kPolicies{FallbackPolicy::warn, FallbackPolicy::allow, FallbackPolicy::fail};
-  require(options.fallback >= 0 && options.fallback < std::ssize(kPolicies), "the fallback policy ",
-          options.fallback, " is unknown");
-  PlanOptions plan{.device = options.device != nullptr ? options.device : model.shared->device,
-                   .engine = text_or_empty(options.engine),
-                   .expects_engine = true,
-                   .fallback = kPolicies[options.fallback],
-                   .precision = options.precision,
-                   .seed = options.seed,
-                   .rewrite = options.no_rewrites == 0};
+  PlanOptions plan = checked_plan_options(options.precision, options.fallback);
+  plan.device = options.device != nullptr ? options.device : model.shared->device;
+  plan.engine = text_or_empty(options.engine);
+  plan.expects_engine = true;
+  plan.seed = options.seed;
+  plan.rewrite = options.no_rewrites == 0;
   if (options.net_type != OPDOCK_NET_AS_SAVED) {
     plan.net_type = options.net_type == OPDOCK_NET_DAG ? NetType::dag : NetType::simple;
   }
@@ -121,12 +115,6 @@ std::vector<StatePattern> state_patterns(const char* const* names) {
     patterns.push_back({names[0], names[1]});
   }
   return patterns;
-}
-
-Shape shape_from(const int64_t* shape, int32_t rank) {
-  require(rank >= 0 && rank <= kMaxRank, "the rank ", rank, " is not from 0 to ", kMaxRank);
-  require(rank == 0 || shape != nullptr, "the shape is null");
-  return given_shape(items(shape, rank));
 }
 
 // Valid until the session's next call.
@@ -164,6 +152,30 @@ ColumnView view_of(const opdock_values* given_values, opdock_session& session) {
 Predictor& predictor_of(opdock_session* session) { return given(session, "the session").predictor; }
 
 }  // namespace
+
+Shape opdock::host::shape_from(const int64_t* shape, int32_t rank) {
+  require(rank >= 0 && rank <= kMaxRank, "the rank ", rank, " is not from 0 to ", kMaxRank);
+  require(rank == 0 || shape != nullptr, "the shape is null");
+  return given_shape(items(shape, rank));
+}
+
+ValueType opdock::host::checked_type(const opdock_tensor& tensor) {
+  const auto dtype = static_cast<DType>(tensor.dtype);
+  require(netdef_number(dtype) != 0, "the dtype ", tensor.dtype, " is unknown");
+  const ValueType type = ValueType::tensor(dtype, shape_from(tensor.shape, tensor.rank));
+  require(static_cast<uint64_t>(type.byte_size()) <= tensor.byte_size, type, " takes ",
+          type.byte_size(), " bytes, but byte_size is ", tensor.byte_size);
+  return type;
+}
+
+PlanOptions opdock::host::checked_plan_options(opd_precision precision, opdock_fallback fallback) {
+  require(precision == OPD_PRECISION_EXACT || precision == OPD_PRECISION_BFLOAT16, "the precision ",
+          precision, " is unknown");
+  constexpr std::array kPolicies{FallbackPolicy::warn, FallbackPolicy::allow, FallbackPolicy::fail};
+  require(fallback >= 0 && fallback < std::ssize(kPolicies), "the fallback policy ", fallback,
+          " is unknown");
+  return {.fallback = kPolicies[fallback], .precision = precision};
+}
 
 opdock_error* opdock::host::attempt(FunctionRef<void()> body) noexcept {
   try {
@@ -318,12 +330,7 @@ opdock_error* opdock_session_set_input(opdock_session* session, const char* name
                                        const opdock_tensor* given_tensor) {
   return attempt([&] {
     const opdock_tensor tensor = read_sized(given_tensor, "the tensor");
-    const auto dtype = static_cast<DType>(tensor.dtype);
-    require(netdef_number(dtype) != 0, "the dtype ", tensor.dtype, " is unknown");
-    const ValueType type = ValueType::tensor(dtype, shape_from(tensor.shape, tensor.rank));
-    require(static_cast<uint64_t>(type.byte_size()) <= tensor.byte_size, type, " takes ",
-            type.byte_size(), " bytes, but byte_size is ", tensor.byte_size);
-    predictor_of(session).set_input(name_of_blob(name), type, tensor.data);
+    predictor_of(session).set_input(name_of_blob(name), checked_type(tensor), tensor.data);
   });
 }
 

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include "host/core/abi_struct.hpp"
+#include "host/core/value.hpp"
 #include "host/embed/embed.h"
 #include "host/host.hpp"
+#include "host/passes/options.hpp"
 
 namespace opdock::host {
 
@@ -26,6 +28,11 @@ struct SharedHost {
 
 // Turns what `body` throws into an error.
 opdock_error* attempt(FunctionRef<void()> body) noexcept;
+
+// These throw for what the C API's callers must not pass.
+Shape shape_from(const int64_t* shape, int32_t rank);
+ValueType checked_type(const opdock_tensor& tensor);
+PlanOptions checked_plan_options(opd_precision precision, opdock_fallback fallback);
 
 template <class T>
 T& given(T* pointer, const char* what) {

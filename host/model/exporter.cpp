@@ -112,6 +112,8 @@ bool can_widen_float16(Host& host, const ModelView& model) {
   }
 }
 
+}  // namespace
+
 Value dense_on_cpu(Allocator& allocator, const Value& given) {
   Value value;
   value.assign(allocator, given);
@@ -129,8 +131,6 @@ Value dense_on_cpu(Allocator& allocator, const Value& given) {
   }
   return dense;
 }
-
-}  // namespace
 
 Net init_net_of(Host& host, const ModelView& model) {
   int64_t least_size = 0;
@@ -171,7 +171,10 @@ ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
       model.inputs.push_back(is_listed ? *input : Port{name});
       is_fed = false;
     } else if (is_listed) {
-      model.inputs.push_back(options.has_signature ? *input : Port{name, blob->value().type()});
+      Port& port = model.inputs.emplace_back(*input);
+      if (!options.has_signature) port.type = blob->value().type();
+      if (port.type && std::ssize(port.dim_names) != port.type->shape.rank())
+        port.dim_names.clear();
     }
     if (blob == nullptr || (is_listed && !blob->is_frozen())) continue;
     const opd_kind kind = blob->value().type().kind;
@@ -200,6 +203,13 @@ ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
     describe_outputs(graph.emplace(inferred_graph(host, workspace, model.net)), model);
   model.plugins = find_plugin_needs(host.registry(), model.net, graph ? &*graph : nullptr);
   return model;
+}
+
+void keep_declared_outputs(ModelView& model, const std::vector<Port>& declared) {
+  for (Port& port : model.outputs) {
+    const auto old = std::ranges::find(declared, port.name, &Port::name);
+    if (!port.type && old != declared.end()) port = *old;
+  }
 }
 
 void add_front(ModelView& model, const Front& front, Workspace& weights) {

@@ -23,8 +23,14 @@ struct ExportOptions {
 ModelView extract_model(Host& host, Workspace& workspace, const Net& net,
                         const ExportOptions& options);
 
+// Without inputs to infer them from, outputs keep the types that they were loaded with.
+void keep_declared_outputs(ModelView& model, const std::vector<Port>& declared);
+
 // Adds the part of a front that makes the model's inputs, and borrows the weights that it reads.
 void add_front(ModelView& model, const Front& front, Workspace& weights);
+
+// A copy of a tensor of any storage, from any device.
+Value dense_on_cpu(Allocator& allocator, const Value& given);
 
 // Sparse weights become dense, and float16 ones float32 where the outputs keep their types.
 Net init_net_of(Host& host, const ModelView& model);

@@ -109,7 +109,7 @@ class Differentiation : public Call {
   // A name that means this value during the backward pass.
   const std::string& name_of(ValueId id) {
     const GraphValue& value = graph_.values[id];
-    if (value.is_final) return value.name;
+    if (value.is_final || value.is_absent()) return value.name;
     if (states_[id].snapshot.empty()) {
       states_[id].snapshot = fresh(value.name + "_before");
       snapshots_[states_[id].snapshot] = id;

@@ -82,7 +82,7 @@ class Inference : ExpansionSite {
     });
   }
 
-  bool try_to_expand(const GraphNode& node) {
+  bool try_to_expand(GraphNode& node) {
     const std::vector<ValueId> results =
         located([&] { return graph_.label(node); },
                 [&] {
@@ -91,9 +91,20 @@ class Inference : ExpansionSite {
                   return expand(graph_, host_, node, *this);
                 });
     --depth_;
+    // Without inference of its own, its expansion gives its types, and is then read by nothing.
+    if (options_.precedes_gradients && node.definition->abi.infer == nullptr &&
+        node.definition->abi.gradient == OPD_GRADIENT_MAKER && !results.empty()) {
+      for (size_t o = 0; o < results.size(); ++o)
+        graph_.values[node.outputs[o]].type = graph_.values[results[o]].type;
+      node.is_inferred = true;
+      return folder_.append(std::move(node)), true;
+    }
     for (size_t o = 0; o < results.size(); ++o) stand_in(results[o], node.outputs[o], node);
-    if (!results.empty()) note_bypassed_engine(node);
-    return !results.empty();
+    if (results.empty()) return false;
+    note_bypassed_engine(node);
+    if (options_.expanded != nullptr)
+      options_.expanded->emplace_back(std::move(node)).outputs = results;
+    return true;
   }
 
   void note_bypassed_engine(const GraphNode& node) {
@@ -126,7 +137,10 @@ class Inference : ExpansionSite {
   void describe_outputs(const GraphNode& node) override {
     infer_shapes(node, std::vector<opd_storage>(node.outputs.size(), OPD_DENSE));
   }
-  bool reveal_for_decision(ValueId id) override { return folder_.reveal(id, true); }
+  bool reveal_for_decision(ValueId id) override {
+    if (!options_.serves_all_inputs) return folder_.reveal(id, true);
+    return folder_.reveal(id, false) && graph_.values[id].is_constant;
+  }
 
   // Does infer_storage for the device on which the node can run.
   std::vector<opd_storage> settle_device(GraphNode& node) {

@@ -26,7 +26,11 @@ struct InferOptions {
   bool folds = false;          // nodes whose inputs are all known are evaluated
   bool keeps_devices = false;  // a node stays on a device that has no kernel for it
   std::span<const RewriteEntry* const> later_rewrites;  // what they want to see is kept as it is
-  bool drops_copies = false;  // such as those with which a rewrite gives a result its old name
+  bool drops_copies = false;       // such as those with which a rewrite gives a result its old name
+  bool serves_all_inputs = false;  // so only constants decide an expansion
+  bool precedes_gradients = false;  // a node stays if it has a gradient but no inference of its own
+  // Gets each node that has been expanded, inner ones first, with its results as its outputs.
+  std::vector<GraphNode>* expanded = nullptr;
 };
 
 // Expands nodes, gives every value its storage, dtype and shape, and inserts conversions to dense

@@ -72,10 +72,10 @@ Net recognise(const Net& net, Host& host, Workspace& workspace, const GradientRe
   for (const auto& seed : request.seeds) options.fetches.push_back(seed.first);
   Graph graph = open_graph({std::shared_ptr<const Net>(), &net}, host, types, options, evaluate);
   const ValueId own = graph.values.size();
-  infer(graph, host, {.folds = true});
+  infer(graph, host, {.folds = true, .serves_all_inputs = true, .precedes_gradients = true});
   prune(graph);
   rewrite_before_gradients(graph, host);
-  if (graph.needs_fixed_sizes || !graph.decisions.empty()) return net;
+  if (graph.needs_fixed_sizes) return net;
   return net_of(graph, own, host.registry()).value_or(net);
 }
 

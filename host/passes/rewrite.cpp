@@ -227,13 +227,13 @@ void count_kernels(const Graph& graph, int sign, std::map<const OperatorEntry*, 
   }
 }
 
-void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions options,
-           bool needs_gradients = false) {
+void apply(const RewriteEntry& entry, Graph& graph, Host& host, InferOptions options) {
   located([&] { return concat("the rewrite '", entry.name, "'"); },
           [&] {
             RewriteEffect effect{entry.name};
             count_kernels(graph, -1, effect.counts);
-            const bool has_replaced = Rewriting(graph, host, needs_gradients).apply(entry);
+            const bool has_replaced =
+                Rewriting(graph, host, options.precedes_gradients).apply(entry);
             bool has_changed = has_replaced;
             for (GraphNode& node : graph.nodes) {
               if (!entry.unfolded.empty() &&
@@ -297,7 +297,8 @@ void rewrite(Graph& graph, Host& host) {
 void rewrite_before_gradients(Graph& graph, Host& host) {
   for (const RewriteEntry* entry : enabled_rewrites(host.registry(), graph.options)) {
     if (entry->device.empty() && (entry->abi.flags & OPD_REWRITE_BEFORE_GRADIENTS) != 0)
-      apply(*entry, graph, host, {.folds = true}, true);
+      apply(*entry, graph, host,
+            {.folds = true, .serves_all_inputs = true, .precedes_gradients = true});
   }
 }
 

@@ -116,5 +116,6 @@ using TypeEntry = NamedEntry<opd_type>;
 using DeviceEntry = NamedEntry<opd_device>;
 using RewriteEntry = NamedEntry<opd_rewrite>;
 using ReaderEntry = NamedEntry<opd_reader>;
+using WriterEntry = NamedEntry<opd_model_writer>;
 
 }  // namespace opdock::host

@@ -19,6 +19,7 @@ class Registration : public Call {
     registrar.add_rewrite = kThunk<&Registration::add_rewrite>;
     registrar.add_property = kThunk<&Registration::add_property>;
     registrar.add_reader = kThunk<&Registration::add_reader>;
+    registrar.add_writer = kThunk<&Registration::add_writer>;
     return registrar;
   }
 
@@ -70,6 +71,14 @@ class Registration : public Call {
     require(reader.recognizes != nullptr && reader.read != nullptr, "the reader ", name,
             " must have recognizes and read");
     offerings_.readers.push_back({&plugin_, reader, name, text_or_empty(reader.doc)});
+  }
+
+  void add_writer(const opd_model_writer* given) {
+    const opd_model_writer writer = read_struct(given, "a writer");
+    const std::string name = required_text(writer.name, "a writer's name");
+    require(writer.expresses != nullptr && writer.write != nullptr, "the writer ", name,
+            " must have expresses and write");
+    offerings_.writers.push_back({&plugin_, writer, name, text_or_empty(writer.doc)});
   }
 
   void add_property(const char* name, const char* value) {

@@ -80,6 +80,9 @@ void Registry::add(const Offerings& offerings) {
   for (const RewriteEntry& entry : offerings.rewrites) {
     add_unique(rewrites_, entry.name, entry, "the rewrite " + entry.name);
   }
+  for (const WriterEntry& entry : offerings.writers) {
+    add_unique(writers_, entry.name, entry, "the writer " + entry.name);
+  }
   for (const ReaderEntry& entry : offerings.readers) {
     add_unique(readers_, entry.name, entry, "the reader " + entry.name);
   }
@@ -159,6 +162,12 @@ std::vector<std::string> Registry::rewrite_names() const {
   std::vector<std::string> names;
   for (const RewriteEntry* entry : rewrites()) names.push_back(entry->name);
   return names;
+}
+
+const WriterEntry& Registry::writer(std::string_view format) const {
+  const auto found = writers_.find(format);
+  require(found != writers_.end(), "no plugin that is loaded writes ", format);
+  return *found->second;
 }
 
 std::vector<const ReaderEntry*> Registry::readers() const { return by_falling_priority(readers_); }

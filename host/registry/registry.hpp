@@ -18,6 +18,7 @@ struct Offerings {
   std::list<DeviceEntry> devices;
   std::list<RewriteEntry> rewrites;
   std::list<ReaderEntry> readers;
+  std::list<WriterEntry> writers;
   std::vector<std::pair<std::string, std::string>> properties;
 };
 
@@ -51,6 +52,8 @@ class Registry {
   std::vector<std::string> rewrite_names() const;
   // By falling priority.
   std::vector<const ReaderEntry*> readers() const;
+  // Throws if there is none.
+  const WriterEntry& writer(std::string_view format) const;
 
  private:
   template <class T>
@@ -63,6 +66,7 @@ class Registry {
   ByName<const DeviceEntry*> devices_;
   ByName<const RewriteEntry*> rewrites_;
   ByName<const ReaderEntry*> readers_;
+  ByName<const WriterEntry*> writers_;
 };
 
 }  // namespace opdock::host

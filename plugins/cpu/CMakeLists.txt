@@ -3,9 +3,14 @@ find_package(hwy 1.0 CONFIG REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 # Each of these includes itself once for each vector target.
 file(GLOB vector_sources CONFIGURE_DEPENDS simd/*.cpp)
-list(REMOVE_ITEM sources ${vector_sources})
+# These run only at planning.
+file(GLOB planning_sources CONFIGURE_DEPENDS rewrites/*.cpp)
+list(REMOVE_ITEM sources ${vector_sources} ${planning_sources})
 opdock_maybe_join_folders(sources)
-opdock_add_plugin(cpu ${sources} ${vector_sources})
+opdock_maybe_join_folders(planning_sources)
+set_source_files_properties(${planning_sources} PROPERTIES
+  COMPILE_OPTIONS "${OPDOCK_SMALL_OPTIONS}" SKIP_PRECOMPILE_HEADERS ON)
+opdock_add_plugin(cpu ${sources} ${planning_sources} ${vector_sources})
 opdock_product_target(cpu)
 if(OPDOCK_SANITIZE)
   set_source_files_properties(${vector_sources} PROPERTIES

@@ -35,13 +35,18 @@ host::Operator operator_at(const host::JsonPath& json, const host::OperatorEntry
 OptimizerConfig config_at(const host::JsonPath& json, const host::Registry& registry) {
   OptimizerConfig config;
   std::string type = json["type"].text();
-  if (const train::Method* method = train::find_method(type)) {
+  const train::Method* method = train::find_method(type);
+  if (method != nullptr) {
     type = method->type;
     config.rate_sign = method->rate_sign;
   }
   config.update = operator_at(json, registry.at(type), {"type", "rate", "weight_decay", "schedule"},
                               {"lr", "alpha", "wd"});
   config.update.type = type;
+  if (method != nullptr) {
+    method->complete(config.update.attributes);
+    config.weight_decay = method->weight_decay();
+  }
   config.rate = amount_at(json["rate"]);
   if (json.has("weight_decay")) config.weight_decay = amount_at(json["weight_decay"]);
   if (json.has("schedule")) {

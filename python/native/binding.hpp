@@ -62,5 +62,6 @@ void bind_sessions(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_openmp(nb::module_& module);
 void bind_training(nb::module_& module);
+void bind_tuners(nb::module_& module);
 
 }  // namespace opdock::python

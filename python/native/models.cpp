@@ -1,6 +1,8 @@
 // opdock.Model and opdock.ModelSession.
 #include "host/core/text.hpp"
+#include "host/model/exporter.hpp"
 #include "host/model/model_files.hpp"
+#include "host/model/plugin_writer.hpp"
 #include "python/native/columns.hpp"
 #include "python/native/pickles.hpp"
 #include "python/native/runner.hpp"
@@ -135,6 +137,37 @@ class LoadedModel {
   }
 
   const host::Model& model() const { return *model_; }
+
+  nb::dict weights() const {
+    host::Workspace shared;
+    runtime_->work([&] { model_->share_with(shared); });
+    nb::dict copies;
+    for (const std::string& name : shared.names()) {
+      host::Value copy;
+      copy.clone(runtime_->host().allocator(), shared.get(name));
+      copies[nb::cast(name)] = to_python(std::move(copy), runtime_);
+    }
+    return copies;
+  }
+
+  void export_to(nb::handle path, nb::handle samples) const {
+    const std::string file = path_of(path);
+    const std::vector<Feed> feeds = feeds_for(samples);
+    for (const Feed& feed : feeds) require_input(feed.name);
+    runtime_->work([&] {
+      host::Host& host = runtime_->host();
+      host::Workspace blobs;
+      model_->share_with(blobs);
+      for (const Feed& feed : feeds) feed.value.lend_to(blobs.create(feed.name), host.allocator());
+      host::ExportOptions options{model_->inputs(), options_.fetches, model_->metadata(),
+                                  options_.net_type, model_->has_signature()};
+      if (options.outputs.empty()) options.outputs = port_names(model_->outputs());
+      host::ModelView view = host::extract_model(host, blobs, *model_->net(), options);
+      if (feeds.empty() || view.has_signature) host::keep_declared_outputs(view, model_->outputs());
+      if (!file.ends_with(".onnx")) host::add_front(view, model_->front(), blobs);
+      host::write_model(host, view, file);
+    });
+  }
 
   Names column_names() const {
     Names names;
@@ -350,6 +383,10 @@ void bind_models(nb::module_& module) {
            "A session that keeps the outputs that `state` maps to inputs, and feeds those itself.")
       .def_prop_ro("inputs",
                    [](const LoadedModel& self) { return describe_ports(self.model().inputs()); })
+      .def("export", &LoadedModel::export_to, "path"_a, "samples"_a = nb::none(),
+           "Writes it as ONNX if the name ends with .onnx, and otherwise as a bundle. Where the "
+           "files do not tell the inputs' types, `samples` does, as for predict.")
+      .def_prop_ro("weights", &LoadedModel::weights, "Copies of its constants, by name.")
       .def_prop_ro("columns", &LoadedModel::column_names)
       .def_prop_ro("outputs",
                    [](const LoadedModel& self) { return describe_ports(self.model().outputs()); })

@@ -30,4 +30,5 @@ NB_MODULE(_native, module) {
   bind_models(module);
   bind_openmp(module);
   bind_training(module);
+  bind_tuners(module);
 }

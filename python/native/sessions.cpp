@@ -5,6 +5,7 @@
 
 #include "host/core/text.hpp"
 #include "host/model/exporter.hpp"
+#include "host/model/plugin_writer.hpp"
 #include "host/passes/recognise.hpp"
 #include "host/passes/scopes.hpp"
 #include "python/native/pickles.hpp"
@@ -126,7 +127,7 @@ class SharedWorkspace {
     const auto lock = turn();
     runtime_->work([&] {
       host::Host& host = runtime_->host();
-      host::write_bundle(host.allocator(), host::extract_model(host, blobs_, net, options), file);
+      host::write_model(host, host::extract_model(host, blobs_, net, options), file);
     });
   }
 
@@ -209,7 +210,8 @@ void bind_sessions(nb::module_& module) {
            "Runs a net once, and keeps all that it writes, as an init net needs.")
       .def("export", &SharedWorkspace::export_bundle, "path"_a, "net"_a, nb::kw_only(),
            "inputs"_a = nb::tuple(), "outputs"_a = nb::none(), "metadata"_a = nb::none(),
-           "Writes a bundle of the operators and blobs that the outputs need.");
+           "Writes the operators and blobs that the outputs need as a bundle, or as ONNX if the "
+           "name ends with .onnx.");
 
   nb::class_<NetSession>(module, "Session", "A net that is planned once, and run often.")
       .def(nb::init<const host::Net&, std::shared_ptr<SharedWorkspace>, nb::handle,

@@ -6,6 +6,7 @@
 #include "host/files/file.hpp"
 #include "host/model/model_files.hpp"
 #include "python/native/cells.hpp"
+#include "python/native/runner.hpp"
 #include "python/native/values.hpp"
 #include "train/formats/array_file.hpp"
 #include "train/parallel/launch.hpp"
@@ -151,7 +152,8 @@ std::optional<std::string> train_job(nb::handle job_path, const std::optional<st
                                      const Given& train, const Given& validation, const Given& test,
                                      nb::handle start_from, nb::handle output_dir, bool resume,
                                      bool discard, const Names& devices, int hogwild,
-                                     int64_t report_steps, nb::handle on_report) {
+                                     int64_t report_steps, nb::handle on_report,
+                                     const std::optional<std::string>& precision) {
   const std::shared_ptr<Runtime> runtime = Runtime::current();
   const std::string path = path_of(job_path);
   const train::Parallelism parallelism{devices, hogwild};
@@ -168,6 +170,7 @@ std::optional<std::string> train_job(nb::handle job_path, const std::optional<st
                               .discards = discard,
                               .report_interval = {report_steps},
                               .stop = background.stop_flag()};
+  options.plan = plan_options({}, {}, {}, "warn", precision);
   if (!on_report.is_none())
     options.on_report = [&](const train::Report& report) { background.hand_over(report); };
   const train::DataSupply supply{train.data, test.data, background.stop_flag(), validation.data,
@@ -276,7 +279,7 @@ void bind_training(nb::module_& module) {
       .def("append", &Given::append, "name"_a, "array"_a.none());
   module.def("train", &train_job, "path"_a, "text"_a.none(), "train"_a, "validation"_a, "test"_a,
              "start_from"_a.none(), "output_dir"_a, "resume"_a, "discard"_a, "devices"_a,
-             "hogwild"_a, "report_steps"_a, "on_report"_a.none());
+             "hogwild"_a, "report_steps"_a, "on_report"_a.none(), "precision"_a.none());
   module.def("data_section", &data_section, "model"_a);
   module.def("job_text", &job_text, "job"_a);
   module.def("predict", &predict_data, "model"_a, "files"_a, "given"_a, "batch_size"_a,

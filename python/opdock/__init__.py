@@ -1,7 +1,8 @@
 """A runtime for tensor operators, with plugins.
 
 `ops` has every registered operator as a function. `Net`, `Workspace` and `Session` build and run
-nets, `train` runs a job, and `Model` and `predict` apply what it exports.
+nets, `train` runs a job, and `Model` and `predict` apply what it exports. `Tuner`
+fine-tunes a model file.
 """
 
 from opdock import _native
@@ -24,13 +25,14 @@ from opdock._native import (
 )
 from opdock._operators import ops
 from opdock._records import Node, Plugin, Port
+from opdock._tuner import Tuner
 from opdock._values import RowSparse
 
 __version__: str = _native.version
 
 # Pickles and messages then have the public names.
 _PUBLIC = (Model, ModelSession, Net, Node, Object, Operator, Plugin, Port, RowSparse, Session)
-for _type in (*_PUBLIC, Workspace):
+for _type in (*_PUBLIC, Tuner, Workspace):
     _type.__module__ = __name__
 
 __all__ = [
@@ -47,6 +49,7 @@ __all__ = [
     "RowSparse",
     "Session",
     "OpdockWarning",
+    "Tuner",
     "Workspace",
     "cmake_dir",
     "command",

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,6 +27,7 @@ def train(
     discard: bool = False,
     devices: Sequence[str] = (),
     hogwild: int = 0,
+    precision: Literal["bfloat16"] | None = None,
     report_steps: int = 0,
     on_report: Callable[[dict[str, Any]], object] | None = None,
 ) -> dict[str, Any]:
@@ -44,7 +45,7 @@ def train(
             raise ValueError(f"{name} needs data too: a job reads either its files or what it gets")
     if resume and discard:
         raise ValueError("resume goes on with the earlier run, and discard deletes it: give one")
-    path, text = (Path("job"), _job_text(job)) if isinstance(job, Mapping) else (Path(job), None)
+    path, text = (Path("job"), job_text(job)) if isinstance(job, Mapping) else (Path(job), None)
     whole = {} if data is None else json.loads(text or _native.job_text(path))
     comma = _has_decimal_comma(whole.get("data") if isinstance(whole, dict) else None)
     earlier = {} if data is None or start_from is None else _section_of(start_from)
@@ -63,6 +64,7 @@ def train(
         hogwild,
         report_steps,
         None if on_report is None else lambda line: on_report(json.loads(line)),
+        precision,
     )
     return {} if result is None else dict(json.loads(result))
 
@@ -123,7 +125,7 @@ def _given_examples(data: Any, section: dict[str, Any]) -> _native.Given:
     return given
 
 
-def _job_text(job: Mapping[str, Any]) -> str:
+def job_text(job: Mapping[str, Any]) -> str:
     def plain(value: Any) -> Any:
         if isinstance(value, os.PathLike):
             return os.fspath(value)

@@ -192,6 +192,46 @@ class SequenceEncoder final : public NamingEncoder {
   bool is_predicted_;
 };
 
+// The ids that a model's own tokenizer has given, as they stand.
+class TokenIdEncoder final : public Encoder {
+ public:
+  TokenIdEncoder(const JsonPath& json, bool is_predicted)
+      : longest_(json.integer_or("max_length", 1000, 1, 1'000'000)), is_predicted_(is_predicted) {
+    for (const char* key : {"lower_case", "min_count"}) {
+      if (json.has(key)) json[key].refuse("does not go with the unit 'id'");
+    }
+  }
+
+  void encode(Cells cells, Parsing& parsing, Column& column) override {
+    const std::span ids = parsing.cells.ids(cells.front());
+    const int64_t most = longest_ + (is_predicted_ ? 1 : 0);
+    if (std::ssize(ids) > most) parsing.omit(Omission::cut_sequence);
+    if (ids.empty() && is_predicted_) column.add(kBoundaryToken);
+    for (const int64_t id : ids.first(std::min(std::ssize(ids), most))) {
+      column.add(checked_token(id));
+      if (parsing.is_first_pass()) range_.add(id);
+    }
+  }
+
+  Feature feature() const override {
+    return {.layout = Layout::sequences, .dtype = DType::int32, .ids = range_.rows()};
+  }
+  Json saved() const override { return range_.rows(); }
+  void restore(const JsonPath& json) override { range_.add(json.integer(1) - 1); }
+  void inherit(const JsonPath& json) override { restore(json); }
+
+  void add_to(FrontBuilder& b) const override {
+    b.add("EncodeTokens@2", {b.columns()},
+          {Attribute::text("unit", "id"), Attribute::integer("max_length", longest_),
+           flag("predicted", is_predicted_)});
+  }
+
+ private:
+  int64_t longest_;
+  bool is_predicted_;
+  IdRange range_;
+};
+
 class VerbatimEncoder final : public Encoder {
  public:
   void encode(Cells cells, Parsing& /*parsing*/, Column& column) override {
@@ -226,6 +266,8 @@ std::unique_ptr<Encoder> ngram_encoder(const JsonPath& json, Keys& keys) {
 
 std::unique_ptr<Encoder> sequence_encoder(const JsonPath& json, Keys& keys, bool is_predicted) {
   keys.insert(keys.end(), {"unit", "max_length", "lower_case", "min_count"});
+  if (json["unit"].choice({"character", "word", "id"}) == 2)
+    return std::make_unique<TokenIdEncoder>(json, is_predicted);
   return std::make_unique<SequenceEncoder>(json, is_predicted);
 }
 

@@ -98,7 +98,7 @@ class Head {
     };
     if (schema_.task == Task::next_token) {
       require(loss_.type == kSoftmaxLoss, "the task 'next_token' takes the loss ", kSoftmaxLoss);
-      expect(is_sequence && type.shape.count(2) == schema_.outputs,
+      expect(is_sequence && type.shape.count(2) >= schema_.outputs,
              concat("each step needs a score for each of ", schema_.outputs, " tokens"));
       return;
     }

@@ -2,6 +2,8 @@
 
 #include "host/core/text.hpp"
 #include "host/passes/passes.hpp"
+#include "host/run/session.hpp"
+#include "train/pretrained/model_layer.hpp"
 
 namespace opdock::train {
 
@@ -19,9 +21,13 @@ Flow NetBuilder::build(const LayerSpec& layer, std::vector<Flow> inputs) {
   parameter_names_.clear();
   Flow output = layer.build(*this);
   for (const ListedParameter& listed : layer.parameters) {
-    require(std::ranges::count(parameter_names_, listed.name) > 0, "the layer has no parameter '",
-            listed.name, "'; it has ",
-            parameter_names_.empty() ? "none" : host::joined(parameter_names_));
+    const auto is_it = [&](const std::string& name) { return matches(listed.name, name); };
+    if (std::ranges::any_of(parameter_names_, is_it)) continue;
+    constexpr size_t kMostShown = 12;
+    if (parameter_names_.size() > kMostShown)
+      parameter_names_.resize(kMostShown), parameter_names_.back() = "and more";
+    fail("the layer has no parameter '", listed.name, "'; it has ",
+         parameter_names_.empty() ? "none" : host::joined(parameter_names_));
   }
   layer_ = nullptr;
   return output;
@@ -39,10 +45,10 @@ std::string NetBuilder::stored_parameter(Parameter usual, bool is_weight) {
   if (!is_weight) common.fill.reset();
   if (usual.is_trained) common.apply_to(usual);
   std::string shared = common.share.empty() ? "" : concat(common.share, "_", usual.name);
-  const auto listed = std::ranges::find(layer().parameters, usual.name, &ListedParameter::name);
-  if (listed != layer().parameters.end()) {
-    listed->settings.apply_to(usual);
-    if (!listed->settings.share.empty()) shared = listed->settings.share;
+  for (const ListedParameter& listed : layer().parameters) {
+    if (!matches(listed.name, usual.name)) continue;
+    listed.settings.apply_to(usual);
+    if (!listed.settings.share.empty()) shared = listed.settings.share;
   }
   usual.name = concat(layer().name, "_", usual.name);
   usual.fill.device = layer().device;
@@ -70,6 +76,8 @@ const Parameter& NetBuilder::find_or_create(Parameter parameter, const std::stri
   require(!set_.other_names.contains(parameter.name), "the name '", parameter.name,
           "' is taken, and one of the layer's parameters needs it");
   host::Workspace made;
+  for (const std::string& constant : parameter.fill.inputs)
+    made.link(constant, types_.at(constant));
   for (const host::Operator& op : initializers_of(parameter)) {
     infer(op, made);
     set_.init.operators.push_back(op);
@@ -102,6 +110,39 @@ std::string NetBuilder::add(host::Operator op) {
   if (layer_ != nullptr) op.device = layer_->device;
   infer(op, types_);
   return net_.operators.emplace_back(std::move(op)).outputs.at(0);
+}
+
+void NetBuilder::add(host::Net& net, const std::vector<std::string>& outputs) {
+  const host::Graph graph = host::analyse({std::shared_ptr<const host::Net>(), &net}, host_, types_,
+                                          {.fetches = outputs, .device = "cpu", .rewrite = false},
+                                          host::evaluate_operator);
+  for (const std::string& output : outputs)
+    types_.create(output).edit().describe(graph.values[graph.final_values.at(output)].type);
+  for (host::Operator& op : std::exchange(net.operators, {})) {
+    op.device = layer().device;
+    net_.operators.push_back(std::move(op));
+  }
+}
+
+PretrainedPart& NetBuilder::pretrained(const ModelLayerSettings& settings) {
+  const std::string& owner = layer().settings.share.empty() ? layer().name : layer().settings.share;
+  const auto found = std::ranges::find(set_.pretrained, owner, &PretrainedPart::name);
+  if (found != set_.pretrained.end()) return *found;
+  require(owner == layer().name, "there is no earlier model file '", owner, "' to share");
+  auto source = settings.source != nullptr
+                    ? settings.source
+                    : std::make_shared<const ModelFile>(host_, settings.file);
+  auto tuning = std::make_shared<const Tuning>(std::move(source), settings.tuning);
+  return set_.pretrained.emplace_back(owner, std::move(tuning));
+}
+
+void NetBuilder::link(const std::string& name, host::Blob& constant) {
+  set_.constants[name] = &constant;
+  types_.link(name, constant);
+}
+
+void NetBuilder::bake(const std::string& blob) {
+  if (phase_ == Phase::prediction) set_.baked.push_back(blob);
 }
 
 // In training an operator gets its optional outputs too, as its gradient may need them.

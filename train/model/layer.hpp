@@ -1,6 +1,7 @@
 // A layer, and what it builds its operators with.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <set>
 #include <variant>
@@ -45,6 +46,8 @@ struct ListedParameter {
 };
 
 class NetBuilder;
+class Tuning;
+struct ModelLayerSettings;
 // Adds the layer's operators to one of the nets.
 using Layer = std::function<Flow(NetBuilder&)>;
 
@@ -56,7 +59,15 @@ struct LayerSpec {
   std::optional<host::DeviceOption> device;
   ParameterSettings settings;  // of those parameters that are trained; the fill is the weights'
   std::vector<ListedParameter> parameters;
-  std::string place;  // for messages
+  std::vector<std::string> read_blobs;  // of a model file, by later layers
+  std::string place;                    // for messages
+};
+
+// A layer that is a model file.
+struct PretrainedPart {
+  std::string name;
+  std::shared_ptr<const Tuning> tuning;
+  std::map<std::string, std::string> blobs;  // of its parameters, by what its tuned net calls them
 };
 
 // What the nets of a model share.
@@ -65,6 +76,9 @@ struct ParameterSet {
   std::vector<Parameter> parameters;
   std::map<std::string, std::pair<size_t, std::string>> positions_and_owners;
   std::set<std::string> other_names;  // of features, layers and outputs
+  std::deque<PretrainedPart> pretrained;
+  std::map<std::string, host::Blob*> constants;
+  std::vector<std::string> baked;
 };
 
 class NetBuilder {
@@ -76,6 +90,7 @@ class NetBuilder {
   Phase phase() const { return phase_; }
   const host::Registry& registry() const { return host_.registry(); }
   const Schema& schema() const { return schema_; }
+  bool has_type(const std::string& blob) { return types_.find(blob) != nullptr; }
   const host::ValueType& type_of(const std::string& blob) { return types_.get(blob).type(); }
 
   // Builds a layer. Until it returns, the next five are about that one.
@@ -94,6 +109,16 @@ class NetBuilder {
   std::string add(host::Operator op);
   // The same for an operator without outputs: it gets those that it needs in this phase.
   const host::Operator& apply(host::Operator op, const std::string& first_output);
+
+  // The same for all of a net's operators, which it takes. Only those outputs get types.
+  void add(host::Net& net, const std::vector<std::string>& outputs);
+
+  // The layer's model file, which is opened once. With `share`, it is the other layer's.
+  PretrainedPart& pretrained(const ModelLayerSettings& settings);
+  // Lets all nets read a frozen blob of such a file.
+  void link(const std::string& name, host::Blob& constant);
+  // An export stores this blob of the prediction net, in place of its operator.
+  void bake(const std::string& blob);
 
   host::Net take() { return std::move(net_); }
 

@@ -2,6 +2,7 @@
 
 #include "host/core/text.hpp"
 #include "train/model/head.hpp"
+#include "train/pretrained/tuning.hpp"
 
 namespace opdock::train {
 namespace {
@@ -52,6 +53,10 @@ class Stack {
       }
     }
     flows_[layer.name] = output;
+    for (const std::string& blob : layer.read_blobs) {
+      const std::string name = concat(layer.name, "/", blob);
+      if (b_.has_type(name)) flows_[name] = Flow{name};
+    }
     if (!layer.tags.is_loss) last_ = layer.name;
   }
 
@@ -113,13 +118,31 @@ void refuse_unread_layers(const ModelSpec& spec) {
   }
   for (const LayerSpec& layer : spec.layers) {
     require(layer.tags.is_loss || layer.tags.is_output || layer.name == last ||
-                read.contains(layer.name),
+                read.contains(layer.name) || !layer.read_blobs.empty(),
             place_of(layer), ": nothing reads the layer '", layer.name,
             "'; name it in a later layer's 'inputs', tag it 'output', or remove it");
   }
 }
 
 }  // namespace
+
+uint64_t Model::pretrained_checksum() const {
+  uint64_t sum = 0;
+  for (const PretrainedPart& part : pretrained) sum = sum * 31 + part.tuning->source().checksum();
+  return sum;
+}
+
+void note_read_blobs(std::vector<LayerSpec>& layers) {
+  for (const LayerSpec& reader : layers) {
+    for (const std::string& input : reader.inputs) {
+      const size_t slash = input.find('/');
+      const auto owner = std::ranges::find(layers, input.substr(0, slash), &LayerSpec::name);
+      if (slash != std::string::npos && owner != layers.end() &&
+          std::ranges::count(owner->read_blobs, input.substr(slash + 1)) == 0)
+        owner->read_blobs.push_back(input.substr(slash + 1));
+    }
+  }
+}
 
 Model build_model(const ModelSpec& spec, host::Host& host, const Schema& schema,
                   host::Workspace& batch) {
@@ -150,6 +173,9 @@ Model build_model(const ModelSpec& spec, host::Host& host, const Schema& schema,
   model.has_probabilities = schema.task == Task::classes && takes_logits(spec.loss);
   model.init = std::move(set.init);
   model.parameters = std::move(set.parameters);
+  model.pretrained = std::move(set.pretrained);
+  model.constants = std::move(set.constants);
+  model.baked = std::move(set.baked);
   return model;
 }
 

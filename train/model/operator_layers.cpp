@@ -118,6 +118,8 @@ Flow apply_operator(NetBuilder& b, const std::string& part, Operator op,
       b.layer().parameters, [](const ListedParameter& listed) { return listed.shape.has_value(); });
   std::vector<Parameter> usual;
   if (!lists_shapes) {
+    require(size || b.schema().outputs > 0 || (op.type != "FC" && op.type != "Conv"),
+            "it needs a 'size'");
     usual = is_declared ? plugins_parameters(b, op, size)
                         : usual_parameters(op, type, size.value_or(b.schema().outputs), has_bias);
   }

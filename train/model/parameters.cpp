@@ -39,7 +39,9 @@ std::vector<host::Operator> initializers_of(const Parameter& parameter) {
   const Attribute* shape = fill.find("shape");
   require(shape == nullptr || std::ranges::equal(shape->ints, parameter.shape), "'", parameter.name,
           "' has the shape ", parameter.shape, ", which its initializer's 'shape' cannot change");
-  fill.set(Attribute::integers("shape", {parameter.shape.begin(), parameter.shape.end()}));
+  // One that reads a model file's constant has the shape of that.
+  if (fill.inputs.empty())
+    fill.set(Attribute::integers("shape", {parameter.shape.begin(), parameter.shape.end()}));
   std::vector<host::Operator> operators{fill};
   if (parameter.storage != Storage::dense) {
     operators.push_back({"cast_storage",

@@ -1,6 +1,7 @@
 #include "train/parallel/exchange.hpp"
 
 #include "opdock/abi/world.h"
+#include "train/accumulation.hpp"
 
 namespace opdock::train {
 namespace {
@@ -45,15 +46,10 @@ class ExchangeBuilder {
   host::Net build() {
     net_ = step_.backward;
     const std::vector<host::Operator> backward = std::exchange(net_.operators, {});
-    const auto seed = std::ranges::find_if(backward, &host::Operator::is_gradient);
     const std::multimap<size_t, const Gradient*> order = in_order_of_completion(step_);
     auto next = order.begin();
     for (size_t position = 0; position < backward.size(); ++position) {
       net_.operators.push_back(backward[position]);
-      // The first gradient is that of the loss, so scaling it scales all.
-      if (&backward[position] == &*seed) {
-        net_.add("Mul", {seed->outputs.front(), kShareBlob}, seed->outputs).device = seed->device;
-      }
       for (; next != order.end() && next->first == position; ++next) {
         if (next->second->storage == Storage::dense) add_to_bucket(*next->second);
       }
@@ -66,6 +62,7 @@ class ExchangeBuilder {
     }
     net_.operators.insert(net_.operators.end(), finishes_.begin(), finishes_.end());
     net_.operators.insert(net_.operators.end(), step_.updates.begin(), step_.updates.end());
+    scale_gradients(net_, kShareBlob);
     return std::move(net_);
   }
 

@@ -43,6 +43,7 @@ std::string model_and_optimizer(const Model& model, const OptimizerSpec& optimiz
     if (p.optimizer != nullptr)
       text += optimizer_lines(*p.optimizer) + recipe_line("rate", p.optimizer->rate);
   }
+  if (!model.pretrained.empty()) text += concat("model files ", model.pretrained_checksum(), "\n");
   for (const float weight : model.schema.class_weights) text += recipe_line("class weight", weight);
   for (const host::Net* net : {&model.forward, &model.evaluate, &model.predict}) {
     for (const host::Operator& op : net->operators) text += recipe_line(op);
@@ -63,6 +64,7 @@ std::vector<RecipePart> recipe_of(const Job& job, const Model& model, const Cour
              recipe_line("rate", schedule.rate),
              recipe_line("decay_per_epoch", schedule.decay_per_epoch),
              recipe_line({.type = "LearningRate", .attributes = schedule.attributes})));
+  if (schedule.warmup > 0) parts.back().text += concat("warmup ", schedule.warmup, "\n");
   if (job.validation && job.validation->every_steps > 0)
     parts.back().text += concat("validation every ", job.validation->every_steps, " steps\n");
   parts.emplace_back("model or optimizer", model_and_optimizer(model, job.optimizer));

@@ -1,6 +1,7 @@
 #include "train/parallel/synchronous.hpp"
 
 #include "host/core/text.hpp"
+#include "train/accumulation.hpp"
 #include "train/parallel/recipe.hpp"
 
 namespace opdock::train {
@@ -24,6 +25,7 @@ void SynchronousTeam::use_nccl_if_possible(host::Host& host, const host::PlanOpt
 
 host::Net SynchronousTeam::arrange(Model& model, const TrainingStep& step) {
   model_ = &model;
+  scale_gradients(model.accumulation, kShareBlob);
   host::Net net = with_exchange(step, exchange_);
   // The name keys the random streams, and the ranks are not to drop out alike.
   if (!is_first()) net.name += concat("_rank", ranks_->rank());

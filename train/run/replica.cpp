@@ -43,23 +43,65 @@ Replica::Replica(host::Host& host, const Model& model, host::Net step, host::Pla
                 fetching(expecting_engine(options_), model.schema, step_->outputs)),
       evaluation_(host, workspace_, model.evaluate,
                   fetching(options_, model.schema, model.evaluate.outputs)) {
+  for (const auto& [name, constant] : model.constants) workspace_.link(name, *constant);
   host::run_init_net(host, workspace_, model.init, options_);
+  if (model.parts == 1) return;
+  host::run_init_net(host, workspace_, model.accumulators, options_);
+  *(workspace_.create(kPartShareBlob).edit() = host::Value(host.allocator(), DType::float32, {}))
+       .data<float>() = 1;
+  host::Net net = model.accumulation;
+  net.name = step_->name + "/part";
+  accumulation_.emplace(host, workspace_, std::move(net),
+                        fetching(options_, model.schema, model.accumulation.outputs));
 }
 
 void Replica::feed(const Examples& examples) {
   Stopwatch watch;
   train::feed(model_.schema, examples, workspace_, host_.allocator());
+  if (accumulation_) {
+    whole_.clear();
+    whole_.append(examples, 0, examples.size());
+  }
   feed_seconds_ += watch.lap();
 }
 
+void Replica::feed_part(int64_t first, int64_t count) {
+  part_.clear();
+  part_.append(whole_, first, count);
+  train::feed(model_.schema, part_, workspace_, host_.allocator());
+}
+
 void Replica::plan() {
+  if (accumulation_) {
+    feed_part(0, ceil_div(whole_.size(), model_.parts));
+    accumulation_->plan();
+  }
   training_.plan();
   evaluation_.plan();
 }
 
 Tally Replica::train() {
+  if (!accumulation_) return training_.run(), tally_of(training_);
+  const int64_t size = ceil_div(whole_.size(), model_.parts);
+  const auto all = static_cast<double>(weight_of(model_.schema, whole_, 0, whole_.size()));
+  Tally tally;
+  for (int64_t first = 0; first < whole_.size(); first += size) {
+    const int64_t count = std::min(size, whole_.size() - first);
+    const auto own = static_cast<double>(weight_of(model_.schema, whole_, first, count));
+    if (own == 0) continue;
+    feed_part(first, count);
+    tally += accumulate(static_cast<float>(own / all), first / size);
+  }
   training_.run();
-  return tally_of(training_);
+  return tally;
+}
+
+Tally Replica::accumulate(float share, int64_t part) {
+  *workspace_.at(kPartShareBlob).edit().data<float>() = share;
+  // A checkpoint holds only the count of the steps.
+  workspace_.run_counter(step_->name + "/part") = training_runs() * model_.parts + part;
+  accumulation_->run();
+  return tally_of(*accumulation_);
 }
 
 Tally Replica::evaluate() {
@@ -103,17 +145,21 @@ std::optional<std::string> Replica::train_and_inspect() {
     copy.clone(host_.allocator(), workspace_.get(blob));
     if (!is_finite(copy)) were_broken.insert(blob);
   }
-  host::PlanOptions options = fetching(options_, model_.schema, blobs_created_by(*step_));
+  host::Net net = *step_;
+  net.operators.insert(net.operators.begin(), model_.accumulation.operators.begin(),
+                       model_.accumulation.operators.end());
+  host::PlanOptions options = fetching(options_, model_.schema, blobs_created_by(net));
   options.rewrite = false;
   options.fallback = host::FallbackPolicy::allow;
-  host::Session session(host_, workspace_, step_, options);
+  host::Session session(host_, workspace_, net, options);
   session.run();
-  for (size_t position = 0; position < step_->operators.size(); ++position) {
-    const host::Operator& op = step_->operators[position];
+  for (size_t position = 0; position < net.operators.size(); ++position) {
+    const host::Operator& op = net.operators[position];
     for (const std::string& output : op.outputs) {
       host::Value copy;
       copy.clone(host_.allocator(), session.output(output));
-      if (is_finite(copy)) continue;
+      // Masks hide with -infinity.
+      if (is_finite(copy) || op.type == "Where@2" || op.type.starts_with("GivenTensor")) continue;
       const auto broken = std::ranges::find_if(
           op.inputs, [&](const std::string& input) { return were_broken.contains(input); });
       return concat("operator ", position, " (", op.type, "), in '", output, "'",

@@ -19,6 +19,8 @@ class Replica {
   const host::PlanOptions& options() const { return options_; }
   host::Workspace& workspace() { return workspace_; }
   host::Session& training() { return training_; }
+  // The one that holds the backward pass.
+  host::Session& backward() { return accumulation_ ? *accumulation_ : training_; }
   const host::Session& evaluation() const { return evaluation_; }
   // All that the init net creates.
   const std::vector<std::string>& state() const { return state_; }
@@ -33,10 +35,13 @@ class Replica {
   // These take the examples that have been fed, of which there must be some.
   Tally train();
   Tally evaluate();
+  // Adds the gradients of what the workspace holds to the sums, as that part of the next step.
+  Tally accumulate(float share, int64_t part);
   // Trains too, and names the first operator that gives NaN or infinity, if one does.
   std::optional<std::string> train_and_inspect();
 
  private:
+  void feed_part(int64_t first, int64_t count);
   Tally tally_of(const host::Session& session);
 
   host::Host& host_;
@@ -47,6 +52,10 @@ class Replica {
   host::Workspace workspace_;
   host::Session training_;
   host::Session evaluation_;
+  // With accumulation, a copy of the examples that have been fed is kept.
+  std::optional<host::Session> accumulation_;
+  Examples whole_;
+  Examples part_;
   double feed_seconds_ = 0;
 };
 

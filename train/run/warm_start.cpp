@@ -89,6 +89,9 @@ void take_over(Replica& replica, const std::string& blob, const host::Value& ear
 }  // namespace
 
 void warm_start(Replica& replica, const std::string& export_path, const std::string& optimizer) {
+  require(replica.model().pretrained.empty(),
+          "a job with a model file goes on from an earlier one by naming its tuned_*.opdock as the "
+          "'file'");
   host::Host& host = replica.host();
   const auto warn = [&](const std::string& text) { host.log(OPD_LOG_WARNING, text); };
   const std::string bundle = host::find_model_file(export_path);

@@ -1,3 +1,4 @@
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
@@ -63,6 +64,18 @@ class CacheUpdate {
   bool is_circular_;
 };
 
+// The new entries' places follow those of the past. 0 stands for the zeros of a cache that grows.
+void differentiate_cache_update(const Backward& b) {
+  const char* one = b.list({1});
+  const char* old = b("Add", b("Size", b.x(kPast)), one);
+  const char* all = b("Add", old, b("Size", b.x(kNew)));
+  const char* places =
+      b.again({b("Add", b.places_in(b.x(kPast)), one), b("Add", b.places_in(b.x(kNew)), old)});
+  const char* sums = b.add_at(places, b.dy(), b("Expand@2", b.number(0), all));
+  b.give(kPast, b("ResizeLike", b("Slice@2", sums, one, old), b.x(kPast)));
+  b.give(kNew, b("ResizeLike", b("Slice@2", sums, old, all), b.x(kNew)));
+}
+
 }  // namespace
 
 void add_cache_update(Registry& r) {
@@ -77,7 +90,8 @@ void add_cache_update(Registry& r) {
       .attribute("mode", "linear", "linear, or circular to go on at the start.")
       .may_run_in_place(0, 0)
       .expand(move_strings)
-      .infer(infer_cache_update);
+      .infer(infer_cache_update)
+      .gradient(backward<differentiate_cache_update>, inputs_at({kPast, kNew}));
   r.kernel<CacheUpdate>("CacheUpdate@2", {kElements}).runs_when_empty();
 }
 

@@ -1,4 +1,5 @@
 #include "attention/heads.hpp"
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
@@ -67,13 +68,24 @@ class Rotary {
   bool has_whole_tables_;
 };
 
+// The rotation by the opposite angles. With whole tables, an element takes its partner's sine.
+void differentiate_rotary(const Backward& b) {
+  const char* sines = b("Negative", b.x(2));
+  if (b.flag("whole_tables")) {
+    const Names halves = b.emit("Split", {sines}, 2, {{"axis", 2}});
+    sines = b.join({halves[1], halves[0]}, 2);
+  }
+  b.give(0, b.again({b.dy(), nullptr, sines}));
+}
+
 }  // namespace
 
 void add_rotary(Registry& r) {
   r.define("RotaryEmbedding@2",
            "Rotates pairs of each head's first elements by angles that depend on the position.")
       .input("X", "batch x heads x length x size, or batch x length x (heads x size).")
-      .input("cos", "The angles' cosines: (batch or 1) x length x pairs.")
+      .input("cos",
+             "The angles' cosines: (batch or 1) x length x pairs. The tables get no gradient.")
       .input("sin", "Their sines.")
       .output("Y", "The shape of X.")
       .attribute("heads", 0, "How many an X of rank 3 has. By default the pairs fill a head.")
@@ -83,7 +95,8 @@ void add_rotary(Registry& r) {
       .attribute("whole_tables", 0, "The tables have a value for each element, not for each pair.")
       .may_run_in_place(0, 0)
       .expand(widen_floats)
-      .infer(Rotary::infer);
+      .infer(Rotary::infer)
+      .gradient(backward<differentiate_rotary>, inputs_at({0}));
   r.kernel<Rotary>("RotaryEmbedding@2", {kFloat32});
 }
 

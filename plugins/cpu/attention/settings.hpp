@@ -1,6 +1,7 @@
 // What Attention's definition and its kernel share.
 #pragma once
 
+#include <cmath>
 #include <utility>
 
 #include "attention/heads.hpp"
@@ -17,7 +18,8 @@ enum AttentionInput {
   kFirstPositions,
   kFactor,
   kKeyExtent,
-  kValueExtent
+  kValueExtent,
+  kResultGradient  // of AttentionBackward
 };
 constexpr int extent_of(int input) { return kKeyExtent + input - kKeys; }
 // In `by_position`, after those of the three inputs.
@@ -50,6 +52,15 @@ struct AttentionSettings {
 
   bool is_by_position(int bit) const { return (by_position >> bit & 1) != 0; }
 
+  float whole_scale(const RunContext& c, int64_t head_size) const {
+    return scale.value_or(1 / std::sqrt(static_cast<float>(head_size))) *
+           (c.has_input(kFactor) ? *c.in<float>(kFactor) : 1);
+  }
+  // For a query whose weights add up to `sum` before they are normalised.
+  bool gives_zeros(float sum, int64_t keys) const {
+    return turns_nan_to_zero ? !(sum > 0) : sum == 0 && (!is_plain_softmax || keys == 0);
+  }
+
   template <class Context>
   Heads of(const Context& c, int input) const {
     const Shape shape = c.input(input).shape();
@@ -76,5 +87,7 @@ struct AttentionSettings {
 
 // For float32 without the scores. It may round the factors of its products to bfloat16.
 void attend(const RunContext& c, const AttentionSettings& settings, bool may_round);
+// The gradients of Q, K and V, for float32 without a softcap.
+void attend_backward(const RunContext& c, const AttentionSettings& settings);
 
 }  // namespace opdock::cpu

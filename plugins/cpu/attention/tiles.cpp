@@ -2,9 +2,9 @@
 // heads that share their keys are the rows of one product.
 #include <cmath>
 
-#include "attention/settings.hpp"
+#include "attention/key_ranges.hpp"
 #include "compute/gemm.hpp"
-#include "compute/walk.hpp"
+#include "compute/parallel.hpp"
 #include "inference/panels.hpp"
 #include "simd/attention.hpp"
 #include "simd/formulas.hpp"
@@ -20,10 +20,7 @@ constexpr int64_t kBlockKeys = 8 * kWholePanels;
 // So few rows read the keys and values where they lie, as packing would cost more.
 constexpr int64_t kMostUnpackedRows = 8;
 
-struct Query {
-  int64_t first;  // of the keys that it sees
-  int64_t end;
-  const float* bias;
+struct Query : KeyRange {
   float* result;
   RunningSoftmax softmax;
 };
@@ -42,9 +39,8 @@ class AttentionRun {
         packs_(rows_ > kMostUnpackedRows),
         rounds_(packs_ && may_round && product_loops().has_rounded),
         block_(packs_ ? std::clamp(round_up(k_.length, kWholePanels), kWholePanels, kBlockKeys)
-                      : kBlockKeys * kTileQueries / kMostUnpackedRows) {
-    if (c.has_input(kMask)) mask_strides_ = broadcast_strides(c.input(kMask).shape(), 4);
-  }
+                      : kBlockKeys * kTileQueries / kMostUnpackedRows),
+        ranges_(c, settings) {}
 
   void run() const {
     const int64_t pairs = q_.batch * k_.count;
@@ -99,45 +95,12 @@ class AttentionRun {
     if (rounds_ && count > 0) narrowing_loops().round_row(row, count, row);
   }
 
-  // Sets the range of keys, and the bias.
-  void look(int64_t sample, int64_t head, int64_t index, Query& query,
-            const Query* previous) const {
-    constexpr int64_t kFar = int64_t{1} << 60;
-    const auto of_sample = [&](int input) {
-      return std::clamp(c_.input(input).integer(c_.input(input).count() == 1 ? 0 : sample), -kFar,
-                        kFar);
-    };
-    int64_t end = c_.has_input(kKeyCounts) ? of_sample(kKeyCounts) : k_.length;
-    int64_t position = index + (c_.has_input(kKeyCounts) ? end - q_.length : 0);
-    if (c_.has_input(kFirstPositions)) position = index + of_sample(kFirstPositions);
-    if (settings_.right >= 0) end = std::min(end, position + settings_.right + 1);
-    query.end =
-        std::clamp<int64_t>(end, 0, c_.has_input(kMask) ? c_.input(kMask).dim(-1) : k_.length);
-    query.first =
-        settings_.left < 0 ? 0 : std::clamp<int64_t>(position - settings_.left, 0, query.end);
-    query.bias = c_.in<float>(kMask);
-    if (query.bias == nullptr) return;
-    query.bias += sample * mask_strides_[0] + head * mask_strides_[1] + index * mask_strides_[2];
-    if (previous != nullptr && previous->bias == query.bias && settings_.left < 0 &&
-        settings_.right < 0) {
-      query.first = previous->first;
-      query.end = previous->end;
-      return;
-    }
-    end = query.end;
-    while (end > query.first && query.bias[end - 1] <= kHidingBias) --end;
-    if (end == query.first) return;  // all are hidden alike, and so share the weight
-    query.end = end;
-    while (query.bias[query.first] <= kHidingBias) ++query.first;
-  }
-
   void run_tile(const Head& head, int64_t first_row, float* memory) const {
     const int64_t rows = std::min(kTileQueries, rows_ - first_row);
     float* scores = memory;
     float* scaled = scores + kTileQueries * kBlockKeys;
     float* sums = scaled + kTileQueries * round_up(q_.size, 16);
-    const float scale = settings_.scale.value_or(1 / std::sqrt(static_cast<float>(q_.size))) *
-                        (c_.has_input(kFactor) ? *c_.in<float>(kFactor) : 1);
+    const float scale = settings_.whole_scale(c_, q_.size);
     std::array<Query, kTileQueries> queries;
     int64_t first = k_.length;
     int64_t end = 0;
@@ -145,7 +108,7 @@ class AttentionRun {
       const int64_t own = head.number * group_ + (first_row + r) % group_;
       const int64_t index = (first_row + r) / group_;
       Query& query = queries[r];
-      look(head.sample, own, index, query, r > 0 ? &queries[r - 1] : nullptr);
+      ranges_.look(head.sample, own, index, query, r > 0 ? &queries[r - 1] : nullptr);
       query.result = c_.out<float>(0) + y_.offset(head.sample, own, index);
       query.softmax = {-std::numeric_limits<float>::infinity(), 0};
       map(times_, {scale}, {c_.in<float>(kQueries) + q_.offset(head.sample, own, index)},
@@ -166,11 +129,9 @@ class AttentionRun {
     }
     for (int64_t r = 0; r < rows; ++r) {
       const float sum = queries[r].softmax.sum;
-      const bool gives_zeros = settings_.turns_nan_to_zero
-                                   ? !(sum > 0)
-                                   : sum == 0 && (!settings_.is_plain_softmax || k_.length == 0);
-      gives_zeros ? void(std::fill_n(queries[r].result, v_.size, 0.0F))
-                  : map(times_, {1 / sum}, {sums + r * v_.size}, {queries[r].result}, v_.size);
+      settings_.gives_zeros(sum, k_.length)
+          ? void(std::fill_n(queries[r].result, v_.size, 0.0F))
+          : map(times_, {1 / sum}, {sums + r * v_.size}, {queries[r].result}, v_.size);
     }
   }
 
@@ -241,7 +202,7 @@ class AttentionRun {
   bool packs_;
   bool rounds_;
   int64_t block_;
-  Shape mask_strides_;
+  KeyRanges ranges_;
   const ProductLoops& products_ = product_loops();
   const ThinProductLoops& thin_ = thin_product_loops();
   const AttentionLoops& loops_ = attention_loops();

@@ -4,7 +4,9 @@
 
 #include "compute/parallel.hpp"
 #include "compute/thin_gemm.hpp"
+#include "inference/panels.hpp"
 #include "simd/arithmetic.hpp"
+#include "simd/narrowing.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -25,9 +27,14 @@ int64_t even_block(int64_t size, int64_t most, int64_t multiple) {
                   multiple);
 }
 
-// Wider and shallower blocks turn a transposed A less often.
+bool rounds(const Gemm& g) {
+  return g.may_round && g.packed_b == nullptr && g.a.columns > 0 && product_loops().has_rounded;
+}
+bool copies_left(const Gemm& g) { return g.a.is_transposed || rounds(g); }
+
+// Wider and shallower blocks turn or round A less often.
 int64_t most_columns(const Gemm& g) {
-  return g.a.is_transposed && g.b.columns > kMostColumns ? 2 * kMostColumns : kMostColumns;
+  return copies_left(g) && g.b.columns > kMostColumns ? 2 * kMostColumns : kMostColumns;
 }
 
 // How one product is cut into tasks. The cut never changes the order of any sum.
@@ -65,8 +72,9 @@ void run_task(const Gemm& g, int64_t row, int64_t rows, int64_t column, int64_t 
   for (int64_t r = row; starts_filled && r < row + rows; ++r)
     arithmetic_loops().fill(g.bias[r], g.c + r * g.b.columns + column, columns);
   for (int64_t k = 0; k < depth || k == 0; k += depth_block) {
+    const int64_t terms = std::min(depth_block, depth - k);
     Product p{.columns = columns,
-              .depth = std::min(depth_block, depth - k),
+              .depth = rounds(g) ? ceil_div(terms, 2) : terms,
               .c_stride = g.b.columns,
               .accumulate = k > 0 || starts_filled,
               .bias = g.bias == nullptr || starts_filled ? nullptr : g.bias + column};
@@ -75,19 +83,27 @@ void run_task(const Gemm& g, int64_t row, int64_t rows, int64_t column, int64_t 
       p.packed_depth = depth;
       p.first_packed_row = k;
     } else {
-      pack(g.b.block(k, p.depth, column, columns), scratch);
+      pack(g.b.block(k, terms, column, columns), scratch);
+      if (rounds(g))
+        narrow_panels(p.format = PanelFormat::rounded, scratch, terms, columns, scratch);
       p.panels = scratch;
       p.packed_depth = p.depth;
     }
-    const int64_t row_block = g.a.is_transposed ? kTurnedRows : rows;
+    const int64_t row_block = copies_left(g) ? kTurnedRows : rows;
     for (int64_t r = row; r < row + rows; r += row_block) {
       p.rows = std::min(row_block, row + rows - r);
-      p.a = g.a.block(r, p.rows, k, p.depth).data;
+      p.a = g.a.block(r, p.rows, k, terms).data;
       p.a_stride = g.a.stride;
       if (g.a.is_transposed) {
         p.a_stride = depth_block + 16;
-        loops.transpose(p.a, g.a.stride, p.depth, p.rows, turned, p.a_stride);
+        loops.transpose(p.a, g.a.stride, terms, p.rows, turned, p.a_stride);
         p.a = turned;
+      }
+      if (rounds(g)) {
+        for (int64_t i = 0; i < p.rows; ++i)
+          narrowing_loops().round_row(p.a + i * p.a_stride, terms, turned + i * (depth_block + 16));
+        p.a = turned;
+        p.a_stride = depth_block + 16;
       }
       p.c = g.c + r * p.c_stride + column;
       loops.multiply(p);

@@ -67,6 +67,7 @@ struct Gemm {
   const float* bias = nullptr;      // for each column, or else for each row
   const float* packed_b = nullptr;  // if it has been packed ahead
   bool has_bias_by_row = false;
+  bool may_round = false;  // its factors to bfloat16
 };
 
 // Scratch memory lasts until the kernel returns, so the products of a loop share this.

@@ -2,6 +2,7 @@
 // computed here, as products with unfolded images.
 #include "compute/any_product.hpp"
 #include "compute/dtypes.hpp"
+#include "conv/general_gradients.hpp"
 #include "conv/sliding.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/lists.hpp"
@@ -222,7 +223,8 @@ Definition& define_general_conv(Registry& r, const char* name, const char* doc) 
       .with(SlidingSettings::declare)
       .attribute("group", 1, "Channels and filters are split into this many groups.")
       .expand(GeneralConv<IsTransposed>::expand)
-      .infer(GeneralConv<IsTransposed>::infer);
+      .infer(GeneralConv<IsTransposed>::infer)
+      .gradient(backward < IsTransposed ? differentiate_transposed_conv : differentiate_conv >);
 }
 
 }  // namespace
@@ -243,7 +245,8 @@ void add_general_conv(Registry& r) {
       .output("Y", "N x C x extent.")
       .with(SlidingSettings::declare)
       .expand(widen_numbers)
-      .infer(Col2Im::infer);
+      .infer(Col2Im::infer)
+      .gradient(backward<differentiate_col2im>, inputs_at({0}));
   r.kernel<Col2Im>("Col2Im@2", {kWideNumbers, kIndex});
 }
 

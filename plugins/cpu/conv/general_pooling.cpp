@@ -6,6 +6,7 @@
 
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
+#include "conv/general_gradients.hpp"
 #include "conv/sliding.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/lists.hpp"
@@ -246,7 +247,8 @@ Definition& define_general_pool(Registry& r, const char* name, const char* doc) 
       .with(SlidingSettings::declare)
       .attribute("ceil_mode", 0, "Round the number of positions up.")
       .expand(expand_general_pool<IsMax>)
-      .infer(infer_general_pool);
+      .infer(infer_general_pool)
+      .gradient(backward < IsMax ? differentiate_max_pool : differentiate_average_pool >);
 }
 
 template <bool IsMax>

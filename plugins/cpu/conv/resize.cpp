@@ -1,8 +1,10 @@
 // Resize. Interpolation is separable, so the axes are resized one after the other.
 #include <cmath>
 
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
+#include "fused/names.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/lists.hpp"
 
@@ -260,6 +262,43 @@ class Resize {
   float outside_;
 };
 
+// Interpolation is a matrix for each axis, which is what the operator makes of a unit matrix.
+void differentiate_resize(const Backward& b) {
+  const bool crops = b.text("coordinate_transformation_mode") == "tf_crop_and_resize";
+  if (b.text("mode") == "nearest" && !crops) return differentiate_copies(b);
+  const bool has_scales = b.is_given(2) && b.value(b.x(2)).count() != 0;
+  const int rank = b.rank(b.x());
+  const Shape axes =
+      b.has("axes") ? canonical_axes(Shape(b.integers("axes")), rank) : axis_range(0, rank);
+  const char* gradient = b.dy();
+  for (int i = 0; i < axes.rank(); ++i) {
+    const Tensor wanted = b.value(b.x(has_scales ? 2 : 3));
+    const int64_t size = b.value(b.x()).dim(static_cast<int>(axes[i]));
+    const bool stays = has_scales
+                           ? wanted.is_constant() && wanted.data<float>()[i] == 1
+                           : size != kUnknown && b.text("keep_aspect_ratio_policy") == "stretch" &&
+                                 size == b.value(b.y()).dim(static_cast<int>(axes[i]));
+    if (stays && !crops) continue;
+    const char* places = b("Range@2", b.list({0}), b.sizes(b.x(), {axes[i]}), b.list({1}));
+    const char* unit = b.cast(b("EQ@2", b("Reshape", places, b.list({-1, 1})), places));
+    Names inputs{unit, crops ? b("Gather", b.x(1), b.list({i, axes.rank() + i})) : "", "", ""};
+    if (has_scales) {
+      inputs[2] = b("Gather", b.x(2), b.list({i}));
+    } else if (b.text("keep_aspect_ratio_policy") == "stretch") {
+      inputs[3] = b.sizes(b.y(), {axes[i]});
+    } else {
+      fail("there is no gradient with a keep_aspect_ratio_policy");
+    }
+    const char* matrix =
+        b.emit("Resize@2", inputs, 1, {{"axes", Shape{1}}, {"extrapolation_value", 0.0}}, true)
+            .front();
+    const char* rows = b.compute("MoveAxis@2", {gradient}, {{"from", axes[i]}, {"to", -1}});
+    gradient = b.compute("MoveAxis@2", {b.product(rows, false, matrix, true)},
+                         {{"from", -1}, {"to", axes[i]}});
+  }
+  b.give(0, b(kViewIfEqual, gradient, b("Shape", gradient), b("Shape", b.x())));
+}
+
 }  // namespace
 
 void add_resize(Registry& r) {
@@ -291,7 +330,8 @@ void add_resize(Registry& r) {
       .attribute("cubic_coeff_a", -0.75, "The cubic filter's coefficient.")
       .attribute("extrapolation_value", 0.0, "For tf_crop_and_resize: the value outside X.")
       .expand(Resize::expand)
-      .infer(Resize::infer);
+      .infer(Resize::infer)
+      .gradient(backward<differentiate_resize>, inputs_at({0}));
   r.kernel<Resize>("Resize@2", {kReals, kFloat32, kFloat32, kInt64});
 }
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
@@ -59,6 +60,22 @@ class RmsNorm {
   float epsilon_;
 };
 
+// With n = x / size: dx = (g - n mean(g n)) / size, where g = dy scale.
+void differentiate_rms_norm(const Backward& b) {
+  const DType dtype = b.value(b.x()).dtype();
+  const auto wide = [&](const char* blob) { return converted(b, blob, wider_float(dtype)); };
+  const int rank = b.rank(b.x());
+  const char* axes = b.list(axis_range(canonical_axis(b.integer("axis"), rank), rank));
+  const char* x = wide(b.x());
+  const char* size = b("Sqrt", b("Add", b("ReduceMean@2", b("Sqr", x), axes),
+                                 scalar(b, b.real("epsilon"), wider_float(dtype))));
+  const char* normal = b("Div", x, size);
+  const char* g = b("Mul", wide(b.dy()), wide(b.x(1)));
+  const char* along = b("Mul", normal, b("ReduceMean@2", b("Mul", g, normal), axes));
+  b.give(0, converted(b, b("Div", b("Sub", g, along), size), dtype));
+  if (b.wants(1)) b.give(1, b.cast(b.sum_like(b("Mul", wide(b.dy()), normal), wide(b.x(1)))));
+}
+
 }  // namespace
 
 void add_rms_norm(Registry& r) {
@@ -70,7 +87,8 @@ void add_rms_norm(Registry& r) {
       .attribute("epsilon", 1e-5, "Added to the mean square.")
       .may_run_in_place(0, 0)
       .expand(RmsNorm::expand)
-      .infer(RmsNorm::infer);
+      .infer(RmsNorm::infer)
+      .gradient(backward<differentiate_rms_norm>);
   r.kernel<RmsNorm>("RMSNorm@2", {kFloat32});
 }
 

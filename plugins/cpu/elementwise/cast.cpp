@@ -52,10 +52,15 @@ void add_cast(Registry& r) {
       .output("Y", "The shape of X.")
       .required("to", AttributeType::any,
                 "A TensorProto.DataType number, or a name such as \"int32\".")
-      .optional("from_type", AttributeType::any, "The dtype of X's gradient; float32 by default.")
+      .optional("from_type", AttributeType::any,
+                "The dtype of X's gradient; float32 unless X is known to be float64.")
       .attribute("implicit", 0,
                  "An expansion made it, so a rewrite may keep the value in the wider dtype.")
       .infer([](const InferContext& c) { c.output(0, dtype_attribute(c, "to"), c.shape(0)); })
+      .expand([](const Expansion& e) {
+        if (e.input(0).dtype() == DType::float64 && !e.has("from_type"))
+          e.outputs(e.emit("Cast", e.inputs(), 1, {{"from_type", DType::float64}}, true));
+      })
       .gradient([](const GradientContext& g) {
         if (!is_floating(dtype_attribute(g, "to"))) return;
         const DType from = g.has("from_type") ? dtype_attribute(g, "from_type") : DType::float32;

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compute/backward.hpp"
 #include "compute/broadcast.hpp"
 #include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
@@ -113,6 +114,18 @@ void gradient(const GradientContext& g) {
   g.emit("AddGradient", {terms, a, b}, {g.temporary(), g.input_gradient(1)});
 }
 
+void differentiate_power(const Backward& b) {
+  const char* exponent = b.cast(b.x(1));
+  if (b.wants(0)) {
+    const char* lower = b("Pow@2", b.x(), b("Sub", exponent, b.number(1)));
+    const char* slope = b("Where@2", b.is_zero(exponent), b.number(0), b("Mul", lower, exponent));
+    b.give(0, b.sum_like(b("Mul", b.dy(), slope), b.x()));
+  }
+  if (!b.wants(1)) return;
+  const char* slope = b("Where@2", b.is_zero(b.y()), b.y(), b("Mul", b.y(), b("Log", b.x())));
+  b.give(1, converted(b, b.sum_like(b("Mul", b.dy(), slope), exponent), b.value(b.x(1)).dtype()));
+}
+
 }  // namespace
 
 void add_pow(Registry& r) {
@@ -136,7 +149,8 @@ void add_pow(Registry& r) {
       .expand(expand_power)
       .infer([](const InferContext& c) {
         c.output(0, c.dtype(0), BroadcastRule::as_numpy(c.shape(0), c.shape(1)).result);
-      });
+      })
+      .gradient(backward<differentiate_power>);
   r.kernel<wide_power<double, real_power>>("Pow@2", {kFloat64});
   r.kernel<wide_power<int64_t, whole_power>>("Pow@2", {kInt64});
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <utility>
 
+#include "compute/backward.hpp"
 #include "compute/broadcast.hpp"
 #include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
@@ -103,13 +104,30 @@ void add_comparison(Registry& r, const char* name, const char* doc) {
   r.kernel<relate<R, Swaps>>(name, {kWideNumbers});
 }
 
+// Equal operands share the gradient.
+void differentiate_extreme(const Backward& b) {
+  const char* shares = b("Where@2", b("EQ@2", b.x(0), b.x(1)), b.number(0.5), b.number(1));
+  const char* terms = b("Mul", b.dy(), shares);
+  for (const int i : {0, 1}) {
+    if (b.wants(i)) b.give(i, b.sum_like(b.only(b("EQ@2", b.x(i), b.y()), terms), b.x(i)));
+  }
+}
+
+void differentiate_remainder(const Backward& b) {
+  if (b.wants(0)) b.give(0, b.sum_like(b.dy(), b.x(0)));
+  if (!b.wants(1)) return;
+  const char* slope = b("Round@2", b("Div", b("Sub", b.y(), b.x(0)), b.x(1)));
+  b.give(1, b.sum_like(b("Mul", b.dy(), slope), b.x(1)));
+}
+
 template <Relation R>
 void add_extreme(Registry& r, const char* name, const char* doc) {
   define_pair<false>(r, name, doc)
       .may_run_in_place(0, 0)
       .may_run_in_place(1, 0)
       .elementwise()
-      .expand(widen_numbers);
+      .expand(widen_numbers)
+      .gradient(backward<differentiate_extreme>);
   r.kernel<relate<R>>(name, {kWideNumbers});
 }
 
@@ -149,7 +167,8 @@ void add_relations(Registry& r) {
   define_pair<false>(r, "Remainder@2",
                      "What is left of A / B, with the sign of B. An integer B must not be 0.")
       .attribute("fmod", 0, "Take the sign of A instead, as C does.")
-      .expand(widen_numbers);
+      .expand(widen_numbers)
+      .gradient(backward<differentiate_remainder>);
   r.kernel<PairKernel<remainder_loop>>("Remainder@2", {kWideNumbers});
 
   define_pair<false>(

@@ -88,7 +88,9 @@ void add_short_formats(Registry& r) {
       .attribute("round_mode", "up",
                  "For float8e8m0: up, down or nearest. The others round to the nearest.")
       .expand([](const Expansion& e) { compute_wider(e, [](DType) { return DType::float64; }); })
-      .infer([](const InferContext& c) { c.output(0, DType::float32, c.shape(0)); });
+      .infer([](const InferContext& c) { c.output(0, DType::float32, c.shape(0)); })
+      .gradient([](const GradientContext& g) { g.pass_gradient(0, g.output_gradient(0)); })
+      .exempt("finite_differences", "the gradient passes straight through the rounding");
   r.kernel<RoundToFormat>("RoundToFormat@2", {kFloat64});
 }
 

@@ -1,3 +1,4 @@
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/walk.hpp"
 #include "compute/words.hpp"
@@ -40,6 +41,12 @@ void where(const RunContext& c) {
   });
 }
 
+void differentiate_where(const Backward& b) {
+  const char* zero = b.number(0);
+  if (b.wants(1)) b.give(1, b.sum_like(b("Where@2", b.x(), b.dy(), zero), b.x(1)));
+  if (b.wants(2)) b.give(2, b.sum_like(b("Where@2", b.x(), zero, b.dy()), b.x(2)));
+}
+
 }  // namespace
 
 void add_where(Registry& r) {
@@ -53,7 +60,8 @@ void add_where(Registry& r) {
         c.expect_dtype(2, c.dtype(1));
         const Shape both = BroadcastRule::as_numpy(c.shape(1), c.shape(2)).result;
         c.output(0, c.dtype(1), BroadcastRule::as_numpy(c.shape(0), both).result);
-      });
+      })
+      .gradient(backward<differentiate_where>, inputs_at({1, 2}));
   r.kernel<where>("Where@2", {kBool, kElements});
 }
 

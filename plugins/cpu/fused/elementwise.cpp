@@ -52,7 +52,7 @@ void add_fused_elementwise(Registry& r) {
       .input("B", "As many.", kReadByInference)
       .output("Y", "The same elements.", kView)
       .infer(infer_view_if_equal)
-      .forbid_gradient();
+      .gradient([](const GradientContext& g) { g.pass_gradient(0, g.output_gradient(0)); });
 }
 
 }  // namespace opdock::cpu

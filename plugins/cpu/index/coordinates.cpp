@@ -1,4 +1,5 @@
 // Gathering and scattering slices by tuples of coordinates, and finding such tuples.
+#include "compute/backward.hpp"
 #include "compute/copies.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
@@ -105,6 +106,13 @@ Definition& define_by_tuples(Registry& r, const char* name, const char* doc) {
              "end.");
 }
 
+void differentiate_slice_gather(const Backward& b) {
+  if (b.integer("batch_dims") != 0) return differentiate_copies(b);
+  b.give(0, b.compute("ScatterND@2", {b.filled(0, b.x()), b.x(1), b.dy()}, {{"reduction", "add"}}));
+}
+
+void differentiate_slice_scatter(const Backward& b) { differentiate_scatter(b, "GatherND@2"); }
+
 }  // namespace
 
 void add_coordinates(Registry& r) {
@@ -115,7 +123,8 @@ void add_coordinates(Registry& r) {
       .expand(move_strings)
       .infer([](const InferContext& c) {
         c.output(0, c.dtype(0), selected_shape(c, c.integer("batch_dims")));
-      });
+      })
+      .gradient(backward<differentiate_slice_gather>, inputs_at({0}));
   r.kernel<GatherSlices>("GatherND@2", {kElements, kIndex});
 
   define_by_tuples(r, "ScatterND@2", "Updates a slice of data for each tuple of coordinates.")
@@ -124,7 +133,8 @@ void add_coordinates(Registry& r) {
         c.expect_dtype(2, c.dtype(0));
         c.expect_shape(2, selected_shape(c, 0));
         c.output_like(0, 0);
-      });
+      })
+      .gradient(backward<differentiate_slice_scatter>, inputs_at({0, 2}));
   r.kernel<ScatterSlices>("ScatterND@2", {kElements, kIndex, kElements});
 
   r.define("NonZero@2", "The coordinates of the elements that are not zero, in row-major order.")

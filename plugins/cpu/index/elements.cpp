@@ -1,4 +1,5 @@
 // Gathering and scattering single elements along one axis.
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
 #include "compute/walk.hpp"
@@ -91,6 +92,15 @@ Definition& define_by_elements(Registry& r, const char* name, const char* doc) {
       .attribute("axis", 0, "The axis that the indices choose along.");
 }
 
+void differentiate_element_gather(const Backward& b) {
+  b.give(0, b.compute("ScatterElements@2", {b.filled(0, b.x()), b.x(1), b.dy()},
+                      {{"axis", b.integer("axis")}, {"reduction", "add"}}));
+}
+
+void differentiate_element_scatter(const Backward& b) {
+  differentiate_scatter(b, "GatherElements@2");
+}
+
 }  // namespace
 
 void add_elements(Registry& r) {
@@ -100,7 +110,8 @@ void add_elements(Registry& r) {
       .infer([](const InferContext& c) {
         check_element_indices(c);
         c.output(0, c.dtype(0), c.shape(1));
-      });
+      })
+      .gradient(backward<differentiate_element_gather>, inputs_at({0}));
   r.kernel<GatherElements>("GatherElements@2", {kElements, kIndex});
 
   define_by_elements(r, "ScatterElements@2", "Updates an element of data for each index.")
@@ -110,7 +121,8 @@ void add_elements(Registry& r) {
         c.expect_dtype(2, c.dtype(0));
         c.expect_shape(2, c.shape(1));
         c.output_like(0, 0);
-      });
+      })
+      .gradient(backward<differentiate_element_scatter>, inputs_at({0, 2}));
   r.kernel<ScatterElements>("ScatterElements@2", {kElements, kIndex, kElements});
 }
 

@@ -62,6 +62,46 @@ UpdateLoop update_loop(const Node& scatter, DType dtype) {
   return loop;
 }
 
+void differentiate_scatter(const Backward& b, const char* gather) {
+  using Blob = Backward::Blob;
+  const auto pick = [&](Blob data) { return b.emit(gather, {data, b.x(1)}, 1, {}, true).front(); };
+  const auto put = [&](Blob data, Blob updates, const char* how) {
+    return b.again({data, nullptr, updates}, {{"reduction", how}});
+  };
+  const std::string_view reduction = b.text("reduction");
+  const Blob updates = b.x(2);
+  Blob of_data = b.dy();
+  Blob of_updates = nullptr;
+  if (reduction == "none") {
+    // Of several updates of one place, only the last counts.
+    const Blob numbers = b.places_in(updates);
+    const Blob last =
+        put(b("Expand@2", scalar(b, -1, DType::int64), b("Shape", b.x())), numbers, "none");
+    of_data = put(b.dy(), b.filled(0, updates), "none");
+    of_updates = b.only(b("EQ@2", pick(last), numbers), pick(b.dy()));
+  } else if (reduction == "mul") {
+    // An update's slope is the product of the others, which a zero must not be divided out of.
+    const Blob is_zero = b.is_zero(updates);
+    const Blob factors = b("Where@2", is_zero, b.number(1), updates);
+    const Blob zeros = pick(put(b.filled(0, b.x()), b.cast(is_zero), "add"));
+    of_data = put(b.dy(), updates, "mul");
+    of_updates = b.only(b("EQ@2", zeros, b.cast(is_zero)),
+                        b("Div", pick(b("Mul", b.dy(), put(b.x(), factors, "mul"))), factors));
+  } else if (reduction == "add") {
+    of_updates = pick(b.dy());
+  } else {
+    // All terms of a mean share the gradient, and so do the winners of max and min.
+    const bool is_mean = reduction == "mean";
+    const Blob old = is_mean ? b.filled(1, b.x()) : b.cast(b("EQ@2", b.x(), b.y()));
+    const Blob added = is_mean ? b.filled(1, updates) : b.cast(b("EQ@2", updates, pick(b.y())));
+    const Blob shares = b("Div", b.dy(), put(old, added, "add"));
+    of_data = b("Mul", shares, old);
+    of_updates = b("Mul", pick(shares), added);
+  }
+  b.give(0, of_data);
+  b.give(2, of_updates);
+}
+
 void declare_scatter(Definition& definition) {
   definition.input("updates", "The dtype of data.")
       .output("Y", "A copy of data, with the updates applied in their order.")

@@ -1,6 +1,7 @@
 // What the operators that gather and scatter by coordinates share.
 #pragma once
 
+#include "compute/backward.hpp"
 #include "opdock/definition.hpp"
 
 namespace opdock::cpu {
@@ -18,5 +19,7 @@ UpdateLoop update_loop(const Node& scatter, DType dtype);
 
 // The slots, the attribute `reduction` and the expansion of a scatter.
 void declare_scatter(Definition& definition);
+// `gather` is the operator that reads the places to which the scatter writes.
+void differentiate_scatter(const Backward& b, const char* gather);
 
 }  // namespace opdock::cpu

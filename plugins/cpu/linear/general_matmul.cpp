@@ -1,5 +1,6 @@
 // The second version of MatMul, which is NumPy's, and products with chosen matrices.
 #include "compute/any_product.hpp"
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
 #include "compute/walk.hpp"
@@ -25,7 +26,7 @@ bool has_short_weights(const Expansion& e) {
 }
 
 // A vector is a matrix whose extra axis the result lacks.
-void differentiate_general_product(const TypedGradient& g) {
+void differentiate_general_product(const Backward& g) {
   std::array<const char*, 2> matrices{};
   std::array<bool, 2> is_turned{g.flag("trans_a"), g.flag("trans_b")};
   const char* dy = g.output_gradient(0);
@@ -36,27 +37,24 @@ void differentiate_general_product(const TypedGradient& g) {
     matrices[i] = g.compute("ExpandDims", {matrices[i]}, {{"dims", Shape{i}}});
     dy = g.compute("ExpandDims", {dy}, {{"dims", Shape{g.value(dy).rank() + i - 1}}});
   }
-  const auto product = [&](const char* a, bool trans_a, const char* b, bool trans_b) {
-    return g.compute("MatMul@2", {a, b}, {{"trans_a", trans_a}, {"trans_b", trans_b}});
-  };
   const auto give = [&](int i, const char* whole) {
-    const char* sum = g.compute("SumReduceLike", {whole, matrices[i]});
+    const char* sum = g.sum_like(whole, matrices[i]);
     g.give(i, matrices[i] == g.forward_input(i)
                   ? sum
                   : g.compute("Squeeze", {sum}, {{"dims", Shape{i}}}));
   };
   const auto [a, b] = matrices;
   if (g.wants(0))
-    give(0,
-         is_turned[0] ? product(b, is_turned[1], dy, true) : product(dy, false, b, !is_turned[1]));
+    give(0, is_turned[0] ? g.product(b, is_turned[1], dy, true)
+                         : g.product(dy, false, b, !is_turned[1]));
   if (!g.wants(1)) return;
   // One matrix for all rows, as a layer's weights are, needs no product for each of the batch.
   const bool is_shared = g.value(b).rank() == 2 && !is_turned[0];
   const auto rows = [&](const char* blob) {
     return is_shared ? g.compute("Flatten", {blob}, {{"axis", g.value(blob).rank() - 1}}) : blob;
   };
-  give(1, is_turned[1] ? product(rows(dy), true, rows(a), is_turned[0])
-                       : product(rows(a), !is_turned[0], rows(dy), false));
+  give(1, is_turned[1] ? g.product(rows(dy), true, rows(a), is_turned[0])
+                       : g.product(rows(a), !is_turned[0], rows(dy), false));
 }
 
 // The float32 kernel is for a single right factor, and leaves the rest to BatchMatMul.
@@ -90,7 +88,8 @@ void expand_general_product(const Expansion& e) {
 
 class RowsTimesMatrix : BatchMatMulSettings {
  public:
-  explicit RowsTimesMatrix(const KernelSetup& setup) : BatchMatMulSettings(setup) {
+  explicit RowsTimesMatrix(const KernelSetup& setup)
+      : BatchMatMulSettings(setup), may_round_(setup.allows_bfloat16()) {
     if (setup.input(1).is_constant()) packed_ = pack_constant(setup, 1, right(setup.input(1)));
   }
 
@@ -99,12 +98,14 @@ class RowsTimesMatrix : BatchMatMulSettings {
     gemm(c, {.a = Matrix::row_major(c.in<float>(0), rows.count, rows.width),
              .b = right(c.input(1)),
              .c = c.out<float>(0),
-             .packed_b = packed_});
+             .packed_b = packed_,
+             .may_round = may_round_});
   }
 
  private:
   Matrix right(const Tensor& tensor) const { return matrix_in(tensor, b(tensor.shape())); }
 
+  bool may_round_;
   const float* packed_ = nullptr;
 };
 
@@ -181,6 +182,24 @@ class GroupedMatMul {
   bool is_transposed_;
 };
 
+void differentiate_grouped_product(const Backward& b) {
+  const bool is_turned = b.flag("trans_b");
+  const char* groups = b.reshape(converted(b, b.x(2), DType::int64), {b.list({-1, 1})});
+  const char* dy = b.compute("Flatten", {b.dy()}, {{"axis", 2}});
+  const char* by_choice = b.join({b("Shape", b.x(2)), b.sizes(b.x(), {1})});
+  if (b.wants(0))
+    b.give(0,
+           b.sum(b.reshape(b.again({dy, nullptr, groups}, {{"trans_b", !is_turned}}), {by_choice}),
+                 {1}));
+  if (!b.wants(1)) return;
+  // Each matrix takes all rows, as zeros where they have chosen another.
+  const char* rows = b.compute(
+      "Flatten", {b("Expand@2", b("ExpandDims", b.x(), b.list({1})), by_choice)}, {{"axis", 2}});
+  const char* all = b("Range@2", b.list({0}), b.sizes(b.x(1), {0}), b.list({1}));
+  const char* chosen = b.only(b("EQ@2", b("Reshape", all, b.list({-1, 1, 1})), groups), rows);
+  b.give(1, is_turned ? b.product(dy, true, chosen, false) : b.product(chosen, true, dy, false));
+}
+
 }  // namespace
 
 void add_general_matmul(Registry& r) {
@@ -193,7 +212,7 @@ void add_general_matmul(Registry& r) {
       .attribute("trans_b", 0, "Transpose those of B.")
       .expand(expand_general_product)
       .infer(infer_general_product)
-      .gradient(differentiate_general_product);
+      .gradient(backward<differentiate_general_product>);
   r.kernel<RowsTimesMatrix>("MatMul@2", {kFloat32});
   r.kernel<PlainProducts>("MatMul@2", {kFloat64 | kWideIntegers});
 
@@ -205,7 +224,8 @@ void add_general_matmul(Registry& r) {
       .output("Y", "M x S x N.")
       .attribute("trans_b", 0, "W is G x N x K.")
       .expand(widen_floats)
-      .infer(GroupedMatMul::infer);
+      .infer(GroupedMatMul::infer)
+      .gradient(backward<differentiate_grouped_product>, inputs_at({0, 1}));
   r.kernel<GroupedMatMul>("GroupedMatMul@2", {kReals, kReals, kIndex});
 }
 

@@ -68,7 +68,8 @@ class MatMul {
 
 class BatchMatMul : BatchMatMulSettings {
  public:
-  explicit BatchMatMul(const KernelSetup& setup) : BatchMatMulSettings(setup) {}
+  explicit BatchMatMul(const KernelSetup& setup)
+      : BatchMatMulSettings(setup), may_round_(setup.allows_bfloat16()) {}
 
   static void infer(const InferContext& c) {
     c.expect_least_rank(0, 2);
@@ -104,13 +105,16 @@ class BatchMatMul : BatchMatMulSettings {
     const Tensor left = c.input(0);
     const Tensor right = c.input(1);
     const Broadcast shapes = pairs(left.shape(), right.shape());
-    const Batch batch{
+    Batch batch{
         BroadcastLoops(shapes),
         {matrix_in(left, a(left.shape())), matrix_in(right, b(right.shape())), c.out<float>(0)}};
+    batch.first.may_round = may_round_;
     gemm(c, GemmBatch{shapes.result.count(), Batch::locate, &batch});
   }
 
  private:
+  bool may_round_;
+
   struct Batch {
     BroadcastLoops loops;
     Gemm first;

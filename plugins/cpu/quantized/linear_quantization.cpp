@@ -1,6 +1,7 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
 #include <cmath>
 
+#include "compute/backward.hpp"
 #include "compute/conversion.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
@@ -119,6 +120,32 @@ void quantize_dynamically(const RunContext& c) {
   });
 }
 
+constexpr const char* kStraightThrough = "the gradient passes straight through the rounding";
+
+// The scales and zero points are constants, and gradients pass straight through the rounding. That
+// of a quantized tensor is float32.
+const char* scaled_by(const Backward& b, const char* gradient, const char* scale) {
+  return b.emit("DequantizeLinear@2", {converted(b, gradient, DType::float32), scale}, 1, {}, true)
+      .front();
+}
+
+void differentiate_dequantize(const Backward& b) {
+  b.give(0, scaled_by(b, b.dy(), converted(b, b.x(1), DType::float32)));
+}
+
+// What the range has cut off gets none.
+void differentiate_quantize(const Backward& b) {
+  const char* scale = converted(b, b.x(1), DType::float32);
+  const char* inverse = b("Reciprocal@2", scale);
+  const char* back = b.emit("DequantizeLinear@2", {b.y(), scale, b.x(2)}, 1, {}, true).front();
+  const char* error = scaled_by(b, b("Sub", back, converted(b, b.x(), DType::float32)), inverse);
+  const char* is_inside = b("LE@2", b("Abs", error), scalar(b, 0.501, DType::float32));
+  b.give(0, converted(b,
+                      b("Where@2", is_inside, scaled_by(b, b.dy(), inverse),
+                        scalar(b, 0, DType::float32)),
+                      b.value(b.x()).dtype()));
+}
+
 template <bool Quantizes>
 Definition& define_mapping(Registry& r, const char* name, const char* doc) {
   const DTypes quantized = kBytes | DType::int16 | DType::uint16 | kFloat32 | kInt32;
@@ -129,7 +156,10 @@ Definition& define_mapping(Registry& r, const char* name, const char* doc) {
       .input("zero_point", "One for each scale; 0 by default.", kSkippable)
       .attribute("axis", 1, "The axis along which the scales change.")
       .attribute("block_size", 0, "If positive, so many neighbours on that axis share a scale.")
-      .expand(expand_mapping<Quantizes>);
+      .expand(expand_mapping<Quantizes>)
+      .gradient(backward < Quantizes ? differentiate_quantize : differentiate_dequantize >,
+                inputs_at({0}))
+      .exempt("finite_differences", kStraightThrough);
 }
 
 }  // namespace
@@ -160,7 +190,11 @@ void add_linear_quantization(Registry& r) {
         c.output(0, DType::uint8, c.shape(0));
         c.output(1, DType::float32, {});
         c.output(2, DType::uint8, {});
-      });
+      })
+      .gradient([](const GradientContext& g) {
+        g.emit_plain("Div", {g.output_gradient(0), g.output(1)}, {g.input_gradient(0)});
+      })
+      .exempt("finite_differences", kStraightThrough);
   r.kernel<quantize_dynamically>("DynamicQuantizeLinear@2", {kFloat32});
 }
 

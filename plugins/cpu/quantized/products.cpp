@@ -2,6 +2,7 @@
 // The rest is computed as the definitions spell it.
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
+#include "conv/general_gradients.hpp"
 #include "conv/sliding.hpp"
 #include "fused/names.hpp"
 #include "opdock/plugin.hpp"
@@ -83,6 +84,34 @@ void expand_integer_conv(const Expansion& e) {
 
 enum BlockInput { kBlockA, kBlockB, kBlockScales, kBlockZeroPoints, kBlockBias };
 
+// B as N x K floats.
+const char* dequantized_blocks(const Expansion& e, Names inputs) {
+  const int64_t n = e.integer("N");
+  const int64_t k = e.integer("K");
+  const int64_t bits = e.integer("bits");
+  const int64_t block = e.integer("block_size");
+  inputs.resize(kBlockBias, "");
+  const auto by_row = [&](int input) {
+    return e.compute("Reshape", {inputs[input], e.list({n, -1})});
+  };
+  const auto unpacked = [&](int input, int64_t count) {
+    return e.compute("Slice@2", {e.compute("UnpackBits@2", {by_row(input)}, {{"bits", bits}}),
+                                 e.list({0}), e.list({count}), e.list({1})});
+  };
+  const char* codes = unpacked(kBlockB, k);
+  const char* scales = converted(e, by_row(kBlockScales), DType::float32);
+  const char* zero_points = nullptr;
+  if (*inputs[kBlockZeroPoints] == '\0') {
+    zero_points = e.compute(
+        "Expand@2", {scalar(e, 1U << (bits - 1), DType::uint8), e.compute("Shape", {scales})});
+  } else if (e.value(inputs[kBlockZeroPoints]).dtype() == DType::uint8) {
+    zero_points = unpacked(kBlockZeroPoints, ceil_div(k, block));
+  } else {
+    zero_points = converted(e, by_row(kBlockZeroPoints), DType::float32);
+  }
+  return e.compute("DequantizeLinear@2", {codes, scales, zero_points}, {{"block_size", block}});
+}
+
 void expand_block_product(const Expansion& e) {
   const int64_t n = e.integer("N");
   const int64_t k = e.integer("K");
@@ -106,26 +135,7 @@ void expand_block_product(const Expansion& e) {
       return e.output(0, converted(e, y, dtype));
     }
   }
-  const auto by_row = [&](int input) {
-    return e.compute("Reshape", {e.in(input), e.list({n, -1})});
-  };
-  const auto unpacked = [&](int input, int64_t count) {
-    return e.compute("Slice@2", {e.compute("UnpackBits@2", {by_row(input)}, {{"bits", bits}}),
-                                 e.list({0}), e.list({count}), e.list({1})});
-  };
-  const char* codes = unpacked(kBlockB, k);
-  const char* scales = converted(e, by_row(kBlockScales), DType::float32);
-  const char* zero_points = nullptr;
-  if (!e.has_input(kBlockZeroPoints)) {
-    zero_points = e.compute(
-        "Expand@2", {scalar(e, 1U << (bits - 1), DType::uint8), e.compute("Shape", {scales})});
-  } else if (e.input(kBlockZeroPoints).dtype() == DType::uint8) {
-    zero_points = unpacked(kBlockZeroPoints, ceil_div(k, block));
-  } else {
-    zero_points = converted(e, by_row(kBlockZeroPoints), DType::float32);
-  }
-  const char* weights =
-      e.compute("DequantizeLinear@2", {codes, scales, zero_points}, {{"block_size", block}});
+  const char* weights = dequantized_blocks(e, e.inputs());
   const char* y = e.compute("MatMul@2", {converted(e, e.in(kBlockA), DType::float32), weights},
                             {{"trans_b", 1}});
   if (e.has_input(kBlockBias))
@@ -150,6 +160,30 @@ struct UnpackBits {
   int64_t bits;
 };
 
+// The weights are widened for each step anew, which keeps no more than one matrix in floats.
+void differentiate_block_product(const Backward& b) {
+  const char* dy = converted(b, b.dy(), DType::float32);
+  if (b.wants(kBlockA)) {
+    const char* weights =
+        dequantized_blocks(b, {"", b.x(kBlockB), b.x(kBlockScales), b.x(kBlockZeroPoints)});
+    b.give(kBlockA, b.cast(b.product(dy, false, weights, false)));
+  }
+  if (b.wants(kBlockBias)) b.give(kBlockBias, b.sum_like(b.dy(), b.x(kBlockBias)));
+}
+
+// The gradient of a quantized tensor is float32.
+void differentiate_integer_product(const Backward& b) {
+  const auto centred = [&](int input) {
+    if (!b.is_given(2 + input)) return b.cast(b.x(input));
+    const char* zero_point = b.cast(b.x(2 + input));
+    if (input == 0 && b.rank(zero_point) == 1 && b.rank(b.x()) > 1)
+      zero_point = b("ExpandDims", zero_point, b.list({1}));
+    return b("Sub", b.cast(b.x(input)), zero_point);
+  };
+  b.outputs(b.emit("MatMulGradient@2", {centred(0), centred(1), b.y(), b.dy()}, b.output_count(),
+                   {{"forward_inputs", 2}, {"wanted", b.integers("wanted")}}));
+}
+
 }  // namespace
 
 void add_quantized_products(Registry& r) {
@@ -159,7 +193,8 @@ void add_quantized_products(Registry& r) {
       .input("a_zero_point", "One for all, or one for each row; 0 by default.", kSkippable)
       .input("b_zero_point", "One for all, or one for each column.", kSkippable)
       .output("Y", "int32.")
-      .expand(expand_integer_product);
+      .expand(expand_integer_product)
+      .gradient(backward<differentiate_integer_product>, inputs_at({0, 1}));
 
   r.define("ConvInteger@2", "The exact convolution of X and W, each less its zero point, in int32.")
       .input("X", "int8 or uint8, as for Conv.")
@@ -169,7 +204,8 @@ void add_quantized_products(Registry& r) {
       .output("Y", "int32.")
       .with(SlidingSettings::declare)
       .attribute("group", 1, "Channels and filters are split into this many groups.")
-      .expand(expand_integer_conv);
+      .expand(expand_integer_conv)
+      .gradient(backward<differentiate_integer_conv>, inputs_at({0}));
 
   r.define(
        "MatMulNBits@2",
@@ -187,7 +223,8 @@ void add_quantized_products(Registry& r) {
       .required("block_size", AttributeType::integer, "So many neighbours share a scale.")
       .attribute("bits", 4, "Of each weight: 2, 4 or 8.")
       .attribute("accuracy_level", 0, "4 allows A to be quantized to int8, block by block.")
-      .expand(expand_block_product);
+      .expand(expand_block_product)
+      .gradient(backward<differentiate_block_product>, inputs_at({kBlockA, kBlockBias}));
 
   r.define("UnpackBits@2",
            "Gives each field of a few bits a byte of its own, from the low bits up.")

@@ -1,117 +1,24 @@
 // RNN, GRU and LSTM over whole sequences, in both directions, with ONNX's order of gates.
-#include <cctype>
-#include <utility>
-
 #include "compute/any_product.hpp"
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
-#include "compute/wide_formulas.hpp"
-#include "opdock/plugin.hpp"
-#include "simd/formulas.hpp"
+#include "recurrent/layer_settings.hpp"
 
 namespace opdock::cpu {
 namespace {
 
-enum class Cell { plain, gru, lstm };
-enum LayerInput { kX, kW, kR, kBiases, kSequenceLengths, kFirstHidden, kFirstCell, kPeepholes };
-
-constexpr int64_t gate_count(Cell cell) {
-  return cell == Cell::plain ? 1 : (cell == Cell::gru ? 3 : 4);
-}
-
-// An activation is outer formula(inner x) + shift.
-struct GateFunction {
-  const char* name;
-  const char* formula;
-  int constants = 0;
-  float alpha = 0;
-  float beta = 0;
-};
-
-constexpr GateFunction kGateFunctions[] = {{"sigmoid", "Sigmoid"},
-                                           {"tanh", "Tanh"},
-                                           {"relu", "Relu"},
-                                           {"softsign", "Softsign"},
-                                           {"softplus", "Softplus"},
-                                           {"leakyrelu", "LeakyRelu", 1, 0.01F},
-                                           {"thresholdedrelu", "ThresholdedRelu", 1, 1},
-                                           {"elu", "Elu", 1, 1},
-                                           {"hardsigmoid", "HardSigmoid", 2, 0.2F, 0.5F},
-                                           {"affine", "Scale", 2, 1, 0},
-                                           {"scaledtanh", "Tanh", 2, 1, 1}};
-
-class GateActivation {
- public:
-  // It takes its constants from the front of the lists.
-  GateActivation(std::string name, std::span<const float>& alphas, std::span<const float>& betas) {
-    for (char& letter : name)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    const auto* found = std::ranges::find(kGateFunctions, name, &GateFunction::name);
-    require(found != std::end(kGateFunctions), "the activation '", name, "' is unknown");
-    const auto take = [](std::span<const float>& list, float fallback) {
-      return list.empty() ? fallback : std::exchange(list, list.subspan(1)).front();
-    };
-    if (found->constants > 0) constants_.a = take(alphas, found->alpha);
-    if (found->constants > 1) constants_.b = take(betas, found->beta);
-    if (name == "affine") shift_ = constants_.b;
-    if (name == "scaledtanh") inner_ = constants_.b, outer_ = constants_.a;
-    narrow_ = formula_named(found->formula);
-    wide_ = wide_formula_named(found->formula);
-  }
-
-  template <class T>
-  void apply(T* x, int64_t count, float clip) const {
-    const std::span all(x, count);
-    if (clip > 0 || inner_ != 1) {
-      for (T& value : all) value = inner_ * (clip > 0 ? std::clamp<T>(value, -clip, clip) : value);
-    }
-    if constexpr (std::is_same_v<T, float>) {
-      map(narrow_, constants_, {x}, {x}, count);
-    } else {
-      for (T& value : all) value = wide_(value, constants_.a, constants_.b);
-    }
-    if (outer_ == 1 && shift_ == 0) return;
-    for (T& value : all) value = outer_ * value + shift_;
-  }
-
- private:
-  ScalarLoop narrow_;
-  WideFormula wide_;
-  Scalars constants_;
-  float inner_ = 1;
-  float outer_ = 1;
-  float shift_ = 0;
-};
-
-int direction_of(const Node& node) {
-  return node.choice("direction", {"forward", "reverse", "bidirectional"});
-}
-
 template <Cell C>
-class RecurrentLayer {
+class RecurrentLayer : LayerSettings {
  public:
-  explicit RecurrentLayer(const KernelSetup& setup)
-      : is_reversed_(direction_of(setup) == 1),
-        clip_(setup.real("clip")),
-        is_variant_(C != Cell::plain &&
-                    setup.flag(C == Cell::gru ? "linear_before_reset" : "input_forget")) {
-    const int64_t directions = direction_of(setup) == 2 ? 2 : 1;
-    const auto names = setup.texts("activations");
-    std::span<const float> alphas = setup.reals("activation_alpha");
-    std::span<const float> betas = setup.reals("activation_beta");
-    require(names.empty() || std::ssize(names) >= directions * kFunctions, "it should name ",
-            directions * kFunctions, " activations");
-    for (int64_t i = 0; i < directions * kFunctions; ++i) {
-      const char* usual = C != Cell::plain && i % kFunctions == 0 ? "sigmoid" : "tanh";
-      activations_.emplace_back(names.empty() ? usual : names[i], alphas, betas);
-    }
+  explicit RecurrentLayer(const KernelSetup& setup) : LayerSettings(C, setup) {
     for (const int input : {kW, kR}) {
       const Tensor weights = setup.input(input);
       // The usual GRU multiplies by parts of R.
       if (!weights.is_constant() || weights.dtype() != DType::float32 ||
-          (input == kR && C == Cell::gru && !is_variant_))
+          (input == kR && C == Cell::gru && !is_variant))
         continue;
-      for (int64_t d = 0; d < directions; ++d) {
+      for (int64_t d = 0; d < weights.dim(0); ++d) {
         const Matrix factor = right_factor<float>(weights, d);
         packed_[input - kW][d] = setup.derived<float>(input, concat("panels of direction ", d),
                                                       packed_size(factor.rows, factor.columns),
@@ -120,7 +27,8 @@ class RecurrentLayer {
     }
   }
 
-  static void infer(const InferContext& c) {
+  // Returns the shape of a state.
+  static Shape check(const InferContext& c) {
     for (const int input : {kX, kW, kR}) c.expect_rank(input, 3);
     const Shape x = c.shape(kX);
     const int64_t directions = direction_of(c) == 2 ? 2 : 1;
@@ -135,12 +43,17 @@ class RecurrentLayer {
                               state,
                               state,
                               {directions, dim_product(3, hidden)}};
-    for (int input = kW; input < c.input_count(); ++input) {
+    for (int input = kW; input <= kPeepholes; ++input) {
       if (!c.has_input(input)) continue;
       c.expect_shape(input, expected[input]);
       if (input != kSequenceLengths) c.expect_dtype(input, c.dtype(kX));
     }
-    c.output(0, c.dtype(kX), state.inserting(0, x[0]));
+    return state;
+  }
+
+  static void infer(const InferContext& c) {
+    const Shape state = check(c);
+    c.output(0, c.dtype(kX), state.inserting(0, c.shape(kX)[0]));
     for (const int output : {1, 2}) c.output(output, c.dtype(kX), state);
   }
 
@@ -155,8 +68,6 @@ class RecurrentLayer {
   }
 
  private:
-  static constexpr int64_t kFunctions = static_cast<int64_t>(C) + 1;
-
   template <class T>
   static MatrixOf<T> right_factor(const Tensor& weights, int64_t direction) {
     return MatrixOf<T>::row_major(weights.data<T>() + direction * weights.shape().count(1),
@@ -206,15 +117,15 @@ class RecurrentLayer {
     T* inputs = c.scratch<T>(dim_product(steps * batch, width));
     T* recurrent = c.scratch<T>(batch * width);
     project(c, room, kW, direction, 0, gate_count(C), c.in<T>(kX), steps * batch, inputs);
-    const GateActivation* f = &activations_[direction * kFunctions];
-    const bool resets_first = C == Cell::gru && !is_variant_;
+    const GateActivation* f = activations(direction);
+    const bool resets_first = C == Cell::gru && !is_variant;
     const int64_t early = resets_first ? 2 : gate_count(C);
     for (int64_t step = 0; step < steps; ++step) {
       const auto for_each_running = [&](const auto& body) {
         for (int64_t n = 0; n < batch; ++n) {
           const int64_t length =
               c.has_input(kSequenceLengths) ? c.input(kSequenceLengths).integer(n) : steps;
-          const int64_t time = is_reversed_ || direction == 1 ? length - 1 - step : step;
+          const int64_t time = is_reversed || direction == 1 ? length - 1 - step : step;
           if (step < length)
             body(n, inputs + (time * batch + n) * width,
                  c.out<T>(0) + ((time * c.input(kR).dim(0) + direction) * batch + n) * hidden);
@@ -225,7 +136,7 @@ class RecurrentLayer {
         const T* own = recurrent + n * early * hidden;
         for (int64_t i = 0; i < (C == Cell::gru ? 2 * hidden : width); ++i) gates[i] += own[i];
         if (C != Cell::gru) return;
-        f[0].apply(gates, 2 * hidden, clip_);
+        f[0].apply(gates, 2 * hidden, clip);
         // A GRU has no cell, so that memory holds what the reset gate lets through.
         for (int64_t i = 0; i < hidden; ++i)
           cells[n * hidden + i] =
@@ -251,43 +162,106 @@ class RecurrentLayer {
   void finish(const GateActivation* f, T* gates, T* cell, const T* peepholes, T* h,
               int64_t size) const {
     if constexpr (C == Cell::plain) {
-      f[0].apply(gates, size, clip_);
+      f[0].apply(gates, size, clip);
       std::copy_n(gates, size, h);
     } else if constexpr (C == Cell::gru) {
       T* candidate = gates + 2 * size;
       for (int64_t i = 0; i < size; ++i) candidate[i] += cell[i];
-      f[1].apply(candidate, size, clip_);
+      f[1].apply(candidate, size, clip);
       for (int64_t i = 0; i < size; ++i) h[i] = (1 - gates[i]) * candidate[i] + gates[i] * h[i];
     } else {
       const auto open = [&](int64_t gate) {
         T* own = gates + gate * size;
         for (int64_t i = 0; peepholes != nullptr && i < size; ++i)
           own[i] += peepholes[gate * size + i] * cell[i];
-        f[0].apply(own, size, clip_);
+        f[0].apply(own, size, clip);
         return own;
       };
       const T* input = open(0);
       const T* forget = open(2);
       T* candidate = gates + 3 * size;
-      f[1].apply(candidate, size, clip_);
+      f[1].apply(candidate, size, clip);
       for (int64_t i = 0; i < size; ++i)
         h[i] = cell[i] =
-            (is_variant_ ? 1 - input[i] : forget[i]) * cell[i] + input[i] * candidate[i];
+            (is_variant ? 1 - input[i] : forget[i]) * cell[i] + input[i] * candidate[i];
       const T* output = open(1);
       f[2].apply(h, size, 0);
       for (int64_t i = 0; i < size; ++i) h[i] *= output[i];
     }
   }
 
-  bool is_reversed_;
-  float clip_;
-  bool is_variant_;
-  std::vector<GateActivation> activations_;
   std::array<std::array<const float*, 2>, 2> packed_{};  // of W and R, for each direction
 };
 
 template <Cell C>
+struct LayerBackward : LayerSettings {
+  static constexpr const char* kName =
+      C == Cell::plain ? "cpu::RNNBackward"
+                       : (C == Cell::gru ? "cpu::GRUBackward" : "cpu::LSTMBackward");
+
+  explicit LayerBackward(const KernelSetup& setup) : LayerSettings(C, setup) {}
+  void run(const RunContext& c) const { backpropagate_layer(c, C, *this); }
+
+  static void infer(const InferContext& c) {
+    require(c.input_count() == kLastCellGradient + 1 && c.output_count() == kPeepholes + 1 &&
+                c.has_input(kStates) && c.has_input(kStatesGradient),
+            "it is only for the gradient that the layer itself makes");
+    const Shape state = RecurrentLayer<C>::check(c);
+    for (int input = kStates; input < c.input_count(); ++input) {
+      if (c.has_input(input))
+        c.expect_shape(input,
+                       input <= kStatesGradient ? state.inserting(0, c.shape(kX)[0]) : state);
+    }
+    for (int o = 0; o < c.output_count(); ++o)
+      c.output(o, DType::float32, c.has_input(o) && o != kSequenceLengths ? c.shape(o) : Shape{0});
+  }
+};
+
+template <Cell C>
+void differentiate_layer(const Backward& b) {
+  const auto floats = [&](const char* blob) {
+    return *blob == '\0' ? blob : converted(b, blob, DType::float32);
+  };
+  Names inputs;
+  for (int i = 0; i <= kPeepholes; ++i)
+    inputs.push_back(i == kSequenceLengths ? b.x(i) : floats(b.x(i)));
+  inputs.push_back(floats(b.y()));
+  for (int o = 0; o < 3; ++o)
+    inputs.push_back(o < b.forward_output_count() ? floats(b.output_gradient(o)) : "");
+  // The last input is never left out, so that the others keep their places.
+  if (*inputs.back() == '\0')
+    inputs.back() = b("Expand@2", scalar(b, 0, DType::float32), b.sizes(b.y(), {1, 2, 3}));
+  const Names gradients = b.emit(LayerBackward<C>::kName, inputs, kPeepholes + 1, {}, true);
+  for (int i = 0; i <= kPeepholes; ++i) {
+    if (b.wants(i)) b.give(i, b.cast(gradients[i]));
+  }
+}
+
+template <Cell C>
+void declare_layer(Definition& definition) {
+  definition.attribute("direction", "forward", "forward, reverse or bidirectional.")
+      .optional("activations", AttributeType::texts,
+                "For each direction, in place of Sigmoid and Tanh, by ONNX's names.")
+      .optional("activation_alpha", AttributeType::reals, "For each activation that takes one.")
+      .optional("activation_beta", AttributeType::reals, "Likewise.")
+      .attribute("clip", 0.0, "If positive, it bounds the gates before their activations.");
+  if (C == Cell::gru)
+    definition.attribute("linear_before_reset", 0, "Reset h R^T and its bias, instead of h.");
+  if (C == Cell::lstm)
+    definition.attribute("input_forget", 0, "The forget gate is 1 minus the input gate.");
+}
+
+template <Cell C>
 Definition& define_layer(Registry& r, const char* name, const char* doc) {
+  r.define(LayerBackward<C>::kName,
+           "Backpropagates through the layer's steps. Its gradient makes it.")
+      .input("X", "The layer's eight inputs, its Y, and the gradients of its three outputs.",
+             kVariadic | kSkippable)
+      .output("dX", "For each of those inputs; empty where there is none.", kVariadic)
+      .with(declare_layer<C>)
+      .infer(LayerBackward<C>::infer);
+  r.kernel<LayerBackward<C>>(LayerBackward<C>::kName,
+                             {kFloat32, kFloat32, kFloat32, kFloat32, kIndex, kFloat32});
   r.kernel<RecurrentLayer<C>>(name, {kReals, kReals, kReals, kReals, kIndex, kReals});
   return r.define(name, doc)
       .input("X", "steps x batch x features.")
@@ -298,14 +272,10 @@ Definition& define_layer(Registry& r, const char* name, const char* doc) {
       .input("first_h", "directions x batch x hidden; zeros by default.", kSkippable)
       .output("Y", "steps x directions x batch x hidden, with zeros after a sequence's end.")
       .output("last_h", "The hidden state after each sequence.", kOptional)
-      .attribute("direction", "forward", "forward, reverse or bidirectional.")
-      .optional("activations", AttributeType::texts,
-                "For each direction, in place of Sigmoid and Tanh, by ONNX's names.")
-      .optional("activation_alpha", AttributeType::reals, "For each activation that takes one.")
-      .optional("activation_beta", AttributeType::reals, "Likewise.")
-      .attribute("clip", 0.0, "If positive, it bounds the gates before their activations.")
+      .with(declare_layer<C>)
       .expand(widen_floats)
-      .infer(RecurrentLayer<C>::infer);
+      .infer(RecurrentLayer<C>::infer)
+      .gradient(backward<differentiate_layer<C>>, ~inputs_at({kSequenceLengths}));
 }
 
 }  // namespace
@@ -313,15 +283,13 @@ Definition& define_layer(Registry& r, const char* name, const char* doc) {
 void add_recurrent_layers(Registry& r) {
   define_layer<Cell::plain>(r, "RNN@2", "h = tanh(x W^T + h R^T + biases), step by step.");
   define_layer<Cell::gru>(r, "GRU@2",
-                          "A GRU, whose gates are the update, the reset and the candidate.")
-      .attribute("linear_before_reset", 0, "Reset h R^T and its bias, instead of h.");
+                          "A GRU, whose gates are the update, the reset and the candidate.");
   define_layer<Cell::lstm>(
       r, "LSTM@2",
       "An LSTM, whose gates are the input, the output, the forget gate and the candidate.")
       .input("first_c", "Like first_h, for the cells.", kSkippable)
       .input("peepholes", "directions x (3 x hidden), for the first three gates.", kSkippable)
-      .output("last_c", "The cells after each sequence.", kOptional)
-      .attribute("input_forget", 0, "The forget gate is 1 minus the input gate.");
+      .output("last_c", "The cells after each sequence.", kOptional);
 }
 
 }  // namespace opdock::cpu

@@ -1,6 +1,7 @@
 // Running sums and products.
 #include <cmath>
 
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
@@ -77,6 +78,35 @@ class Cumulative {
 };
 
 template <Running R>
+void differentiate_running(const Backward& b) {
+  const auto run_back = [&](const char* type, const char* terms) {
+    return b.emit(type, {terms, b.x(1)}, 1, {{"reverse", !b.flag("reverse")}}, true).front();
+  };
+  if (R == Running::sum) return b.give(0, run_back("CumSum@2", b.dy()));
+  if (R == Running::product) {
+    // Only the first zero has a slope that the results do not show.
+    const char* is_zero = b.is_zero(b.x());
+    const char* earlier =
+        b.emit("CumSum@2", {b.cast(is_zero), b.x(1)}, 1, {{"exclusive", 1}}, true).front();
+    const char* is_first = b("And@2", is_zero, b.is_zero(earlier));
+    const auto terms = [&](const char* y) { return run_back("CumSum@2", b("Mul", b.dy(), y)); };
+    const auto one_for = [&](const char* chosen) {
+      return b("Where@2", chosen, b.number(1), b.x());
+    };
+    return b.give(0, b("Where@2", is_first, terms(b.again({one_for(is_first)})),
+                       b("Div", terms(b.y()), one_for(is_zero))));
+  }
+  // The sum of dy exp(x - y), in logarithms, and so for each sign by itself.
+  const char* nothing = b.number(-HUGE_VAL);
+  const auto part = [&](const char* dy) {
+    const char* counts = b("And@2", b("GT@2", dy, b.number(0)), b("GT@2", b.y(), nothing));
+    const char* logs = b("Where@2", counts, b("Sub", b("Log", dy), b.y()), nothing);
+    return b("Exp", b("Add", b.x(), run_back("LogCumSumExp@2", logs)));
+  };
+  b.give(0, b("Sub", part(b.dy()), part(b("Negative", b.dy()))));
+}
+
+template <Running R>
 void add_running(Registry& r, const char* name, const char* doc) {
   r.define(name, doc)
       .input("X", "At least one axis.")
@@ -89,7 +119,8 @@ void add_running(Registry& r, const char* name, const char* doc) {
       .infer([](const InferContext& c) {
         c.expect_count(1, 1, "a single axis");
         c.output_like(0, 0);
-      });
+      })
+      .gradient(backward<differentiate_running<R>>, inputs_at({0}));
   r.kernel<Cumulative<R>>(name, {R == Running::log_sum_exp ? kReals : kWideNumbers, kIndex});
 }
 

@@ -1,6 +1,7 @@
 // The second version of the reductions: any dtype, and axes that are an input.
 #include <cmath>
 
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/reduction.hpp"
 #include "compute/walk.hpp"
@@ -111,6 +112,32 @@ void expand_fold(const Expansion& e) {
 }
 
 template <Fold F>
+void differentiate_fold(const Backward& b) {
+  const auto fold = [&](const char* type, const char* x) {
+    return b.emit(type, {x, b.x(1)}, 1, {{"keepdims", 1}}, true).front();
+  };
+  const char* like = fold("ReduceSum@2", b.x());
+  const char* dy = b("ResizeLike", b.dy(), like);
+  if (F == Fold::sum || F == Fold::mean) {
+    const auto count = [&](const char* blob) {
+      return converted(b, b("Size", blob), DType::float64);
+    };
+    if (F == Fold::mean) dy = b("Mul", dy, b.cast(b("Div", count(dy), count(b.x()))));
+    return b.give(0, b("Expand@2", dy, b("Shape", b.x())));
+  }
+  if (F == Fold::product) {
+    // The slope is the product of the others, which a zero must not be divided out of.
+    const char* is_zero = b.is_zero(b.x());
+    const char* factors = b("Where@2", is_zero, b.number(1), b.x());
+    const char* others = b("Div", b("Mul", dy, fold("ReduceProd@2", factors)), factors);
+    const char* zeros = b.cast(is_zero);
+    return b.give(0, b.only(b("EQ@2", fold("ReduceSum@2", zeros), zeros), others));
+  }
+  const char* wins = b("EQ@2", b.x(), b("ResizeLike", b.y(), like));
+  b.give(0, b.only(wins, b("Div", dy, fold("ReduceSum@2", b.cast(wins)))));
+}
+
+template <Fold F>
 void add_fold(Registry& r, const char* name, const char* doc) {
   r.define(name, doc)
       .input("X", "Any shape and dtype.")
@@ -119,7 +146,8 @@ void add_fold(Registry& r, const char* name, const char* doc) {
       .attribute("keepdims", 1, "Keep them, with size 1.")
       .attribute("noop_with_empty_axes", 0, "Without axes, reduce none.")
       .expand(expand_fold<F>)
-      .infer(infer_fold);
+      .infer(infer_fold)
+      .gradient(backward<differentiate_fold<F>>, inputs_at({0}));
   r.kernel<FoldKernel<F>>(
       name, {F == Fold::max || F == Fold::min ? kReals | kIntegers | kBool : kWideNumbers, kIndex});
 }

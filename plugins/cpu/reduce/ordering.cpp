@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
@@ -152,6 +153,11 @@ void add_arg_extreme(Registry& r, const char* name, const char* doc) {
   r.kernel<ArgExtreme<IsMax>>(name, {kWideNumbers});
 }
 
+void differentiate_top(const Backward& b) {
+  b.give(0, b.compute("ScatterElements@2", {b.filled(0, b.x()), b.forward_output(1), b.dy()},
+                      {{"axis", b.integer("axis")}}));
+}
+
 }  // namespace
 
 void add_ordering(Registry& r) {
@@ -168,7 +174,8 @@ void add_ordering(Registry& r) {
       .attribute("axis", -1, "The axis to search along.")
       .attribute("largest", 1, "Or else the smallest.")
       .expand(widen_numbers)
-      .infer(TopOrBottom::infer);
+      .infer(TopOrBottom::infer)
+      .gradient(backward<differentiate_top>, inputs_at({0}));
   r.kernel<TopOrBottom>("TopK@2", {kWideNumbers, kIndex});
 
   r.define("DistinctSlices@2", "Finds the distinct slices along the first axis.")

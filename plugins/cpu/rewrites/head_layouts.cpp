@@ -89,7 +89,7 @@ class HeadLayouts : public Matcher {
 }  // namespace
 
 void add_head_layouts(Registry& r) {
-  r.rewrite<visit_plain_nodes<HeadLayouts>>(
+  r.recognition<visit_plain_nodes<HeadLayouts>>(
       "cpu.stride_heads",
       "Lets Attention take its heads by stride, in place of transposed and repeated copies.",
       kLayouts);

@@ -1,3 +1,4 @@
+#include "compute/backward.hpp"
 #include "compute/copies.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
@@ -131,6 +132,22 @@ class Pad {
   PadMode mode_;
 };
 
+void differentiate_pad(const Backward& b) {
+  if (const std::string mode(b.text("mode")); mode != "constant") {
+    if (b.wants(0))
+      b.give(0, b.add_at(b.compute("Pad@2", {b.places_in(b.x()), b.x(1), "", b.x(3)},
+                                   {{"mode", mode.c_str()}}),
+                         b.dy(), b.x()));
+    if (b.wants(2)) b.give(2, b.filled(0, b.x(2)));
+    return;
+  }
+  const char* cropping = b("Sub", b.list({0}), converted(b, b.x(1), DType::int64));
+  if (b.wants(0)) b.give(0, b.compute("Pad@2", {b.dy(), cropping, "", b.x(3)}));
+  if (!b.wants(2)) return;
+  const char* is_added = b.again({b.filled(0, b.x()), nullptr, b.number(1)});
+  b.give(2, b("ResizeLike", b("ReduceSum@2", b("Mul", b.dy(), is_added)), b.x(2)));
+}
+
 }  // namespace
 
 void add_pad(Registry& r) {
@@ -143,7 +160,8 @@ void add_pad(Registry& r) {
       .output("Y", "The padded tensor.")
       .attribute("mode", "constant", "constant, reflect, edge or wrap.")
       .expand(move_strings)
-      .infer(infer_pad);
+      .infer(infer_pad)
+      .gradient(backward<differentiate_pad>, inputs_at({0, 2}));
   r.kernel<Pad>("Pad@2", {kElements});
 }
 

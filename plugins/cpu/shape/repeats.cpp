@@ -1,4 +1,5 @@
 // Expand, and Tile along all axes at once.
+#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/walk.hpp"
 #include "opdock/plugin.hpp"
@@ -35,6 +36,24 @@ void tile_all_axes(const RunContext& c) {
                {c.output(0).bytes(), strides_of(sizes)});
 }
 
+void differentiate_expand(const Backward& b) { b.give(0, b.sum_like(b.dy(), b.x())); }
+
+// Axis by axis, as all the copies' axes together could exceed the largest rank.
+void differentiate_tile(const Backward& b) {
+  const char* sums = b.dy();
+  const int rank = b.rank(sums);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Tensor repeats = b.value(b.x(1));
+    if (repeats.is_constant() && repeats.integer(axis) == 1) continue;
+    const char* copies = b("Gather", converted(b, b.x(1), DType::int64), b.list({axis}));
+    sums =
+        b.sum(b.reshape(sums, {b.sizes(sums, axis_range(0, axis)), copies, b.sizes(b.x(), {axis}),
+                               b.sizes(sums, axis_range(axis + 1, rank))}),
+              {axis});
+  }
+  b.give(0, sums);
+}
+
 }  // namespace
 
 void add_repeats(Registry& r) {
@@ -45,7 +64,8 @@ void add_repeats(Registry& r) {
       .expand(move_strings)
       .infer([](const InferContext& c) {
         c.output(0, c.dtype(0), BroadcastRule::as_numpy(c.shape(0), sizes_in(c, 1)).result);
-      });
+      })
+      .gradient(backward<differentiate_expand>, inputs_at({0}));
   r.kernel<broadcast_to_shape>("Expand@2", {kElements, kIndex});
 
   r.define("Tile@2", "Repeats a tensor along each of its axes.")
@@ -60,7 +80,8 @@ void add_repeats(Registry& r) {
         for (int axis = 0; axis < shape.rank(); ++axis)
           shape[axis] = dim_product(shape[axis], repeats[axis]);
         c.output(0, c.dtype(0), shape);
-      });
+      })
+      .gradient(backward<differentiate_tile>, inputs_at({0}));
   r.kernel<tile_all_axes>("Tile@2", {kElements, kIndex});
 }
 

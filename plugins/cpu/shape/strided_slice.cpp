@@ -1,3 +1,4 @@
+#include "compute/backward.hpp"
 #include "compute/copies.hpp"
 #include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
@@ -65,6 +66,18 @@ void slice_with_steps(const RunContext& c) {
                {c.output(0).bytes(), strides_of(ranges.sizes)});
 }
 
+// A range of one axis moves whole rows, and needs no place for each element.
+void differentiate_slice(const Backward& b) {
+  const bool has_axes = b.is_given(kAxes);
+  if (b.dtype() != DType::float32 || b.value(b.x(kStarts)).count() != 1 ||
+      (has_axes && !b.value(b.x(kAxes)).is_constant()))
+    return differentiate_copies(b);
+  const int axis = canonical_axis(has_axes ? b.value(b.x(kAxes)).integer(0) : 0, b.rank(b.x()));
+  const char* all = b("Range@2", b.list({0}), b.sizes(b.x(), {axis}), b.list({1}));
+  const char* rows = b.compute("Slice@2", {all, b.x(kStarts), b.x(kEnds), "", b.x(kSteps)});
+  b.give(0, b.compute("BatchGatherGradient", {b.x(), rows, b.dy()}, {{"axis", axis}}));
+}
+
 }  // namespace
 
 void add_strided_slice(Registry& r) {
@@ -86,7 +99,8 @@ void add_strided_slice(Registry& r) {
           c.expect_count(input, c.input(kStarts).count(), "one for each start");
         }
         c.output(0, c.dtype(kSliced), SliceRanges(c).sizes);
-      });
+      })
+      .gradient(backward<differentiate_slice>, inputs_at({0}));
   r.kernel<slice_with_steps>("Slice@2", {kElements, kIndex});
 }
 

@@ -89,7 +89,8 @@ HWY_INLINE Vectors<4> adam(const AdamSettings& s, V param, V m, V v, V grad) {
   grad = with_decay(s.wd, param, grad);
   m = moving_average(s.beta1, m, grad);
   v = moving_average(s.beta2, v, grad * grad);
-  const V direction = splat(s.correction) * m / (hn::Sqrt(v) + splat(s.epsilon));
+  const V direction =
+      with_decay(s.shrink, param, splat(s.correction) * m / (hn::Sqrt(v) + splat(s.floor)));
   return {hn::MulAdd(splat(s.rate), direction, param), m, v, direction};
 }
 

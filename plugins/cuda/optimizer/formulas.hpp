@@ -89,14 +89,16 @@ struct Adam : Formula<AdamSettings, 3, 1> {
   // and most GPUs are slow at float64.
   __device__ void start_iteration(int64_t iteration) {
     const float t = static_cast<float>(iteration) + 1;
-    correction = sqrtf(-expm1f(t * log_beta2)) / -expm1f(t * log_beta1);
+    const float root = sqrtf(-expm1f(t * log_beta2));
+    correction = root / -expm1f(t * log_beta1);
+    if (is_decoupled) floor = epsilon * root;
   }
 
   __device__ Steps step(float grad, float& param, float& m, float& v) const {
     grad = with_decay(wd, param, grad);
     m = moving_average(beta1, m, grad);
     v = moving_average(beta2, v, grad * grad);
-    const float direction = correction * m / (sqrtf(v) + epsilon);
+    const float direction = with_decay(shrink, param, correction * m / (sqrtf(v) + floor));
     param = fmaf(rate, direction, param);
     return {direction};
   }

@@ -29,6 +29,11 @@ struct NgramRule {
   bool lowers = false;
 };
 
+inline int32_t checked_token(int64_t id) {
+  require(id >= 0 && id < INT32_MAX, "the id ", id, " is no token");
+  return static_cast<int32_t>(id);
+}
+
 struct TokenRule {
   bool by_word = false;
   int64_t longest = 0;

@@ -51,7 +51,10 @@ RuleSettings from(const AdagradSettings& s) {
   return averaging(plain(kAdagrad, s.weight_decay), s.epsilon, s.decay);
 }
 RuleSettings from(const AdamSettings& s) {
-  return averaging(plain(kAdam, s.wd), s.epsilon, s.beta1, s.beta2);
+  RuleSettings settings = averaging(plain(kAdam, s.wd), s.epsilon, s.beta1, s.beta2);
+  settings.is_decoupled = s.is_decoupled;
+  settings.shrink = s.shrink;
+  return settings;
 }
 RuleSettings from(const RmsPropSettings& s) {
   return with_momentum(averaging(plain(kRmsProp, 0), s.epsilon, s.decay), s.momentum);

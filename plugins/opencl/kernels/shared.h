@@ -80,8 +80,10 @@ enum Rule {
 struct RuleSettings {
   int rule;
   int is_nesterov;
+  int is_decoupled;
   float rate;
   float wd;
+  float shrink; /* a weight decay that joins the step */
   float momentum;
   float decay1;
   float decay2;

@@ -41,7 +41,8 @@ void adagrad(const struct RuleSettings* s, float g, Element* e) {
 void adam(const struct RuleSettings* s, float g, Element* e) {
   e->state[0] = moving_average(s->decay1, e->state[0], g);
   e->state[1] = moving_average(s->decay2, e->state[1], g * g);
-  e->step[0] = s->correction1 * e->state[0] / (sqrt(e->state[1]) + s->epsilon);
+  const float direction = s->correction1 * e->state[0] / (sqrt(e->state[1]) + s->epsilon);
+  e->step[0] = with_decay(s->shrink, e->weight, direction);
   e->weight += (s->rule == kAdam ? s->rate : -s->rate) * e->step[0];
 }
 
@@ -130,8 +131,9 @@ kernel void prepare_rule(struct RuleSettings s, TENSOR(rate), TENSOR(iteration),
   if (zero_rate != 0 && s.rate == 0) claim_fault(record, zero_rate);
   if (iteration) {
     if (*iteration < 0 && claim_fault(record, negative_iteration)) record->numbers[0] = *iteration;
-    s.correction1 = sqrt(one_minus_power(s.decay2, s.log_decay2, *iteration + 1)) /
-                    one_minus_power(s.decay1, s.log_decay1, *iteration + 1);
+    const float root = sqrt(one_minus_power(s.decay2, s.log_decay2, *iteration + 1));
+    s.correction1 = root / one_minus_power(s.decay1, s.log_decay1, *iteration + 1);
+    if (s.is_decoupled) s.epsilon *= root;
   }
   *settings = s;
 }

@@ -16,5 +16,6 @@
 #include "opdock/abi/rewrite.h"
 #include "opdock/abi/value.h"
 #include "opdock/abi/world.h"
+#include "opdock/abi/writer.h"
 
 #endif

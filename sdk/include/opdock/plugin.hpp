@@ -12,6 +12,7 @@
 namespace opdock {
 
 class ReadContext;
+class WriteContext;
 
 // Collects what a plugin offers to one host, and lives until the plugin shuts down there.
 class Registry {
@@ -88,6 +89,10 @@ class Registry {
   // opdock/reader.hpp to use it.
   template <bool (*Recognizes)(std::string_view), void (*Read)(const ReadContext&)>
   void reader(const char* name, const char* doc, int priority = 0);
+
+  // The same for a format that models are exported to, with opdock/writer.hpp.
+  template <bool (*Expresses)(const Node&), void (*Write)(const WriteContext&)>
+  void writer(const char* name, const char* doc);
 
   // A kind of device, which lives until the plugin shuts down.
   template <std::derived_from<Device> Kind, class... Arguments>

@@ -23,6 +23,7 @@ class TypedGradient : public Expansion {
 
   // The empty name for an optional input that the node leaves out.
   const char* forward_input(int index) const { return index < inputs_ ? in(index) : ""; }
+  int forward_output_count() const { return outputs_; }
   const char* forward_output(int index) const { return in(inputs_ + index); }
   // Zeros, if no gradient reaches that output.
   const char* output_gradient(int index) const { return in(inputs_ + outputs_ + index); }

@@ -7,6 +7,7 @@
 #include "opdock/abi/operator.h"
 #include "opdock/abi/reader.h"
 #include "opdock/abi/rewrite.h"
+#include "opdock/abi/writer.h"
 
 /* Valid until the plugin shuts down. */
 typedef struct opd_host {
@@ -29,8 +30,9 @@ typedef struct opd_registrar {
   opd_status (*add_rewrite)(void* host, const opd_rewrite* rewrite);
   /* A fact for `opdock plugins` to show, such as a driver's version. */
   opd_status (*add_property)(void* host, const char* name, const char* value);
-  /* Version 1.0 lacks this one, so look at struct_size first. */
+  /* Version 1.0 lacks these, so look at struct_size first. */
   opd_status (*add_reader)(void* host, const opd_reader* reader);
+  opd_status (*add_writer)(void* host, const opd_model_writer* writer);
 } opd_registrar;
 
 /* Valid while the library is loaded. Several hosts in one process may each call init, so what

@@ -59,19 +59,28 @@ struct AdamSettings {
   float beta1;
   float beta2;
   float epsilon;
-  float wd;
+  bool is_decoupled;
+  float wd;      // joins the gradient
+  float shrink;  // joins the step
+  float floor;   // epsilon, as it is added in this iteration
 
   static void declare(Definition& definition) {
     definition.attribute("beta1", 0.9, "The decay of the first moment.")
         .attribute("beta2", 0.999, "The decay of the second moment.")
         .attribute("epsilon", 1e-5, "Added to the root of the uncorrected second moment.")
+        .attribute("decoupled", 0,
+                   "AdamW: the weight decay joins the step instead of the gradient, and epsilon is "
+                   "added to the root of the corrected moment.")
         .attribute("enableRAdam", 0, "Not supported.");
   }
   explicit AdamSettings(const Node& node)
       : beta1(node.real("beta1")),
         beta2(node.real("beta2")),
         epsilon(node.real("epsilon")),
-        wd(wd_of(node)) {
+        is_decoupled(node.flag("decoupled")),
+        wd(is_decoupled ? 0 : wd_of(node)),
+        shrink(is_decoupled ? wd_of(node) : 0),
+        floor(epsilon) {
     require(!node.flag("enableRAdam"), "enableRAdam is not supported");
   }
 
@@ -79,7 +88,9 @@ struct AdamSettings {
   void set_iteration(int64_t iteration) {
     if (iteration < 0) fail(negative_iteration_message(iteration));
     const double t = static_cast<double>(iteration) + 1;
-    correction = static_cast<float>(std::sqrt(1 - std::pow(beta2, t)) / (1 - std::pow(beta1, t)));
+    const double root = std::sqrt(1 - std::pow(beta2, t));
+    correction = static_cast<float>(root / (1 - std::pow(beta1, t)));
+    if (is_decoupled) floor = static_cast<float>(epsilon * root);
   }
 };
 
