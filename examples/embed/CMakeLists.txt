@@ -8,6 +8,9 @@ target_link_libraries(predict PRIVATE opdock::embed)
 add_executable(score score.c)
 target_link_libraries(score PRIVATE opdock::embed)
 
+add_executable(personalise personalise.c)
+target_link_libraries(personalise PRIVATE opdock::train)
+
 if(TARGET opdock::embed_static)
   add_executable(predict-static predict.c)
   target_link_libraries(predict-static PRIVATE opdock::embed_static)

@@ -6,6 +6,10 @@ if(NOT TARGET opdock::embed)
   set_target_properties(opdock::embed PROPERTIES
     IMPORTED_LOCATION "${opdock_tree}/lib/libopdock.so.1"
     INTERFACE_INCLUDE_DIRECTORIES "${opdock_tree}/include")
+  add_library(opdock::train SHARED IMPORTED)
+  set_target_properties(opdock::train PROPERTIES
+    IMPORTED_LOCATION "${opdock_tree}/lib/libopdock_train.so.1"
+    INTERFACE_LINK_LIBRARIES opdock::embed)
 endif()
 
 if(NOT EXISTS "${opdock_tree}/lib/libopdock_static.a")

@@ -18,6 +18,7 @@ struct PortView {
   explicit PortView(const Port& port) : type(port.type->abi()) {
     for (const std::string& name : port.dim_names)
       symbols.push_back(name.empty() ? nullptr : name.c_str());
+    if (port.type->has_open_rank) type.rank = OPD_UNKNOWN_RANK;
     abi = {sizeof abi, port.name.c_str(), &type, symbols.empty() ? nullptr : symbols.data()};
   }
 

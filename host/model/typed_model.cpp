@@ -54,6 +54,14 @@ TypedModel::TypedModel(Host& host, const ModelView& model,
     }
     if (other != nullptr) break;
   }
+  if (sample_ == nullptr && !model.has_signature) {
+    // Its first axis is no batch, so it serves the sample's sizes.
+    for (Port& port : inputs_) {
+      port.type->shape = std::ranges::find(model.inputs, port.name, &Port::name)->type->shape;
+      port.dim_names.clear();
+    }
+    sample_ = infer_at(1);
+  }
   require(sample_ != nullptr, "its types cannot be inferred: ", fault);
   for (const GraphNode& node : graph().nodes) {
     if (node.definition->abi.expand == nullptr || is_wanted(node)) continue;
@@ -100,7 +108,7 @@ Port TypedModel::describe_output(const Port& declared, const Sample* other) cons
       declared.type->dtype != DType::none)
     return declared;
   Port port{declared.name, type_in(*sample_)};
-  require(!port.type->has_open_rank, "the rank of the output '", port.name, "' is not fixed");
+  if (port.type->has_open_rank) return port;
   Shape& shape = port.type->shape;
   port.dim_names.resize(static_cast<size_t>(shape.rank()));
   const bool has_free_sizes = std::ranges::any_of(inputs_, [&](const Port& input) {

@@ -162,8 +162,10 @@ class Rewriting : public Call {
       nodes.push_back(names_.node_for(Operator::from_abi(node), registry_, graph_.nodes[last]));
     }
     const auto blocks_gradients = [](const GraphNode& node) {
-      return node.definition->abi.gradient == OPD_GRADIENT_MISSING ||
-             node.definition->abi.gradient == OPD_GRADIENT_FORBIDDEN;
+      // One without inference always expands, and has the gradient of what it expands to.
+      const opd_operator& definition = node.definition->abi;
+      return (definition.gradient == OPD_GRADIENT_MISSING && definition.infer != nullptr) ||
+             definition.gradient == OPD_GRADIENT_FORBIDDEN;
     };
     if (!keeps_order(positions, nodes) ||
         (needs_gradients_ && std::ranges::any_of(nodes, blocks_gradients)))

@@ -1,9 +1,32 @@
+import json
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+
+def check_personalising(tree):
+    """A classifier of noise learns to tell red pictures from blue ones."""
+    draw = np.random.default_rng(0)
+    np.savez("noise.npz", data=draw.random((8, 3, 6, 6), np.float32), labels=np.arange(8) % 4)
+    layers = [{"type": "Conv", "size": 8, "kernel": 3}, {"type": "Relu"}, {"type": "FC"}]
+    files = {name: f"noise.npz:{name}" for name in ("data", "labels")}
+    job = {"data": {"format": "npz", "train": files}, "layers": layers}
+    job |= {"loss": {"type": "SoftmaxWithLoss"}, "optimizer": {"type": "sgd"}}
+    job |= {"schedule": {"epochs": 1, "batch_size": 8, "rate": 0.1}}
+    Path("job.json").write_text(json.dumps(job))
+    output_of(tree / "bin/opdock", "train", "job.json", "--output-dir", "noise")
+    output_of(tree / "bin/opdock", "export", "--model", "noise", "--onnx", "noise.onnx")
+    for name, colour in {"red": b"\xff\0\0", "blue": b"\0\0\xff"}.items():
+        Path(f"{name}.ppm").write_bytes(b"P6\n6 6\n255\n" + 36 * colour)
+    printed = output_of("./personalise", "noise.onnx", "relu1", "mine.onnx", "0", "red.ppm", "1", "blue.ppm")
+    assert float(printed.split()[-1]) < 0.01
+    np.save("two.npy", np.float32([[-1, -1, 1], [1, -1, -1]]).repeat(36).reshape(2, 3, 6, 6))
+    output_of(tree / "bin/opdock", "run", "--model", "mine.onnx", "--input", "data=two.npy", "--output-dir", "mine")
+    assert np.load("mine/class.npy").tolist() == [1, 0]
 
 
 def output_of(*command):
@@ -55,6 +78,7 @@ def test_a_c_program_embeds_the_installed_tree(opdock, monkeypatch):
     model = Path(__file__).parents[1] / "data/predictor.minidb"
     for program in ["./predict", "./opdock"]:
         assert output_of(program, "1x3", model) == "y [1, 2] 8 22\n"
+    check_personalising(tree)
     shutil.rmtree(tree)
     for program in ["./predict-static", "./opdock-static"]:
         assert output_of(program, "1x3", model) == "y [1, 2] 8 22\n"

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -134,6 +135,47 @@ def test_cpu_devices_match_one(opdock, make_job, options):
     job = make_job()
     arguments = ["train", job, "--output-dir", "together", "--devices", "cpu,cpu,cpu,cpu,cpu"]
     check_like_one_process(opdock, job, opdock.json(*arguments, *options))
+
+
+def tuning_job(opdock, **schedule):
+    """Its layer is an ONNX file, in which a convolution trains and a product gets an adapter."""
+    opdock(*train(dense_job(epochs=1), "earlier"))
+    opdock("export", "--model", "earlier", "--output", "tanh2", "--onnx", "earlier.onnx")
+    data = json.loads(Path("job.json").read_text())["data"]
+    layer = {"type": "Model", "file": "earlier.onnx", "train": "conv1_*", "lora": {"on": "fc1_w"}}
+    schedule = {"warmup": 3, "rate": 0.01} | schedule
+    return write_job(data, [layer, {"type": "FC"}], {"type": "adamw", "epsilon": 1e-3}, **schedule)
+
+
+def check_same_scores(opdock, *folders):
+    for folder in folders:
+        opdock("run", "--model", folder, "--input", "data=earlier/sample/data.npy", "--output-dir", f"{folder}/found")
+    np.testing.assert_allclose(*(np.load(f"{folder}/found/scores.npy") for folder in folders), atol=1e-5)
+
+
+@needs_mpi
+def test_ranks_that_accumulate_fine_tune_a_file_as_one_process_does(opdock):
+    mpirun([train(tuning_job(opdock, accumulate=3), "together", "--fallback", "fail")] * 2)
+    opdock(*train(tuning_job(opdock), "alone"))
+    check_same_scores(opdock, "together", "alone")
+
+
+def test_fine_tuning_resumes_exactly_unless_its_file_has_changed(opdock):
+    job = tuning_job(opdock, accumulate=2)
+    opdock(*train(job, "whole"))
+    shutil.copytree("whole", "resumed")
+    newest_checkpoint("resumed").unlink()
+    opdock(*train(job, "resumed", "--resume"))
+    assert Path("resumed/model.opdock").read_bytes() == Path("whole/model.opdock").read_bytes()
+    opdock("export", "--model", "whole/tuned_model1.opdock", "--onnx", "earlier.onnx")
+    done = subprocess.run([os.environ["OPDOCK"], *map(str, train(job, "resumed", "--resume"))], capture_output=True, text=True)
+    assert done.returncode == 1 and "cannot resume" in done.stderr
+
+
+def test_sparse_gradients_accumulate(opdock):
+    opdock(*train(sparse_job(accumulate=4), "together", "--fallback", "fail"))
+    opdock(*train(sparse_job(), "alone"))
+    check_same_state("together", "alone")
 
 
 @pytest.mark.opencl

@@ -151,6 +151,13 @@ void Tuner::feed(Batch batch, host::Workspace& workspace) const {
 void Tuner::prepare(Batch batch) {
   const auto label = std::ranges::find(batch, kLabelBlob, &Input::name);
   require(label != batch.end(), "the batch lacks its labels, whose name is '", kLabelBlob, "'");
+  // The loss would take any labels of the right number.
+  const auto is_as_long = [&](const Input& input) {
+    return &input != &*label && input.tensor.rank() > 0 && label->tensor.rank() > 0 &&
+           input.tensor.dim(0) == label->tensor.dim(0);
+  };
+  require(std::ranges::any_of(batch, is_as_long), "the labels are ",
+          host::ValueType::of(label->tensor), ", but no input has that many examples");
   if (replica_ == nullptr) {
     host::Workspace first;
     feed(batch, first);
@@ -186,7 +193,6 @@ void Tuner::build(host::Workspace& batch, std::vector<host::Port> inputs) {
     schema.features.push_back({port.name, Layout::dense, port.type->dtype});
     first.inputs.push_back(settings.ports.emplace_back(port.name));
   }
-  require(!inputs.empty(), "the batch has labels, but no input");
   first.build = model_layer(std::move(settings));
   note_read_blobs(spec.layers);
 

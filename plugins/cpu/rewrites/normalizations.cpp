@@ -71,7 +71,9 @@ class Normalizations : public Matcher {
     const std::optional<int64_t> reader = only_reader(y);
     if (!reader || c.node(*reader).type() != type) return "";
     const char* row = other_input(c.node(*reader), y);
-    if (!c.value(row).is_constant() || !is_row(row, c.value(y).dim(-1), c.value(y).rank()))
+    // While they train, weights are no constants.
+    const bool stays_a_row = c.value(row).is_constant() || c.value(row).rank() == 1;
+    if (!stays_a_row || same(row, y) || !is_row(row, c.value(y).dim(-1), c.value(y).rank()))
       return "";
     position = *reader;
     return c.value(row).rank() == 1 ? row : nodes.compute("Reshape", {row, list({-1})});

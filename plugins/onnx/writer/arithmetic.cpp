@@ -123,18 +123,34 @@ void add_elementwise(Operators& table) {
        {"Abs", "Exp", "Log", "Relu", "Sigmoid", "Sqrt", "Tanh", "Sum", "Mean", "Max", "Min"})
     table.same(name, name);
   for (const char* name : {"Elu", "LeakyRelu"}) table.same(name, name, "alpha");
-  for (const char* name :
-       {"Acos",        "Acosh", "Asin",  "Asinh",      "Atan",     "Atanh", "BitShift",
-        "CastLike",    "Ceil",  "Celu",  "Cos",        "Cosh",     "Erf",   "Floor",
-        "HardSigmoid", "Mish",  "PRelu", "Reciprocal", "Round",    "Selu",  "Shrink",
-        "Sign",        "Sin",   "Sinh",  "Softplus",   "Softsign", "Tan",   "ThresholdedRelu",
-        "Where",       "Pow"})
+  for (const char* name : {"Acos",        "Acosh",
+                           "Asin",        "Asinh",
+                           "Atan",        "Atanh",
+                           "CastLike",    "Ceil",
+                           "Cos",         "Cosh",
+                           "Erf",         "Floor",
+                           "HardSigmoid", "Mish",
+                           "PRelu",       "Reciprocal",
+                           "Round",       "Selu",
+                           "Shrink",      "Sign",
+                           "Sin",         "Sinh",
+                           "Softplus",    "Softsign",
+                           "Tan",         "ThresholdedRelu",
+                           "Where",       "Pow"})
     table.same(concat(name, "@2"), name, "alpha beta bias direction gamma lambd");
   const std::pair<const char*, const char*> renamed[] = {
       {"Negative", "Neg"},     {"EQ@2", "Equal"},    {"LT@2", "Less"},
       {"LE@2", "LessOrEqual"}, {"GT@2", "Greater"},  {"GE@2", "GreaterOrEqual"},
       {"Maximum@2", "Max"},    {"Minimum@2", "Min"}, {"HardSwish@2", "HardSwish"}};
   for (const auto& [type, name] : renamed) table.same(type, name);
+  table.add("BitShift@2", [](Translation& t) {
+    require(name_of(t.dtype(0)).starts_with("uint"), "ONNX shifts only unsigned integers");
+    t.out(t.op("BitShift", t.inputs(), t.pass("direction")));
+  });
+  table.add("Celu@2", [](Translation& t) {
+    t.out(t.op("CastLike",
+               {t.op("Celu", {t.cast(t.in(0), DType::float32)}, t.pass("alpha")), t.in(0)}));
+  });
   table.same("Remainder@2", "Mod", "fmod");
   for (const char* name : {"And", "Or", "Xor", "Not"}) {
     table.add(concat(name, "@2"), [=](Translation& t) {

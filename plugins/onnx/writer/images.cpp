@@ -9,6 +9,15 @@ constexpr const char* kWindow =
     "auto_pad ceil_mode count_include_pad dilations group kernel_shape output_padding output_shape "
     "pads storage_order strides";
 
+// From this opset on, a pool that rounds up has no window that starts in the padding at the end.
+constexpr int64_t kDropsEmptyWindows = 22;
+
+void translate_general_pool(Translation& t) {
+  if (t.flag("ceil_mode")) t.need_opset(kDropsEmptyWindows);
+  t.out(t.emit(t.type().substr(0, t.type().find('@')), t.inputs(), t.output_count(),
+               t.pass(kWindow)));
+}
+
 // ONNX has its channels first.
 Name move_channels(Translation& t, const Name& x, bool to_front) {
   const int rank = t.rank(0);
@@ -47,6 +56,12 @@ Attributes window_of(const Translation& t, bool is_pool) {
   if (kernel.front() > 0) attributes.emplace_back("kernel_shape", kernel);
   const int64_t legacy = t.integer("legacy_pad");
   if (legacy == 2) {
+    for (int axis = 0; axis < rank; ++axis)
+      require(
+          (kernel[axis] > 0 ? kernel[axis]
+                            : t.value(1)->dim(order_of(t) == Order::nchw ? axis + 2 : axis + 1)) >=
+              strides[axis],
+          "its legacy padding can be negative");
     attributes.emplace_back("auto_pad", std::string("SAME_UPPER"));
   } else {
     attributes.emplace_back("pads", pads_of(t));
@@ -71,6 +86,7 @@ Name convolve(Translation& t, const Name& x) {
 
 Name pool(Translation& t, const Name& x) {
   if (t.flag("global_pooling")) return t.op(concat("Global", t.type()), {x});
+  if (t.integer("legacy_pad") == 3) t.need_opset(kDropsEmptyWindows);
   return t.op(t.type(), {x}, t.pass("count_include_pad", window_of(t, true)));
 }
 
@@ -135,12 +151,11 @@ void add_images(Operators& table) {
   table.add("NCHW2NHWC", [](Translation& t) { t.out(move_channels(t, t.in(0), false)); });
   table.add("NHWC2NCHW", [](Translation& t) { t.out(move_channels(t, t.in(0), true)); });
 
-  for (const char* name : {"Conv", "ConvTranspose", "ConvInteger", "MaxPool"})
+  for (const char* name : {"Conv", "ConvTranspose", "ConvInteger"})
     table.same(concat(name, "@2"), name, kWindow);
-  table.add(
-      "AveragePool@2",
-      [](Translation& t) { t.out(t.op("AveragePool", t.inputs(), t.pass(kWindow))); },
-      [](const Node& node) { return !node.flag("sum"); });
+  table.add("MaxPool@2", translate_general_pool);
+  table.add("AveragePool@2", translate_general_pool,
+            [](const Node& node) { return !node.flag("sum"); });
   table.same("Col2Im@2", "Col2Im", "dilations pads strides");
   table.same("DeformConv@2", "DeformConv", "dilations group offset_group pads strides");
   for (const char* name : {"GlobalMaxPool", "GlobalAveragePool"})

@@ -9,7 +9,7 @@ bool expresses(const Node& node) { return all_operators().find(node) != nullptr;
 
 void add_all(Registry& registry) {
   registry.writer<expresses, write_model>("ONNX",
-                                          "Opset 21, or 23 for attention and its relatives.");
+                                          "Opset 21, or up to 23 where an operator needs that.");
 }
 
 }  // namespace

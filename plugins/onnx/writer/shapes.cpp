@@ -167,6 +167,8 @@ void add_shapes(Operators& table) {
       t.out(t.op(name, {t.in(0), t.integers_at(1)}));
     });
   table.add("Range@2", [](Translation& t) {
+    require(!t.value(0) || !is_floating(t.dtype(0)) || size_of(t.dtype(0)) > 2,
+            "ONNX counts in no short float");
     t.out(t.op("Range", {t.scalar_at(0), t.scalar_at(1), t.scalar_at(2)}));
   });
   table.add("Pad@2", [](Translation& t) {

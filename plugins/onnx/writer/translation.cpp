@@ -295,6 +295,8 @@ void write_model(const WriteContext& c) {
     if (type.storage() != Storage::dense ||
         (port->type->kind != OPD_TENSOR && !type.holds_strings()))
       ++shared.refusals[concat("'", port->name, "': it is no dense tensor")];
+    if (type.rank() == OPD_UNKNOWN_RANK)
+      ++shared.refusals[concat("'", port->name, "': its rank is not fixed")];
     return encode_port(port->name, port->type, port->dim_names);
   };
   std::vector<std::string> inputs;
