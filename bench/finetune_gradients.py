@@ -87,7 +87,11 @@ def matched(found: dict[str, Any], expected: list[Any]) -> list[Any]:
         places = np.argpartition(-abs(gradient).ravel(), min(gradient.size - 1, 999))[:1000]
         index = np.unravel_index(places, gradient.shape)
         _, name, is_turned = min(
-            (np.linalg.norm((own.T if is_turned else own)[index] - gradient[index]), name, is_turned)
+            (
+                np.linalg.norm((own.T if is_turned else own)[index] - gradient[index]),
+                name,
+                is_turned,
+            )
             for name, own in found.items()
             for is_turned in (False, True)
             if (own.T if is_turned else own).shape == gradient.shape

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from onnx_tables import elementwise, images, layers, quantized, shapes
+from onnx_tables import elementwise, gradients, images, layers, quantized, shapes
 from onnx_tables.table import Table
 
 
@@ -24,7 +24,7 @@ def parse_options(description: str | None) -> argparse.Namespace:
 def filled_table(seed: int) -> Table:
     table = Table(seed)
     with np.errstate(all="ignore"):  # some cases ask for NaN and infinity
-        for family in (elementwise, shapes, layers, images, quantized):
+        for family in (elementwise, shapes, layers, images, quantized, gradients):
             family.fill(table)
     return table
 

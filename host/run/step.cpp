@@ -59,6 +59,7 @@ Step::Step(RunState& state, const GraphNode& node, const KernelInstance& kernel,
 
 void Step::refresh() {
   is_ready_ = !is_late_;
+  if (late_) late_->results.reset();  // it may have read a list of sizes
   for (size_t o = 0; o < outputs_.size(); ++o) {
     const StepOutput& output = outputs_[o];
     const ValueType& type = planned_output(o).type;

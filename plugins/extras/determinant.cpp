@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/widen.hpp"
 
 namespace opdock::extras {
@@ -36,6 +37,18 @@ void determinants(const RunContext& c) {
   }
 }
 
+// An element's slope is the determinant with its row replaced by a unit row. Unlike a formula with
+// the inverse, that holds for singular matrices too.
+void differentiate_determinant(const Backward& b) {
+  const char* places = b("Range@2", b.list({0}), b.sizes(b.x(), {-1}), b.list({1}));
+  const auto along = [&](const Shape& shape) { return b("Reshape", places, b.list(shape)); };
+  const char* is_replaced = b("EQ@2", along({-1, 1, 1, 1}), along({-1, 1}));
+  const char* unit = b.cast(b("EQ@2", along({-1, 1, 1}), places));
+  const char* slopes =
+      b("Det@2", b("Where@2", is_replaced, unit, b("ExpandDims", b.x(), b.list({-4, -3}))));
+  b.give(0, b("Mul", slopes, b("ExpandDims", b.dy(), b.list({-2, -1}))));
+}
+
 }  // namespace
 
 void add_determinant(Registry& r) {
@@ -48,7 +61,8 @@ void add_determinant(Registry& r) {
         require(agree(c.input(0).dim(-1), c.input(0).dim(-2)), "the matrices of ", c.shape(0),
                 " are not square");
         c.output(0, c.dtype(0), c.shape(0).slice(0, c.input(0).rank() - 2));
-      });
+      })
+      .gradient(backward<differentiate_determinant>);
   r.kernel<determinants>("Det@2", {kFloat64});
 }
 

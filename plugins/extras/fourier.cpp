@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/lists.hpp"
 #include "opdock/standard/widen.hpp"
 
@@ -160,6 +161,32 @@ class Fourier {
   bool is_one_sided_;
 };
 
+// The transform in the other direction, scaled.
+void differentiate_fourier(const Backward& b) {
+  const bool is_inverse = b.flag("inverse");
+  const bool is_one_sided = b.flag("onesided");
+  const char* axis = b("Reshape", converted(b, b.x(2), DType::int64), b.list({1}));
+  const auto size = [&](const char* blob) { return b("Gather", b("Shape", blob), axis); };
+  const auto resized = [&](const char* blob, const char* before, const char* length) {
+    return b.compute(
+        "Pad@2",
+        {blob, b.join({before, b("Sub", b("Sub", length, size(blob)), before)}), "", axis});
+  };
+  const char* length = size(is_one_sided && !is_inverse ? b.x() : b.y());
+  if (b.is_given(1)) length = b("Reshape", converted(b, b.x(1), DType::int64), b.list({1}));
+  const char* back =
+      b.compute("DFT@2", {b.dy(), length, axis},
+                {{"inverse", !is_inverse}, {"onesided", is_inverse && is_one_sided}});
+  if (is_inverse && is_one_sided) {
+    // All but the first and the middle value stand for their mirror images too.
+    const char* end = b("Div", b("Add", length, b.list({1})), b.list({2}));
+    const char* inner = b.compute("Slice@2", {back, b.list({1}), end, axis});
+    back = b("Add", back, resized(inner, b.list({1}), size(back)));
+  }
+  back = b(is_inverse ? "Div" : "Mul", resized(back, b.list({0}), size(b.x())), b.cast(length));
+  b.give(0, b.compute("Slice@2", {back, b.list({0}), b.sizes(b.x(), {-1}), b.list({-1})}));
+}
+
 }  // namespace
 
 void add_fourier(Registry& r) {
@@ -173,7 +200,8 @@ void add_fourier(Registry& r) {
       .attribute("onesided", 0,
                  "The signal is real, and the spectrum has only its first length / 2 + 1 values.")
       .expand(widen_floats)
-      .infer(Fourier::infer);
+      .infer(Fourier::infer)
+      .gradient(backward<differentiate_fourier>, inputs_at({0}));
   r.kernel<Fourier>("DFT@2", {kFloat32 | kFloat64, kIndex});
 }
 

@@ -47,6 +47,7 @@ void add_mel(Registry& r) {
       .input("highest", "The upper edge.")
       .output("Y", "(length / 2 + 1) x bands, in the dtype of the edges.")
       .expand(widen_to_float64)
+      .no_gradient()  // the edges are rounded to whole bins
       .infer([](const InferContext& c) {
         for (const int input : {2, 3, 4}) c.expect_count(input, 1, "a single number");
         const int64_t length = known_size(c, 1);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/lists.hpp"
 #include "opdock/standard/widen.hpp"
 
@@ -27,50 +28,62 @@ class GridSample {
         aligns_corners_(node.flag("align_corners")),
         is_in_pixels_(node.flag("in_pixels")) {}
 
-  static void infer(const InferContext& c) {
+  // Returns the shape of the result.
+  static Shape check(const InferContext& c) {
     const Shape x = c.shape(0);
     const int axes = x.rank() - 2;
     require(axes >= 1 && axes <= kMostGridAxes && x.count(2) != 0, "the images should have 1 to ",
             kMostGridAxes, " spatial axes and some pixels, not the shape ", x);
     c.expect_shape(1, Shape{x[0]}.append(Shape::filled(axes, kUnknown)).append(axes));
-    c.output(0, c.dtype(0), x.slice(0, 2).append(c.shape(1).slice(1, 1 + axes)));
+    return x.slice(0, 2).append(c.shape(1).slice(1, 1 + axes));
   }
+  static void infer(const InferContext& c) { c.output(0, c.dtype(0), check(c)); }
 
   void run(const RunContext& c) const {
     c.input(0).dtype() == DType::float32 ? sample<float>(c) : sample<double>(c);
   }
 
- private:
+ protected:
   enum class Mode { linear, nearest, cubic };
   enum class Padding { zeros, border, reflection };
 
   template <class T>
+  using Terms = std::array<std::pair<int64_t, T>, 1U << (2 * kMostGridAxes)>;
+
+  // The pixels that a point reads, with their weights.
+  template <class T>
+  std::span<const std::pair<int64_t, T>> terms_at(const T* point, const Shape& x,
+                                                  Terms<T>& terms) const {
+    const int axes = x.rank() - 2;
+    size_t count = 1;
+    terms[0] = {0, 1};
+    for (int axis = 0; axis < axes; ++axis) {
+      const GridTaps taps = taps_at(point[axes - 1 - axis], x[2 + axis]);
+      for (size_t term = count; term-- > 0;) {
+        const auto [place, weight] = terms[term];
+        for (int k = 0; k < taps.count; ++k)
+          terms[term * taps.count + k] = {place * x[2 + axis] + taps.positions[k],
+                                          static_cast<T>(weight * taps.weights[k])};
+      }
+      count *= taps.count;
+    }
+    return std::span(terms).first(count);
+  }
+
+  template <class T>
   void sample(const RunContext& c) const {
     const Shape x = c.input(0).shape();
-    const int axes = x.rank() - 2;
     const int64_t points = c.output(0).shape().count(2);
     const int64_t pixels = x.count(2);
     c.parallel_for(x[0] * points, ceil_div(2048, x[1]), [&](int64_t begin, int64_t end) {
-      std::array<std::pair<int64_t, T>, 1U << (2 * kMostGridAxes)> terms;
+      Terms<T> room;
       for (int64_t point = begin; point < end; ++point) {
-        size_t count = 1;
-        terms[0] = {0, 1};
-        for (int axis = 0; axis < axes; ++axis) {
-          const GridTaps taps = taps_at(c.in<T>(1)[point * axes + axes - 1 - axis], x[2 + axis]);
-          for (size_t term = count; term-- > 0;) {
-            const auto [place, weight] = terms[term];
-            for (int k = 0; k < taps.count; ++k)
-              terms[term * taps.count + k] = {place * x[2 + axis] + taps.positions[k],
-                                              static_cast<T>(weight * taps.weights[k])};
-          }
-          count *= taps.count;
-        }
+        const std::span terms = terms_at(c.in<T>(1) + point * (x.rank() - 2), x, room);
         const T* image = c.in<T>(0) + point / points * x[1] * pixels;
         T* y = c.out<T>(0) + point / points * x[1] * points + point % points;
         for (int64_t channel = 0; channel < x[1]; ++channel) {
           T sum = 0;
-          for (const auto& [place, weight] : std::span(terms).first(count))
-            sum += weight * image[channel * pixels + place];
+          for (const auto& [place, weight] : terms) sum += weight * image[channel * pixels + place];
           y[channel * points] = sum;
         }
       }
@@ -163,6 +176,82 @@ void declare_corners(Definition& definition) {
                        "-1 and 1 are the centres of the outer pixels, not their edges.");
 }
 
+// In float64. A point's slopes are differences over a millionth of a pixel.
+struct GridSampleBackward : GridSample {
+  using GridSample::GridSample;
+
+  void run(const RunContext& c) const {
+    const Shape x = c.input(0).shape();
+    const int axes = x.rank() - 2;
+    const int64_t points = c.input(2).shape().count(2);
+    std::fill_n(c.out<double>(0), x.count(), 0.0);
+    c.parallel_for(x[0], 1, [&](int64_t first, int64_t end) {
+      Terms<double> room;
+      std::array<double, kMostGridAxes> at{};
+      for (int64_t point = first * points; point < end * points; ++point) {
+        // Calls add(place, weight times dY) for each pixel of each channel.
+        const auto spread = [&](const auto& add) {
+          for (const auto& [place, weight] : terms_at(at.data(), x, room)) {
+            for (int64_t plane = point / points * x[1]; plane < (point / points + 1) * x[1];
+                 ++plane)
+              add(plane * x.count(2) + place,
+                  weight * c.in<double>(2)[plane * points + point % points]);
+          }
+        };
+        std::copy_n(c.in<double>(1) + point * axes, axes, at.begin());
+        spread([&](int64_t place, double term) { c.out<double>(0)[place] += term; });
+        for (int axis = 0; axis < axes; ++axis) {
+          const double centre = at[axis];
+          const double step =
+              1e-6 / (is_in_pixels_ ? 1 : static_cast<double>(x[x.rank() - 1 - axis]));
+          double slope = 0;
+          for (const double sign : {1, -1}) {
+            at[axis] = centre + sign * step;
+            if (mode_ != Mode::nearest)
+              spread([&](int64_t place, double term) {
+                slope += sign * term * c.in<double>(0)[place];
+              });
+          }
+          at[axis] = centre;
+          c.out<double>(1)[point * axes + axis] = slope / (2 * step);
+        }
+      }
+    });
+  }
+};
+
+void differentiate_grid_sample(const Backward& b) {
+  const auto wide = [&](const char* blob) { return converted(b, blob, DType::float64); };
+  const Names gradients =
+      b.emit("GridSampleBackward@2", {wide(b.x()), wide(b.x(1)), wide(b.dy())}, 2, {}, true);
+  for (const int i : {0, 1}) b.give(i, converted(b, gradients[i], b.value(b.x(i)).dtype()));
+}
+
+// The grid is linear in theta, with the points of the identity map as its factors.
+void differentiate_affine_grid(const Backward& b) {
+  const int axes = b.rank(b.dy()) - 2;
+  const char* columns = b("Range@2", b.list({0}), b.list({axes + 1}), b.list({1}));
+  const char* rows =
+      b("Reshape", b("Range@2", b.list({0}), b.list({axes}), b.list({1})), b.list({-1, 1}));
+  const char* identity = b("Expand@2", b.cast(b("EQ@2", rows, columns)), b("Shape", b.x()));
+  const char* count = b("ReduceProd@2", b.sizes(b.dy(), axis_range(1, axes + 1)));
+  const auto listed = [&](const char* grid) {
+    return b.reshape(grid, {b.sizes(grid, {0}), count, b.list({axes})});
+  };
+  const char* points =
+      b.compute("Pad@2", {listed(b.again({identity})), b.list({0, 1}), b.number(1), b.list({2})});
+  b.give(0, b.product(listed(b.dy()), true, points, false));
+}
+
+void declare_sampling(Definition& definition) {
+  definition.exempt("nan", "a point with a NaN in it lies outside the image")
+      .exempt("extent", "points are fractions of the image's size, so repeats move them")
+      .attribute("mode", "linear", "linear, nearest or cubic.")
+      .attribute("padding_mode", "zeros", "What lies outside: zeros, border or reflection.")
+      .attribute("in_pixels", 0, "The coordinates count pixels, from the first one's centre.")
+      .with(declare_corners);
+}
+
 }  // namespace
 
 void add_grid_sample(Registry& r) {
@@ -172,15 +261,24 @@ void add_grid_sample(Registry& r) {
              "N x the output's extent x a point's coordinates, from -1 to 1 and with the last axis "
              "first.")
       .output("Y", "N x C x the output's extent.")
-      .exempt("nan", "a point with a NaN in it lies outside the image")
-      .exempt("extent", "points are fractions of the image's size, so repeats move them")
-      .attribute("mode", "linear", "linear, nearest or cubic.")
-      .attribute("padding_mode", "zeros", "What lies outside: zeros, border or reflection.")
-      .attribute("in_pixels", 0, "The coordinates count pixels, from the first one's centre.")
-      .with(declare_corners)
+      .with(declare_sampling)
       .expand(expand_grid_sample)
-      .infer(GridSample::infer);
+      .infer(GridSample::infer)
+      .gradient(backward<differentiate_grid_sample>);
   r.kernel<GridSample>("GridSample@2", {kFloat32 | kFloat64});
+
+  r.define("GridSampleBackward@2", "The gradients of GridSample, in float64.")
+      .input("X", "As for the forward operator.")
+      .input("grid", "Likewise.")
+      .input("dY", "The gradient of the result.")
+      .output("dX", "The gradient of X.")
+      .output("dgrid", "The gradient of the grid.")
+      .with(declare_sampling)
+      .infer([](const InferContext& c) {
+        c.expect_shape(2, GridSample::check(c));
+        for (const int i : {0, 1}) c.output_like(i, i);
+      });
+  r.kernel<GridSampleBackward>("GridSampleBackward@2", {kFloat64});
 
   r.define("AffineGrid@2", "The grid with which GridSample applies affine maps.")
       .input("theta",
@@ -189,7 +287,8 @@ void add_grid_sample(Registry& r) {
       .output("grid", "N x extent x coordinates.")
       .with(declare_corners)
       .expand(widen_to_float64)
-      .infer(AffineGrid::infer);
+      .infer(AffineGrid::infer)
+      .gradient(backward<differentiate_affine_grid>, inputs_at({0}));
   r.kernel<AffineGrid>("AffineGrid@2", {kFloat64, kIndex});
 }
 

@@ -22,10 +22,21 @@ def check_personalising(tree):
     output_of(tree / "bin/opdock", "export", "--model", "noise", "--onnx", "noise.onnx")
     for name, colour in {"red": b"\xff\0\0", "blue": b"\0\0\xff"}.items():
         Path(f"{name}.ppm").write_bytes(b"P6\n6 6\n255\n" + 36 * colour)
-    printed = output_of("./personalise", "noise.onnx", "relu1", "mine.onnx", "0", "red.ppm", "1", "blue.ppm")
+    printed = output_of(
+        "./personalise", "noise.onnx", "relu1", "mine.onnx", "0", "red.ppm", "1", "blue.ppm"
+    )
     assert float(printed.split()[-1]) < 0.01
     np.save("two.npy", np.float32([[-1, -1, 1], [1, -1, -1]]).repeat(36).reshape(2, 3, 6, 6))
-    output_of(tree / "bin/opdock", "run", "--model", "mine.onnx", "--input", "data=two.npy", "--output-dir", "mine")
+    output_of(
+        tree / "bin/opdock",
+        "run",
+        "--model",
+        "mine.onnx",
+        "--input",
+        "data=two.npy",
+        "--output-dir",
+        "mine",
+    )
     assert np.load("mine/class.npy").tolist() == [1, 0]
 
 

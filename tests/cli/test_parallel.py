@@ -149,8 +149,18 @@ def tuning_job(opdock, **schedule):
 
 def check_same_scores(opdock, *folders):
     for folder in folders:
-        opdock("run", "--model", folder, "--input", "data=earlier/sample/data.npy", "--output-dir", f"{folder}/found")
-    np.testing.assert_allclose(*(np.load(f"{folder}/found/scores.npy") for folder in folders), atol=1e-5)
+        opdock(
+            "run",
+            "--model",
+            folder,
+            "--input",
+            "data=earlier/sample/data.npy",
+            "--output-dir",
+            f"{folder}/found",
+        )
+    np.testing.assert_allclose(
+        *(np.load(f"{folder}/found/scores.npy") for folder in folders), atol=1e-5
+    )
 
 
 @needs_mpi
@@ -168,7 +178,11 @@ def test_fine_tuning_resumes_exactly_unless_its_file_has_changed(opdock):
     opdock(*train(job, "resumed", "--resume"))
     assert Path("resumed/model.opdock").read_bytes() == Path("whole/model.opdock").read_bytes()
     opdock("export", "--model", "whole/tuned_model1.opdock", "--onnx", "earlier.onnx")
-    done = subprocess.run([os.environ["OPDOCK"], *map(str, train(job, "resumed", "--resume"))], capture_output=True, text=True)
+    done = subprocess.run(
+        [os.environ["OPDOCK"], *map(str, train(job, "resumed", "--resume"))],
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 1 and "cannot resume" in done.stderr
 
 

@@ -51,11 +51,18 @@ def test_the_gradients_are_those_of_the_formula_at_any_size(file):
     random = np.random.default_rng(1)
     for sizes in [(1, 1), (2, 2), (5, 12)]:
         inputs, labels = batch(0, *sizes)
-        assert tuner.evaluate(inputs, labels) == pytest.approx(tiny.loss(weights, inputs, labels), 1e-5)
+        assert tuner.evaluate(inputs, labels) == pytest.approx(
+            tiny.loss(weights, inputs, labels), 1e-5
+        )
         for name, gradient in tuner.gradients(inputs, labels).items():
             step = 1e-6 * random.normal(size=gradient.shape)
-            above, below = (tiny.loss(weights | {name: weights[name] + s}, inputs, labels) for s in (step, -step))
-            assert (gradient * step).sum() == pytest.approx((above - below) / 2, rel=1e-3, abs=1e-11)
+            above, below = (
+                tiny.loss(weights | {name: weights[name] + s}, inputs, labels)
+                for s in (step, -step)
+            )
+            assert (gradient * step).sum() == pytest.approx(
+                (above - below) / 2, rel=1e-3, abs=1e-11
+            )
 
 
 @pytest.mark.parametrize("policy", ["linear", "cosine"])
@@ -68,7 +75,11 @@ def test_adamw_follows_its_schedule(file, policy):
     m, v = ({name: 0 for name in weights} for _ in range(2))
     for t in range(1, 11):
         done = max(t - 4, 0) / 7
-        rate = 0.01 * min(t / 3, 1) * (1 - done if policy == "linear" else (1 + np.cos(np.pi * done)) / 2)
+        rate = (
+            0.01
+            * min(t / 3, 1)
+            * (1 - done if policy == "linear" else (1 + np.cos(np.pi * done)) / 2)
+        )
         for name, g in tuner.gradients(*batch(t)).items():
             m[name], v[name] = 0.9 * m[name] + 0.1 * g, 0.999 * v[name] + 0.001 * g * g
             step = m[name] / (1 - 0.9**t) / (np.sqrt(v[name] / (1 - 0.999**t)) + 1e-3)
@@ -112,7 +123,9 @@ def test_it_learns_and_its_export_keeps_the_files_signature(file, settings):
 
 def test_a_file_of_float16_trains_in_float32_and_keeps_its_dtypes():
     onnx.save(tiny.decoder(np.float16), "half.onnx")
-    tuner = opdock.Tuner("half.onnx", schedule=RATE, freeze="k.*", lora={"on": "k.weight"}, train="*")
+    tuner = opdock.Tuner(
+        "half.onnx", schedule=RATE, freeze="k.*", lora={"on": "k.weight"}, train="*"
+    )
     losses = train(tuner, range(80))
     assert np.mean(losses[-9:]) < 0.3 * np.mean(losses[:9])
     assert {x.dtype.name for x in weights_of(tuner).values()} == {"float16", "int64"}
@@ -127,7 +140,17 @@ def quantized_product(kind):
     scales = f32(random.uniform(0.01, 0.03, 6))
     if kind == "blocks":
         packed = np.uint8(codes[::2] + 16 * codes[1::2]).T.reshape(6, 1, 16)
-        g.op("com.microsoft::MatMulNBits", x, g.constant(packed, "w"), scales, K=32, N=6, block_size=32, bits=4, outputs=["y"])
+        g.op(
+            "com.microsoft::MatMulNBits",
+            x,
+            g.constant(packed, "w"),
+            scales,
+            K=32,
+            N=6,
+            block_size=32,
+            bits=4,
+            outputs=["y"],
+        )
     elif kind == "dynamic":
         q, scale, zero = g.DynamicQuantizeLinear(x, outputs=3)
         sums = g.MatMulInteger(q, g.constant(np.int8(codes - 8), "w"), zero)
@@ -156,7 +179,9 @@ def test_gradients_pass_quantized_weights_which_take_adapters(kind):
     assert losses[-1] < 0.05 * losses[0]
     adapted.save("tuned.onnx")
     assert opdock.Model("tuned.onnx").weights["w"].dtype.itemsize == 1
-    np.testing.assert_allclose(in_onnx_runtime("tuned.onnx", {"x": x})[0], adapted.predict({"x": x})["y"], atol=0.02)
+    np.testing.assert_allclose(
+        in_onnx_runtime("tuned.onnx", {"x": x})[0], adapted.predict({"x": x})["y"], atol=0.02
+    )
 
 
 def test_accumulated_steps_make_one_update_of_their_mean(file):
@@ -191,7 +216,9 @@ def test_a_checkpoint_goes_on_bit_for_bit(file):
 
 @pytest.mark.parametrize("pool", ["mean", "first", "last"])
 def test_a_new_head_on_pooled_tokens(file, pool):
-    tuner = opdock.Tuner(file, pool=pool, train=False, layers=[{"type": "FC", "size": 3}], schedule=RATE)
+    tuner = opdock.Tuner(
+        file, pool=pool, train=False, layers=[{"type": "FC", "size": 3}], schedule=RATE
+    )
     inputs, _ = batch(0, 9)
     labels = inputs["input_ids"][:, 0] % 3
     for _ in range(5):
@@ -213,7 +240,9 @@ def test_an_operator_without_a_gradient_is_named_only_if_a_trained_weight_needs_
     x = g.MatMul(g.input(f32, ["n", 2], "x"), g.constant(f32([[1, 2], [3, 4]]), "early"))
     body = g.inner()
     body.input(np.int64, []), body.input(bool, [], "more"), body.input(f32, None, "carried")
-    x = g.Loop(np.int64(2), np.array(True), x, body=body.graph(body.Identity("more"), body.Tanh("carried")))
+    x = g.Loop(
+        np.int64(2), np.array(True), x, body=body.graph(body.Identity("more"), body.Tanh("carried"))
+    )
     g.MatMul(x, g.constant(f32([[1, 2], [3, 5]]), "late"), outputs=["y"])
     onnx.save(g.model(), "loop.onnx")
     example = {"x": f32([[0.1, 0.2]])}, np.array([0])
@@ -270,17 +299,24 @@ def token_job(layers, task="classes", **schedule):
     data |= {"features": {"ids": {"type": "sequence", "unit": "id"}}}
     data |= {"label": "y"} if task == "classes" else {}
     job = {"data": data, "layers": layers, "loss": {"type": "SoftmaxWithLoss"}}
-    return job | {"optimizer": {"type": "adamw"}, "schedule": {"epochs": 6, "batch_size": 16} | RATE | schedule}
+    return job | {
+        "optimizer": {"type": "adamw"},
+        "schedule": {"epochs": 6, "batch_size": 16} | RATE | schedule,
+    }
 
 
 def test_a_job_classifies_sequences_with_a_model_file(file):
     layers = [{"type": "Model", "name": "text", "file": file, "output": "hidden", "pool": "mean"}]
     layers += [{"type": "FC"}]
-    result = opdock.train(token_job(layers, warmup=0.1, policy="linear", epochs=12), output_dir="out")
+    result = opdock.train(
+        token_job(layers, warmup=0.1, policy="linear", epochs=12), output_dir="out"
+    )
     assert result["test_accuracy"] > 0.95
     scores = opdock.predict("out", "rows.csv")["scores"]
     rows = [line.split(",")[1] for line in Path("rows.csv").read_text().splitlines()[1:]]
-    np.testing.assert_allclose(opdock.Model("out").predict({"ids": rows})["scores"], scores, atol=1e-5)
+    np.testing.assert_allclose(
+        opdock.Model("out").predict({"ids": rows})["scores"], scores, atol=1e-5
+    )
 
     opdock.Model("out").export("out.onnx")
     ids = np.int32([[int(x)] for x in rows[0].split()])
@@ -304,7 +340,13 @@ def test_a_job_adapts_a_language_model_and_merges_the_adapters(file):
 
 def test_two_layers_share_a_file_and_any_blob_feeds_a_later_one(file):
     layers = [
-        {"type": "Model", "name": "a", "file": file, "inputs": {"input_ids": "ids"}, "pool": "last"},
+        {
+            "type": "Model",
+            "name": "a",
+            "file": file,
+            "inputs": {"input_ids": "ids"},
+            "pool": "last",
+        },
         {"type": "Model", "name": "b", "share": "a", "inputs": ["ids"], "pool": "first"},
         {"type": "ReduceMax", "name": "c", "inputs": ["a/hidden"], "axes": [1], "keepdims": 0},
         {"type": "Concat", "inputs": ["a", "b", "c"], "axis": 1},

@@ -171,3 +171,14 @@ def test_a_model_from_two_nets(line):
         model.predict(3.0)
     with pytest.raises(opdock.Error, match="nowhere"):
         opdock.Model("nowhere")
+
+
+def test_a_size_that_only_a_list_of_sizes_shows_is_followed():
+    net = opdock.Net()
+    net.add("ReduceSum@2", ["x", "axes"], "sums")
+    net.add("Shape", "x", "sizes")
+    net.add("Expand@2", ["sums", "sizes"], "y")
+    session = opdock.Session(net, outputs=["y"])
+    for size in (4, 37, 4):
+        feeds = {"x": np.ones((2, 3, size), np.float32), "axes": np.array([0, 2])}
+        np.testing.assert_array_equal(session.run(feeds)["y"], np.full((2, 3, size), 2 * size))

@@ -36,7 +36,9 @@ def faults_of(feeds, expected):
     for runner in (in_runtime, in_reference):
         try:
             pairs = zip(runner(model)(feeds), expected, strict=True)
-            reports.append("".join(difference(a, b, 1e-2 if b.itemsize < 4 else 1e-4) for a, b in pairs))
+            reports.append(
+                "".join(difference(a, b, 1e-2 if b.itemsize < 4 else 1e-4) for a, b in pairs)
+            )
         except Exception as error:
             reports.append(str(error)[:200])
         if not reports[-1]:
@@ -45,7 +47,10 @@ def faults_of(feeds, expected):
 
 
 def is_plain(values):
-    return all(isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf" and x.dtype.isbuiltin == 1 for x in values)
+    return all(
+        isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf" and x.dtype.isbuiltin == 1
+        for x in values
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -55,7 +60,9 @@ def test_the_node_cases_come_back_as_they_were_read():
         inputs, outputs = map(plain, case.data_sets[0])
         if RANDOM.search(case.name) or not is_plain(inputs + outputs):
             continue
-        feeds = {port.name: np.asarray(x) for port, x in zip(case.model.graph.input, inputs, strict=True)}
+        feeds = {
+            port.name: np.asarray(x) for port, x in zip(case.model.graph.input, inputs, strict=True)
+        }
         try:
             model = opdock.Model.from_bytes(case.model.SerializeToString())
             expected = list(model.predict(feeds).values())
@@ -70,7 +77,9 @@ def test_the_node_cases_come_back_as_they_were_read():
 
 
 def array_of(json_tensor):
-    return np.array([float(x) if isinstance(x, str) else x for x in json_tensor["data"]], json_tensor["dtype"]).reshape(json_tensor["shape"])
+    return np.array(
+        [float(x) if isinstance(x, str) else x for x in json_tensor["data"]], json_tensor["dtype"]
+    ).reshape(json_tensor["shape"])
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -81,7 +90,12 @@ def test_the_cases_of_caffe2s_operators():
         case = json.loads(line)
         op = case.get("op", {})
         tensors = list(case.get("inputs", {}).values())
-        is_dense = all(set(x) == {"dtype", "shape", "data"} and x["dtype"] in ("float32", "int32", "int64") and x["data"] for x in tensors)
+        is_dense = all(
+            set(x) == {"dtype", "shape", "data"}
+            and x["dtype"] in ("float32", "int32", "int64")
+            and x["data"]
+            for x in tensors
+        )
         if "@" in op.get("type", "@") or "outputs" not in case or not tensors or not is_dense:
             continue
         arrays = {name: array_of(x) for name, x in case["inputs"].items()}
@@ -107,14 +121,26 @@ def test_the_cases_of_caffe2s_operators():
 
 def job_of(data, layers):
     schedule = {"epochs": 1, "batch_size": 8, "rate": 0.1}
-    return {"data": data, "layers": layers, "loss": {"type": "SoftmaxWithLoss"}, "optimizer": {"type": "adam"}, "schedule": schedule}
+    return {
+        "data": data,
+        "layers": layers,
+        "loss": {"type": "SoftmaxWithLoss"},
+        "optimizer": {"type": "adam"},
+        "schedule": schedule,
+    }
 
 
 @pytest.mark.parametrize(
     ("feature", "layers"),
     [
-        ({"type": "text", "buckets": 50}, [{"type": "EmbeddingBag", "size": 4, "storage": "row_sparse"}]),
-        ({"type": "sequence", "unit": "word"}, [{"type": "Embedding", "size": 4}, {"type": "LSTM", "size": 3, "forget_bias": 1}]),
+        (
+            {"type": "text", "buckets": 50},
+            [{"type": "EmbeddingBag", "size": 4, "storage": "row_sparse"}],
+        ),
+        (
+            {"type": "sequence", "unit": "word"},
+            [{"type": "Embedding", "size": 4}, {"type": "LSTM", "size": 3, "forget_bias": 1}],
+        ),
     ],
 )
 def test_a_jobs_lists_and_sequences_keep_their_sizes_open(feature, layers):
@@ -125,7 +151,9 @@ def test_a_jobs_lists_and_sequences_keep_their_sizes_open(feature, layers):
     lengths = np.int32([4, 0, 1, 5, 0])
     ids = np.int32(np.arange(25).reshape(5, 5) % 7 if "unit" in feature else np.arange(10))
     feeds = {"x": ids, "x_lengths": lengths}
-    for found, expected in zip(in_runtime(exported())(feeds), opdock.Model("out").predict(feeds).values(), strict=True):
+    for found, expected in zip(
+        in_runtime(exported())(feeds), opdock.Model("out").predict(feeds).values(), strict=True
+    ):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -137,7 +165,10 @@ def test_a_plugins_operator_keeps_its_domain(plugin):
     workspace.export("out.onnx", net, inputs=["x"])
     (node,) = exported().graph.node
     assert (node.domain, node.op_type) == ("tests", "Cube")
-    assert opdock.Model("out.onnx").predict(f32([[2, 3], [1, 0]]))["y"].tolist() == [[8, 27], [1, 0]]
+    assert opdock.Model("out.onnx").predict(f32([[2, 3], [1, 0]]))["y"].tolist() == [
+        [8, 27],
+        [1, 0],
+    ]
 
 
 def test_all_that_cannot_be_expressed_is_listed_and_nothing_is_written():

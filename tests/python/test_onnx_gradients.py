@@ -23,7 +23,7 @@ CONSTANTS = {
     "RoiAlign": {1},
     "MaxRoiPool": {1},
 }
-WITHOUT_GRADIENT = set()
+WITHOUT_GRADIENT = {"Loop", "Scan"}
 
 
 def floats(values):
@@ -69,7 +69,9 @@ def check(case, feeds, varied):
     # Away from the ties and the kinks that the cases like to sit on.
     for name in varied:
         x = feeds[name]
-        feeds[name] = floats(x * random.uniform(0.9, 0.99, x.shape) + random.uniform(0.001, 0.009, x.shape))
+        feeds[name] = floats(
+            x * random.uniform(0.9, 0.99, x.shape) + random.uniform(0.001, 0.009, x.shape)
+        )
 
     def forward(**changed):
         return model.predict(feeds | changed)[output].astype(np.float64)

@@ -42,8 +42,12 @@ def decoder(dtype=f32):
     length = g.Shape(ids, start=1)
     future = np.triu(np.full((LONGEST, LONGEST), -1e4, dtype), 1)
     causal = g.Slice(future, [0, 0], g.Concat(length, length, axis=0))
-    is_padding = g.Sub(dtype(1), g.Cast(g.Unsqueeze(mask, [1, 2]), to=port("", dtype).type.tensor_type.elem_type))
-    scores = g.Add(g.Add(g.Mul(scores, np.array([0.25], dtype)), causal), g.Mul(is_padding, dtype(-1e4)))
+    is_padding = g.Sub(
+        dtype(1), g.Cast(g.Unsqueeze(mask, [1, 2]), to=port("", dtype).type.tensor_type.elem_type)
+    )
+    scores = g.Add(
+        g.Add(g.Mul(scores, np.array([0.25], dtype)), causal), g.Mul(is_padding, dtype(-1e4))
+    )
     mixed = g.MatMul(g.Softmax(scores), heads("v", [0, 2, 1, 3]))
     g.Add(x, g.Reshape(g.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, -1]), outputs=["hidden"])
     g.MatMul("hidden", g.constant(weights["embed.weight"].T, "onnx::MatMul_1"), outputs=["logits"])
@@ -57,7 +61,9 @@ def logits(w, ids, mask):
     normal = centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-3)
     normal = normal * w["norm.weight"] + w["norm.bias"]
     q, k, v = (
-        (normal @ w[f"{n}.weight"] + w[f"{n}.bias"]).reshape(count, length, HEADS, -1).swapaxes(1, 2)
+        (normal @ w[f"{n}.weight"] + w[f"{n}.bias"])
+        .reshape(count, length, HEADS, -1)
+        .swapaxes(1, 2)
         for n in "qkv"
     )
     is_seen = np.tril(np.ones((length, length), bool)) & (mask[:, None, None] == 1)
@@ -77,7 +83,9 @@ def batch(seed, count=4, length=7):
     random = np.random.default_rng(seed)
     tokens = (random.integers(0, TOKENS, (count, 1)) + 3 * np.arange(length + 1)) % TOKENS
     mask = np.int64(np.arange(length) < random.integers(1, length + 1, (count, 1)))
-    return {"input_ids": tokens[:, :-1], "attention_mask": mask}, np.where(mask, tokens[:, 1:], -100)
+    return {"input_ids": tokens[:, :-1], "attention_mask": mask}, np.where(
+        mask, tokens[:, 1:], -100
+    )
 
 
 def with_places(inputs):

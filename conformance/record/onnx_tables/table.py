@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
-from typing import Any
+from typing import Any, Callable
 
 import encode
 import ml_dtypes
@@ -61,6 +61,8 @@ class Operator:
         self.name, self.source, self.tolerance = name, source, tolerance
         self.inputs, self.outputs = (side.split() for side in slots.split(">"))
         self.lines: list[str] = []
+        # Each case with its inputs, and the function of those that gives its first result.
+        self.recorded: list[tuple[dict[str, Any], list[Any], Callable[..., Array]]] = []
 
     def __call__(
         self,
@@ -91,6 +93,12 @@ class Operator:
 
         record = self._start(name, source.name, inputs, len(expected), args)
         record["outputs"] = encode.tensors(expected)
+
+        def first_result(*values: Any) -> Array:
+            found = source.compute(*values, **held)
+            return np.asarray(found[0] if isinstance(found, tuple) else found)
+
+        self.recorded.append((record, wide, first_result))
         if seed is not None:
             assert source.gradient
             slopes = source.gradient(seed.astype("f8"), *wide, **held)

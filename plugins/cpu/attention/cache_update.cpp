@@ -1,7 +1,7 @@
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/lists.hpp"
 
 namespace opdock::cpu {

@@ -39,8 +39,10 @@ struct Heads {
 inline const char* split_heads(const Expansion& e, const char* blob, int64_t count) {
   if (e.value(blob).rank() == 4) return blob;
   const Heads heads = Heads::of(e.value(blob).shape(), count);
+  // A 0 keeps a size, and so cannot stand for an empty head.
   const char* parts =
-      e.compute("Reshape", {blob, e.list({0, 0, count, heads.size})}, {{"allow_zero", 0}});
+      e.compute("Reshape", {blob, e.list({0, 0, count, heads.size == 0 ? -1 : heads.size})},
+                {{"allow_zero", 0}});
   return e.compute("Transpose", {parts}, {{"axes", Shape{0, 2, 1, 3}}});
 }
 

@@ -1,8 +1,8 @@
 #include "attention/heads.hpp"
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "simd/attention.hpp"
 
 namespace opdock::cpu {

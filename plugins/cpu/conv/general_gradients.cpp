@@ -1,6 +1,7 @@
 #include "conv/general_gradients.hpp"
 
 #include "conv/sliding.hpp"
+#include "fused/names.hpp"
 #include "opdock/standard/lists.hpp"
 
 namespace opdock::cpu {
@@ -49,6 +50,16 @@ class Windows {
     return convolve("Conv@2", padded(image, pads_), filters, groups, strides_, dilations_);
   }
   Blob spread(Blob steps, Blob filters, int64_t groups) const {
+    // ConvTranspose takes no empty filters, and one of zeros adds nothing.
+    if (b_.value(filters).dim(0) == 0) {
+      const auto padded_by_groups = [&](Blob blob, int64_t axis) {
+        return b_.compute("Pad@2", {blob, b_.list({0, groups}), "", b_.list({axis})});
+      };
+      return spread(
+          padded_by_groups(steps, 1),
+          padded_by_groups(b_(kViewIfEqual, filters, b_.sizes(filters, {0}), b_.list({0})), 0),
+          groups);
+    }
     return padded(convolve("ConvTranspose@2", steps, filters, groups, strides_, dilations_),
                   b_("Sub", b_.list({0}), pads_));
   }

@@ -1,7 +1,7 @@
 // The gradients of the operators whose windows slide over any number of axes.
 #pragma once
 
-#include "compute/backward.hpp"
+#include "opdock/standard/backward.hpp"
 
 namespace opdock::cpu {
 

@@ -1,11 +1,11 @@
 // Resize. Interpolation is separable, so the axes are resized one after the other.
 #include <cmath>
 
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "fused/names.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/lists.hpp"
 
 namespace opdock::cpu {
@@ -281,7 +281,8 @@ void differentiate_resize(const Backward& b) {
     if (stays && !crops) continue;
     const char* places = b("Range@2", b.list({0}), b.sizes(b.x(), {axes[i]}), b.list({1}));
     const char* unit = b.cast(b("EQ@2", b("Reshape", places, b.list({-1, 1})), places));
-    Names inputs{unit, crops ? b("Gather", b.x(1), b.list({i, axes.rank() + i})) : "", "", ""};
+    const bool has_region = crops && b.is_given(1) && b.value(b.x(1)).count() != 0;
+    Names inputs{unit, has_region ? b("Gather", b.x(1), b.list({i, axes.rank() + i})) : "", "", ""};
     if (has_scales) {
       inputs[2] = b("Gather", b.x(2), b.list({i}));
     } else if (b.text("keep_aspect_ratio_policy") == "stretch") {
@@ -296,7 +297,9 @@ void differentiate_resize(const Backward& b) {
     gradient = b.compute("MoveAxis@2", {b.product(rows, false, matrix, true)},
                          {{"from", -1}, {"to", axes[i]}});
   }
-  b.give(0, b(kViewIfEqual, gradient, b("Shape", gradient), b("Shape", b.x())));
+  const bool can_check = b.value(gradient).shape().is_known() && b.value(b.x()).shape().is_known();
+  b.give(0, can_check ? b(kViewIfEqual, gradient, b("Shape", gradient), b("Shape", b.x()))
+                      : b("ResizeLike", gradient, b.x()));
 }
 
 }  // namespace

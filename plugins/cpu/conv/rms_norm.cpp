@@ -1,9 +1,9 @@
 #include <cmath>
 
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/lists.hpp"
 #include "opdock/standard/rows.hpp"
 #include "simd/normalization.hpp"
@@ -70,7 +70,7 @@ void differentiate_rms_norm(const Backward& b) {
   const char* size = b("Sqrt", b("Add", b("ReduceMean@2", b("Sqr", x), axes),
                                  scalar(b, b.real("epsilon"), wider_float(dtype))));
   const char* normal = b("Div", x, size);
-  const char* g = b("Mul", wide(b.dy()), wide(b.x(1)));
+  const char* g = b.sum_like(b("Mul", wide(b.dy()), wide(b.x(1))), x);
   const char* along = b("Mul", normal, b("ReduceMean@2", b("Mul", g, normal), axes));
   b.give(0, converted(b, b("Div", b("Sub", g, along), size), dtype));
   if (b.wants(1)) b.give(1, b.cast(b.sum_like(b("Mul", wide(b.dy()), normal), wide(b.x(1)))));

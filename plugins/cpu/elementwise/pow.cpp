@@ -1,9 +1,9 @@
 #include <cmath>
 
-#include "compute/backward.hpp"
 #include "compute/broadcast.hpp"
 #include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "simd/activations.hpp"
 
 namespace opdock::cpu {

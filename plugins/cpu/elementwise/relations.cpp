@@ -2,10 +2,10 @@
 #include <cmath>
 #include <utility>
 
-#include "compute/backward.hpp"
 #include "compute/broadcast.hpp"
 #include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 
 namespace opdock::cpu {
 namespace {

@@ -1,8 +1,8 @@
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/walk.hpp"
 #include "compute/words.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/broadcast.hpp"
 
 namespace opdock::cpu {

@@ -1,11 +1,11 @@
 // Gathering and scattering slices by tuples of coordinates, and finding such tuples.
-#include "compute/backward.hpp"
 #include "compute/copies.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
 #include "compute/parallel.hpp"
 #include "index/updates.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -135,7 +135,7 @@ void add_coordinates(Registry& r) {
         c.output_like(0, 0);
       })
       .gradient(backward<differentiate_slice_scatter>, inputs_at({0, 2}));
-  r.kernel<ScatterSlices>("ScatterND@2", {kElements, kIndex, kElements});
+  r.kernel<ScatterSlices>("ScatterND@2", {kElements, kIndex, kElements}).runs_when_empty();
 
   r.define("NonZero@2", "The coordinates of the elements that are not zero, in row-major order.")
       .input("X", "Any shape and dtype.")

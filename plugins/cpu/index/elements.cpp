@@ -1,11 +1,11 @@
 // Gathering and scattering single elements along one axis.
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
 #include "compute/walk.hpp"
 #include "compute/words.hpp"
 #include "index/updates.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -123,7 +123,7 @@ void add_elements(Registry& r) {
         c.output_like(0, 0);
       })
       .gradient(backward<differentiate_element_scatter>, inputs_at({0, 2}));
-  r.kernel<ScatterElements>("ScatterElements@2", {kElements, kIndex, kElements});
+  r.kernel<ScatterElements>("ScatterElements@2", {kElements, kIndex, kElements}).runs_when_empty();
 }
 
 }  // namespace opdock::cpu

@@ -1,8 +1,8 @@
 // What the operators that gather and scatter by coordinates share.
 #pragma once
 
-#include "compute/backward.hpp"
 #include "opdock/definition.hpp"
+#include "opdock/standard/backward.hpp"
 
 namespace opdock::cpu {
 

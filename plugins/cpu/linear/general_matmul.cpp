@@ -1,12 +1,12 @@
 // The second version of MatMul, which is NumPy's, and products with chosen matrices.
 #include "compute/any_product.hpp"
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
 #include "compute/walk.hpp"
 #include "fused/names.hpp"
 #include "linear/matrices.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 
 namespace opdock::cpu {
 namespace {

@@ -1,11 +1,11 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
 #include <cmath>
 
-#include "compute/backward.hpp"
 #include "compute/conversion.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "simd/quantization.hpp"
 
 namespace opdock::cpu {

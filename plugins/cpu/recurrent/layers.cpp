@@ -1,8 +1,8 @@
 // RNN, GRU and LSTM over whole sequences, in both directions, with ONNX's order of gates.
 #include "compute/any_product.hpp"
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/indices.hpp"
+#include "opdock/standard/backward.hpp"
 #include "recurrent/layer_settings.hpp"
 
 namespace opdock::cpu {

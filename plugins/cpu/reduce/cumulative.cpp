@@ -1,10 +1,10 @@
 // Running sums and products.
 #include <cmath>
 
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/elementwise.hpp"
 
 namespace opdock::cpu {
@@ -96,14 +96,19 @@ void differentiate_running(const Backward& b) {
     return b.give(0, b("Where@2", is_first, terms(b.again({one_for(is_first)})),
                        b("Div", terms(b.y()), one_for(is_zero))));
   }
-  // The sum of dy exp(x - y), in logarithms, and so for each sign by itself.
-  const char* nothing = b.number(-HUGE_VAL);
+  // The sum of dy exp(x - y), in logarithms, and so for each sign by itself. In float32, a large y
+  // would have too few digits left for that difference.
+  const auto number = [&](double value) { return scalar(b, value, DType::float64); };
+  const char* nothing = number(-HUGE_VAL);
+  const char* x = converted(b, b.x(), DType::float64);
+  const char* y = b.again({x});
   const auto part = [&](const char* dy) {
-    const char* counts = b("And@2", b("GT@2", dy, b.number(0)), b("GT@2", b.y(), nothing));
-    const char* logs = b("Where@2", counts, b("Sub", b("Log", dy), b.y()), nothing);
-    return b("Exp", b("Add", b.x(), run_back("LogCumSumExp@2", logs)));
+    const char* counts = b("And@2", b("GT@2", dy, number(0)), b("GT@2", y, nothing));
+    const char* logs = b("Where@2", counts, b("Sub", b("Log", dy), y), nothing);
+    return b("Exp", b("Add", x, run_back("LogCumSumExp@2", logs)));
   };
-  b.give(0, b("Sub", part(b.dy()), part(b("Negative", b.dy()))));
+  const char* dy = converted(b, b.dy(), DType::float64);
+  b.give(0, b.cast(b("Sub", part(dy), part(b("Negative", dy)))));
 }
 
 template <Running R>

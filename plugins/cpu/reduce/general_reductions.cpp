@@ -1,11 +1,11 @@
 // The second version of the reductions: any dtype, and axes that are an input.
 #include <cmath>
 
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/reduction.hpp"
 #include "compute/walk.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/elementwise.hpp"
 #include "opdock/standard/lists.hpp"
 

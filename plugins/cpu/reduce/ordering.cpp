@@ -3,10 +3,10 @@
 #include <numeric>
 #include <utility>
 
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/lists.hpp"
 #include "opdock/standard/reductions.hpp"
 

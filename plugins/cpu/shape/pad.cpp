@@ -1,9 +1,9 @@
-#include "compute/backward.hpp"
 #include "compute/copies.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/parallel.hpp"
 #include "compute/words.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/lists.hpp"
 
 namespace opdock::cpu {

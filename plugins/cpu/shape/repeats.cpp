@@ -1,8 +1,8 @@
 // Expand, and Tile along all axes at once.
-#include "compute/backward.hpp"
 #include "compute/dtypes.hpp"
 #include "compute/walk.hpp"
 #include "opdock/plugin.hpp"
+#include "opdock/standard/backward.hpp"
 #include "opdock/standard/broadcast.hpp"
 #include "opdock/standard/lists.hpp"
 

@@ -120,6 +120,12 @@ void translate_loop(Translation& t) {
   t.out(t.emit("Loop", inputs, t.output_count(), {{"body", t.graph("body", fetches, ports)}}));
 }
 
+void translate_random_fill(Translation& t) {
+  const Name like = t.op("ConstantOfShape", {filled_shape(t)});
+  t.out(t.type() == "GaussianFill" ? t.op("RandomNormalLike", {like}, t.pass("mean std:scale"))
+                                   : t.op("RandomUniformLike", {like}, t.pass("min:low max:high")));
+}
+
 }  // namespace
 
 void add_shapes(Operators& table) {
@@ -131,6 +137,9 @@ void add_shapes(Operators& table) {
       "Dropout", [](Translation& t) { t.out(t.in(0)); },
       [](const Node& node) { return node.flag("is_test"); });
   table.add("ConstantFill", translate_constant_fill);
+  for (const char* name : {"GaussianFill", "UniformFill"})
+    table.add(name, translate_random_fill,
+              [](const Node& node) { return node.input_count() <= 1; });
   for (const char* kind : {"", "Bool", "Double", "Int", "Int64"})
     table.add(concat("GivenTensor", kind, "Fill"), translate_given_fill);
 
