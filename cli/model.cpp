@@ -1,6 +1,7 @@
 // opdock describe and opdock export.
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
+#include "host/files/extensions.hpp"
 #include "host/model/exporter.hpp"
 #include "host/model/plugin_writer.hpp"
 #include "train/quantized_tables.hpp"
@@ -76,6 +77,8 @@ int describe_model(const Arguments& arguments) {
 }
 
 int export_model(const Arguments& arguments) {
+  if (!arguments.onnx.empty())
+    host::refuse_foreign_extension(arguments.onnx, "ONNX", {".onnx", ".pb"});
   LoadedModel loaded(arguments);
   host::ExportOptions options{loaded.model->inputs(), loaded.ready->outputs,
                               loaded.model->metadata(), plan_options(arguments).net_type,

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "host/core/text.hpp"
+#include "host/files/extensions.hpp"
 #include "host/files/file.hpp"
 #include "host/files/file_set.hpp"
 #include "host/model/typed_model.hpp"
@@ -205,7 +206,7 @@ void write_with(const WriterEntry& writer, Host& host, const ModelView& model,
 }
 
 void write_model(Host& host, const ModelView& model, const std::string& path) {
-  if (!path.ends_with(".onnx")) return write_bundle(host.allocator(), model, path);
+  if (extension_of(path) != ".onnx") return write_bundle(host.allocator(), model, path);
   write_with(host.registry().writer(kOnnxFormat), host, model, path);
 }
 

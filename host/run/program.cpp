@@ -107,7 +107,8 @@ void Program::make_steps(std::span<Value* const> values, const std::vector<bool>
           {values[id], placement.source, placement.input, in_arena[id], sharing_.is_read[id]});
     }
     steps_.emplace_back(state_, node, kernels[index], std::move(inputs), std::move(outputs));
-    if (kernels[index].depends_on_sizes()) sized_steps_.push_back(&steps_.back());
+    if (kernels[index].depends_on_sizes() || steps_.back().is_late())
+      sized_steps_.push_back(&steps_.back());
   }
 }
 

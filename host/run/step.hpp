@@ -54,6 +54,7 @@ class Step : Call {
 
   // After an output has become empty or stopped being so, or the kernel has been bound.
   void refresh();
+  bool is_late() const { return is_late_; }
 
   // On a device it returns when the work is queued.
   void run() {

@@ -27,6 +27,7 @@ class Lowering {
   bool has_input(size_t index) const { return !optional(index).empty(); }
   // Null unless it is one that opdock has no dtype for.
   const ElementType* short_type(size_t index) const;
+  Text output_name(size_t index) const { return node_.outputs.at(index); }
   size_t all_output_count() const { return node_.outputs.size(); }
   // Up to the last that has a name.
   size_t output_count() const { return results_.size(); }

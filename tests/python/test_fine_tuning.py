@@ -357,3 +357,81 @@ def test_two_layers_share_a_file_and_any_blob_feeds_a_later_one(file):
     assert result["test_accuracy"] > 0.95
     own = sum(weight.size for weight in tiny.make_weights().values())
     assert result["parameters"] == own + 2 * (2 * tiny.TOKENS + tiny.WIDTH + 1)
+
+
+def small_classifier(last=None, name="small.onnx"):
+    random = np.random.default_rng(3)
+    g = Graph()
+    x = g.input(f32, ["batch", 4], "x")
+    width = 1 if last == "Sigmoid" else 3
+    y = g.MatMul(x, g.constant(f32(random.normal(size=(4, width))), "out.weight"))
+    onnx.save(g.model(port(g.op(last, y) if last else y, f32, ["batch", width])), name)
+    return name, {"x": f32(random.normal(size=(6, 4)))}, np.array([0, 1, 1, 0, 1, 0])
+
+
+@pytest.mark.parametrize("last", ["Softmax", "Sigmoid"])
+def test_a_file_that_gives_probabilities_learns_from_its_logits(last):
+    file, inputs, labels = small_classifier(last)
+    tuner = opdock.Tuner(file, schedule=RATE)
+    for _ in range(2):
+        loss = tuner.evaluate(inputs, labels)
+        (scores,) = tuner.predict(inputs).values()
+        if last == "Sigmoid":
+            scores = np.hstack([1 - scores, scores])
+        assert loss == pytest.approx(-np.log(scores[range(6), labels]).mean(), 1e-5)
+        tuner.step(inputs, labels)
+
+
+def test_nan_neither_reaches_the_weights_nor_replaces_a_checkpoint():
+    file, inputs, labels = small_classifier()
+    tuner = opdock.Tuner(file, schedule=RATE)
+    loss = tuner.evaluate(inputs, labels)
+    tuner.save_checkpoint("good")
+    with pytest.raises(opdock.Error, match="'x' holds NaN"):
+        tuner.step({"x": inputs["x"] * np.nan}, labels)
+    assert tuner.evaluate(inputs, labels) == loss
+    with pytest.raises(opdock.Error, match="not finite"):
+        tuner.step({"x": inputs["x"] * np.inf}, labels)
+    with pytest.raises(opdock.Error, match="nothing is saved"):
+        tuner.save_checkpoint("good")
+    tuner.load_checkpoint("good")
+    assert tuner.evaluate(inputs, labels) == loss
+
+
+def test_steps_that_could_learn_nothing_and_another_alpha_are_refused():
+    file, inputs, labels = small_classifier()
+    schedule = RATE | {"policy": "linear", "steps": 1}
+    tuner = opdock.Tuner(file, schedule=schedule, lora={"on": "*", "alpha": 2})
+    tuner.step(inputs, labels)
+    with pytest.raises(opdock.Error, match="lowered the rate to 0"):
+        tuner.step(inputs, labels)
+    tuner.save_checkpoint("kept")
+    with pytest.raises(opdock.Error, match="alpha"):
+        opdock.Tuner(file, schedule=schedule, lora={"on": "*"}).load_checkpoint("kept")
+
+
+def test_what_pytorchs_exporter_merges_splits_and_invents_is_undone():
+    random = np.random.default_rng(4)
+    matrix = f32(random.normal(size=(4, 4)))
+    g = Graph()
+    first = g.constant(np.ones(4, f32), "first.weight")
+    g.nodes.append(onnx.helper.make_node("Identity", [first], ["second.weight"]))
+    x = g.input(f32, ["batch", 2, 4], "x")
+    x = g.Add(x, g.constant(f32(random.normal(size=(1, 2, 4))), "positions"))
+    x = g.MatMul(x, g.constant(matrix.T.copy(), "onnx::MatMul_1"))
+    ones, zeros = g.constant(np.ones(2, f32), "val_1"), g.constant(np.zeros(2, f32), "val_2")
+    x = g.LayerNormalization(g.InstanceNormalization(x, ones, zeros), first)
+    x = g.LayerNormalization(g.MatMul(x, g.constant(matrix, "tied.weight")), "second.weight")
+    # An axis that is computed, in a blob that is named as that exporter does.
+    g.nodes.append(onnx.helper.make_node("Mod", [g.constant([4]), g.constant([3])], ["/a/axis"]))
+    shape = g.Concat(g.Slice(g.Shape(x), [0], "/a/axis"), [-1], axis=0)
+    onnx.save(g.model(port(g.Reshape(x, shape), f32, ["batch", 8])), "torch.onnx")
+    tuner = opdock.Tuner("torch.onnx", schedule=RATE)
+    assert set(tuner.weights) == {"positions", "first.weight", "second.weight", "tied.weight"}
+    inputs = {"x": f32(random.normal(size=(3, 2, 4)))}
+    tuner.step(inputs, np.array([0, 7, 2]))
+    tuner.save("TUNED.ONNX")
+    weights = opdock.Model("TUNED.ONNX").weights
+    assert (weights["first.weight"] != weights["second.weight"]).any()
+    (found,) = in_onnx_runtime("TUNED.ONNX", inputs)
+    np.testing.assert_allclose(found, *tuner.predict(inputs).values(), atol=1e-5)

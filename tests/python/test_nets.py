@@ -179,6 +179,6 @@ def test_a_size_that_only_a_list_of_sizes_shows_is_followed():
     net.add("Shape", "x", "sizes")
     net.add("Expand@2", ["sums", "sizes"], "y")
     session = opdock.Session(net, outputs=["y"])
-    for size in (4, 37, 4):
+    for size in (4, 37, 5, 4):
         feeds = {"x": np.ones((2, 3, size), np.float32), "axes": np.array([0, 2])}
         np.testing.assert_array_equal(session.run(feeds)["y"], np.full((2, 3, size), 2 * size))

@@ -96,6 +96,8 @@ def test_the_cases_of_caffe2s_operators():
             and x["data"]
             for x in tensors
         )
+        if RANDOM.search(case["name"]):
+            continue
         if "@" in op.get("type", "@") or "outputs" not in case or not tensors or not is_dense:
             continue
         arrays = {name: array_of(x) for name, x in case["inputs"].items()}
@@ -155,6 +157,17 @@ def test_a_jobs_lists_and_sequences_keep_their_sizes_open(feature, layers):
         in_runtime(exported())(feeds), opdock.Model("out").predict(feeds).values(), strict=True
     ):
         np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_densified_feature_keeps_its_columns():
+    Path("rows.csv").write_text("y,x\n" + "a,1 2\nb,3\na,1 4 5\nb,6\n" * 4)
+    features = {"x": {"type": "id_list", "buckets": 7}}
+    data = {"format": "csv", "train": "rows.csv", "label": "y", "features": features}
+    opdock.train(job_of(data, [{"type": "Densify"}, {"type": "FC"}]), output_dir="out")
+    opdock.Model("out").export("out.onnx")
+    feeds = {"x": np.int32([0, 6, 6, 2, 5, 1]), "x_lengths": np.int32([0, 4, 0, 2, 0])}
+    expected = opdock.Model("out").predict(feeds)["scores"]
+    np.testing.assert_allclose(in_runtime(exported())(feeds)[0], expected, atol=1e-6)
 
 
 def test_a_plugins_operator_keeps_its_domain(plugin):

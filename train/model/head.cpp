@@ -99,7 +99,9 @@ class Head {
     if (schema_.task == Task::next_token) {
       require(loss_.type == kSoftmaxLoss, "the task 'next_token' takes the loss ", kSoftmaxLoss);
       expect(is_sequence && type.shape.count(2) >= schema_.outputs,
-             concat("each step needs a score for each of ", schema_.outputs, " tokens"));
+             schema_.outputs == 0
+                 ? "labels of two axes need scores for each token; classes have the shape [batch]"
+                 : concat("each step needs a score for each of ", schema_.outputs, " tokens"));
       return;
     }
     expect(!is_sequence, "the task needs one result for a sequence; see the key 'steps'");
@@ -109,7 +111,8 @@ class Head {
               schema_.outputs);
       expect(width == 1, concat(kLogisticLoss, " takes one score for each example"));
     } else if (schema_.task == Task::numbers) {
-      expect(width == schema_.outputs, concat("the label has ", schema_.outputs, " numbers"));
+      expect(width == schema_.outputs,
+             concat("the label has ", schema_.outputs, " numbers; classes should be integers"));
     } else {
       expect(width >= schema_.outputs, concat("the data has ", schema_.outputs, " classes"));
     }
@@ -128,13 +131,29 @@ bool takes_logits(const Operator& loss) {
   return loss.type == kSoftmaxLoss || loss.type == kLogisticLoss;
 }
 
-void refuse_squashed_logits(const host::Net& net, const std::string& blob, const Operator& loss) {
-  for (const Operator& op : net.operators) {
-    require(!takes_logits(loss) || op.outputs.front() != blob ||
-                (op.type != "Sigmoid" && op.type != "Softmax"),
-            loss.type, " takes logits and makes probabilities of them itself, so remove the ",
-            op.type, " before it");
+const Operator* squashing_of(const host::Net& net, std::string blob) {
+  constexpr std::string_view kSquashing[] = {"Sigmoid", "Softmax", "Softmax@2"};
+  constexpr std::string_view kPassing[] = {"Copy",       "Alias",      "Cast",         "Cast@2",
+                                           "CastLike@2", "Reshape",    "Flatten",      "Squeeze",
+                                           "ExpandDims", "ResizeLike", "WidenFloats@2"};
+  for (auto op = net.operators.rbegin(); op != net.operators.rend(); ++op) {
+    if (op->outputs.empty() || op->outputs.front() != blob) continue;
+    if (std::ranges::count(kSquashing, op->type) > 0) return &*op;
+    if (std::ranges::count(kPassing, op->type) == 0) break;
+    blob = op->inputs.at(0);
   }
+  return nullptr;
+}
+
+void refuse_squashed_logits(const host::Net& net, const std::string& blob, const Operator& loss) {
+  const Operator* op = squashing_of(net, blob);
+  if (op == nullptr || !takes_logits(loss)) return;
+  fail(loss.type, " takes logits and makes probabilities of them itself, so remove the ",
+       op->type.substr(0, op->type.find('@')), " before it",
+       op->inputs.at(0).find('/') == std::string::npos
+           ? ""
+           : concat("; in a model file, choose its input '",
+                    op->inputs[0].substr(op->inputs[0].find('/') + 1), "' as the 'output'"));
 }
 
 std::vector<std::string> add_head(NetBuilder& b, const Flow& last, Operator loss,

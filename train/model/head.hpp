@@ -11,6 +11,8 @@ std::vector<std::string> add_head(NetBuilder& b, const Flow& last, host::Operato
                                   const std::vector<std::string>& extra_losses);
 
 bool takes_logits(const host::Operator& loss);
+// The softmax or the sigmoid whose results the blob holds, or null.
+const host::Operator* squashing_of(const host::Net& net, std::string blob);
 // Throws if the loss takes logits, but `blob` is a Sigmoid's or a Softmax's output.
 void refuse_squashed_logits(const host::Net& net, const std::string& blob,
                             const host::Operator& loss);

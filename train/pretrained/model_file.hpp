@@ -37,7 +37,10 @@ class ModelFile {
 
   const std::string& path() const { return path_; }
   const host::Model& model() const { return model_; }
-  const host::Net& net() const { return *model_.net(); }
+  const host::Net& net() const { return *net_; }
+  const std::shared_ptr<host::Net>& shared_net() const { return net_; }
+  // Links all constants.
+  void share_with(host::Workspace& workspace) const;
   // Null unless the file holds such a constant.
   host::Blob* constant(const std::string& name) const { return blobs_.find(name); }
   // In the order of their first use.
@@ -47,8 +50,11 @@ class ModelFile {
   uint64_t checksum() const;
 
  private:
+  void separate_equal_weights();
+
   std::string path_;
   host::Model model_;
+  std::shared_ptr<host::Net> net_;
   mutable host::Workspace blobs_;
   std::vector<Weight> weights_;
   std::vector<Product> products_;
@@ -58,6 +64,8 @@ class ModelFile {
 std::vector<Weight> find_weights(const ModelFile& source, const host::Registry& registry);
 std::vector<Product> find_products(const ModelFile& source);
 
+// Whether an exporter or the reader has invented it.
+bool is_made_up(std::string_view name);
 // A name for the constant `blob`, which an operator reads.
 std::string readable_name(const ModelFile& source, const std::string& blob, size_t reader);
 

@@ -44,20 +44,19 @@ class ModelLayer {
     connect_inputs();
     Tuning::Tuned tuned =
         part_.tuning->net({.merges = b_.phase() == Phase::prediction, .widens = true});
-    const std::string output =
-        settings_.output.empty() ? source_.model().outputs().front().name : settings_.output;
+    const std::string output = b_.phase() == Phase::prediction || settings_.logits.empty()
+                                   ? settings_.output_of(source_)
+                                   : settings_.logits;
     std::vector<std::string> wanted = b_.layer().read_blobs;
     wanted.insert(wanted.begin(), output);
     require_blobs(tuned.net, wanted);
     keep_needed(tuned.net, {wanted.begin(), wanted.end()});
     rename_blobs(tuned.net, [&](const std::string& blob) { return name_for(blob); });
-    std::ranges::move(tuned.net.operators, std::back_inserter(net_.operators));
     for (std::string& blob : wanted) blob = name_for(blob);
     for (const std::string& blob : tuned.baked) b_.bake(name_for(blob));
-    // Pooling reads those again.
-    for (const host::Operator& op : net_.operators) {
-      if (op.outputs.front().starts_with(b_.name("/"))) wanted.push_back(op.outputs.front());
-    }
+    // Pooling reads the derived inputs again.
+    for (const host::Operator& op : net_.operators) wanted.push_back(op.outputs.front());
+    std::ranges::move(tuned.net.operators, std::back_inserter(net_.operators));
     b_.add(net_, wanted);
     return finish(wanted.front());
   }

@@ -15,7 +15,7 @@ Snapshot::Snapshot(Replica& replica, const PretrainedPart& part)
     : host_(replica.host()), file_(&part.tuning->source().model()) {
   Tuning::Tuned tuned = part.tuning->net({.merges = true, .widens = false});
   net_ = std::move(tuned.net);
-  file_->share_with(blobs_);
+  part.tuning->source().share_with(blobs_);
   for (const auto& [name, blob] : part.blobs) borrow(name, replica.workspace().get(blob));
   bake(tuned.baked);
 

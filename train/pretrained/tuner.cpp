@@ -16,6 +16,7 @@ using host::Json;
 using host::JsonPath;
 
 constexpr const char* kLayerName = "model";
+constexpr const char* kLogisticLoss = "SigmoidCrossEntropyWithLogits";
 // Of a checkpoint's note.
 constexpr int64_t kNoteVersion = 1;
 
@@ -75,6 +76,20 @@ void feed_labels(const Tensor& given, host::Workspace& workspace, host::Allocato
           "all labels of the batch are negative, so no token counts");
 }
 
+// Infinities in an input may be a mask.
+void refuse_poison(const Tuner::Input& input) {
+  if (!is_floating(input.tensor.dtype())) return;
+  const bool is_label = input.name == kLabelBlob;
+  visit_among<float, double, Half, BFloat16>(input.tensor.dtype(), [&]<class T>(T) {
+    const auto spoils = [&](T element) {
+      const auto number = convert<double>(element);
+      return is_label ? !std::isfinite(number) : std::isnan(number);
+    };
+    require(std::ranges::none_of(input.tensor.elements<T>(), spoils), "'", input.name,
+            "' holds NaN", is_label ? " or infinity" : "", ", which would spoil the weights");
+  });
+}
+
 Json type_to_json(const std::string& name, const host::ValueType& type) {
   return Json::object({{"name", name},
                        {"dtype", name_of(type.dtype)},
@@ -112,6 +127,9 @@ Tuner::Tuner(host::Host& host, const std::string& path, std::string_view setting
   optimizer_ =
       read_optimizer(json.has("optimizer") ? json["optimizer"] : JsonPath(adamw), registry);
   schedule_ = read_schedule(json["schedule"], registry, &planned_steps_);
+  const std::string policy = json["schedule"].text_or("policy", "");
+  if (policy == "linear" || policy == "cosine" || policy == "poly")
+    last_update_ = json["schedule"].integer_or("max_iter", planned_steps_, 1);
   options_.seed = static_cast<uint64_t>(json.integer_or("seed", 0, 0));
 }
 
@@ -156,6 +174,7 @@ void Tuner::prepare(Batch batch) {
     return &input != &*label && input.tensor.rank() > 0 && label->tensor.rank() > 0 &&
            input.tensor.dim(0) == label->tensor.dim(0);
   };
+  require(batch.size() > 1, "the batch has labels, but no input");
   require(std::ranges::any_of(batch, is_as_long), "the labels are ",
           host::ValueType::of(label->tensor), ", but no input has that many examples");
   if (replica_ == nullptr) {
@@ -182,13 +201,23 @@ void Tuner::build(host::Workspace& batch, std::vector<host::Port> inputs) {
   const host::ValueType& label = batch.get(kLabelBlob).type();
   Schema schema{.task = task_of(label.dtype, label.shape.rank())};
   ModelSpec spec{layer_.source->net().name, layers_, loss_};
-  if (loss_.type.empty())
-    spec.loss.type = schema.task == Task::numbers ? "SquaredL2Distance" : "SoftmaxWithLoss";
-  if (schema.task == Task::numbers) schema.outputs = label.shape[1];
-  if (schema.task == Task::classes && spec.loss.type == "SigmoidCrossEntropyWithLogits")
-    schema.outputs = 2;
-  LayerSpec& first = *spec.layers.insert(spec.layers.begin(), first_);
   ModelLayerSettings settings = layer_;
+  const host::Operator* squashing =
+      is_whole_file() ? squashing_of(layer_.source->net(), layer_.output_of(*layer_.source))
+                      : nullptr;
+  const bool is_sigmoid = squashing != nullptr && squashing->type == "Sigmoid";
+  if (loss_.type.empty()) {
+    spec.loss.type = schema.task == Task::numbers ? "SquaredL2Distance"
+                     : is_sigmoid                 ? kLogisticLoss
+                                                  : "SoftmaxWithLoss";
+  }
+  // The loss does the file's last step itself.
+  if (squashing != nullptr && takes_logits(spec.loss) &&
+      is_sigmoid == (spec.loss.type == kLogisticLoss))
+    settings.logits = squashing->inputs.at(0);
+  if (schema.task == Task::numbers) schema.outputs = label.shape[1];
+  if (schema.task == Task::classes && spec.loss.type == kLogisticLoss) schema.outputs = 2;
+  LayerSpec& first = *spec.layers.insert(spec.layers.begin(), first_);
   for (const host::Port& port : inputs) {
     schema.features.push_back({port.name, Layout::dense, port.type->dtype});
     first.inputs.push_back(settings.ports.emplace_back(port.name));
@@ -213,6 +242,10 @@ Replica& Tuner::replica(const char* wish) {
 }
 
 float Tuner::step(Batch batch) {
+  std::ranges::for_each(batch, refuse_poison);
+  require(steps_ / schedule_.parts < last_update_,
+          "the schedule has lowered the rate to 0 after its ", last_update_,
+          " 'steps', so nothing more can be learned");
   prepare(batch);
   predictor_.reset();
   float loss = 0;
@@ -241,8 +274,7 @@ Tuner::Results Tuner::predict(Batch batch) {
   if (predictor_ == nullptr) predictor_ = std::make_shared<Predictor>(replica("predict"), options);
   feed(batch, predictor_->snapshot.blobs());
   predictor_->session.run();
-  const std::string& own =
-      layer_.output.empty() ? layer_.source->model().outputs().front().name : layer_.output;
+  const std::string& own = layer_.output_of(*layer_.source);
   Results results;
   for (const std::string& blob : options.fetches)
     results[is_whole_file() ? own : blob].assign(host_.allocator(),
@@ -284,12 +316,17 @@ void Tuner::save(const std::string& path) {
     }
   }
   const host::ModelView model = snapshot.view(options);
-  for (const Parameter& parameter : model_.parameters) {
-    require(
-        is_finite(host::dense_on_cpu(host_.allocator(), replica_->workspace().get(parameter.name))),
-        "training has left NaN or infinity in '", parameter.name, "', so nothing is saved");
-  }
+  require_finite_weights();
   host::write_model(host_, model, path);
+}
+
+void Tuner::require_finite_weights() const {
+  for (const std::string& blob : replica_->state()) {
+    host::Value copy;
+    copy.clone(host_.allocator(), replica_->workspace().get(blob));
+    require(is_finite(copy), "training has left NaN or infinity in '", blob,
+            "', so nothing is saved");
+  }
 }
 
 std::vector<std::string> Tuner::saved_blobs() const {
@@ -299,11 +336,13 @@ std::vector<std::string> Tuner::saved_blobs() const {
 }
 
 std::string Tuner::identity() const {
-  return concat(layer_.source->checksum(), " ", optimizer_.type, " ", schedule_.parts);
+  return concat(layer_.source->checksum(), " ", optimizer_.type, " ", schedule_.parts, " ",
+                layer_.tuning.alpha);
 }
 
 void Tuner::save_checkpoint(const std::string& path) {
   Replica& own = replica("write a checkpoint");
+  require_finite_weights();
   Json::Array batch;
   for (const host::Port& port : inputs_) batch.push_back(type_to_json(port.name, *port.type));
   const Json note = Json::object({{"tuner", kNoteVersion},
@@ -325,7 +364,7 @@ void Tuner::load_checkpoint(const std::string& path) {
                   require(note.has("tuner"), "it is a job's checkpoint");
                   note["tuner"].integer(kNoteVersion, kNoteVersion);
                   require(note["identity"].text() == identity(),
-                          "it is of another model file, optimizer or 'accumulate'");
+                          "it is of another model file, optimizer, 'accumulate' or 'alpha'");
                   const int64_t steps = note["steps"].integer(0);
                   const int64_t runs = note["runs"].integer(0);
                   if (replica_ == nullptr) {

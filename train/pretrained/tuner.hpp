@@ -47,6 +47,7 @@ class Tuner {
   void build(host::Workspace& batch, std::vector<host::Port> inputs);
   Replica& replica(const char* wish);
   bool is_whole_file() const { return layers_.empty() && layer_.pool == Pool::none; }
+  void require_finite_weights() const;
   std::vector<std::string> saved_blobs() const;
   std::string identity() const;
 
@@ -61,6 +62,7 @@ class Tuner {
   OptimizerSpec optimizer_;
   Schedule schedule_;
   int64_t planned_steps_ = 0;
+  int64_t last_update_ = INT64_MAX;  // after which the rate is 0
 
   // Of the first batch.
   std::vector<host::Port> inputs_;

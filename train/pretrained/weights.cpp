@@ -50,6 +50,12 @@ bool looks_like_angles(const Tensor& tensor) {
          follows([](double x) { return std::cos(x); });
 }
 
+// It holds one value throughout.
+bool is_uniform(const Tensor& tensor) {
+  const int64_t size = size_of(tensor.dtype());
+  return std::memcmp(tensor.bytes(), tensor.bytes() + size, tensor.byte_size() - size) == 0;
+}
+
 // What is known of a blob.
 struct Facts {
   bool is_data = false;     // it depends on the elements of the model's inputs
@@ -66,7 +72,7 @@ class WeightSearch {
  public:
   WeightSearch(const ModelFile& source, const host::Registry& registry)
       : source_(source),
-        graph_(host::validate(source.model().net(), registry)),
+        graph_(host::validate(source.shared_net(), registry)),
         facts_(graph_.values.size()),
         is_angle_(graph_.values.size()) {
     for (host::ValueId id = 0; id < facts_.size(); ++id) {
@@ -102,9 +108,21 @@ class WeightSearch {
   }
 
   // Whether that input can hold weights, where the operator also reads data.
-  bool takes_weights(const host::GraphNode& node, size_t input, const Facts& data) const {
+  bool takes_weights(const host::GraphNode& node, size_t input, const Facts& data,
+                     const std::string& origin) const {
     const Operator& op = *node.op;
+    const Tensor values = source_.constant(origin)->value().tensor();
+    // Exporters fill the slots that a layer does not use with ones or zeros.
+    const bool has_spare_slots =
+        is_among(op, {"InstanceNorm@2", "LayerNorm@2", "RMSNorm@2", "BatchNorm@2"}) ||
+        (input > 3 && is_among(op, {"LSTM@2", "GRU@2", "RNN@2"}));
+    if (has_spare_slots && is_made_up(origin) && is_uniform(values)) return false;
     if (is_angle_[node.outputs.at(0)] && !data.is_real) return false;
+    // Raw inputs are shifted by a mean for each channel, or get an embedding for each position.
+    if (op.type == "Add" && data.is_real && !data.is_learned && !is_made_up(origin) &&
+        values.rank() <= 3 &&
+        std::ranges::count_if(values.shape(), [](int64_t size) { return size > 1; }) == 2)
+      return true;
     if (is_among(op, {"Add", "Sum", "Concat", "Mul"}))
       return data.is_learned && !data.is_integer_sum;
     if (is_among(op, {"BatchNorm@2", "SpatialBN", "Attention@2"})) return input < 3;
@@ -141,7 +159,7 @@ class WeightSearch {
       for (const std::string& origin : facts_[node.inputs[i]].origins) {
         if (!data.is_data && !is_lookup) {
           if (!is_among(op, {"Sin@2", "Cos@2"})) result.origins.push_back(origin);
-        } else if (takes_weights(node, i, data) && accept(origin, node, data)) {
+        } else if (takes_weights(node, i, data, origin) && accept(origin, node, data)) {
           result.is_real = result.is_learned = true;
           result.is_one_column |=
               op.type == "MatMul@2" && std::ranges::count(found_.back().shape, 1) > 0;
@@ -198,23 +216,32 @@ bool is_copy(const Tensor& table, const Tensor& other, bool is_transposed) {
       }
     }
   }
-  // Two tensors that hold one value throughout have only been initialised alike.
-  return std::memcmp(table.bytes(), table.bytes() + size, table.byte_size() - size) != 0;
+  return !is_uniform(table);  // or else they have only been initialised alike
 }
 
+void join_copies_of(const ModelFile& source, Weight& weight, bool is_transposed,
+                    std::vector<Weight>& weights) {
+  if (weight.blob.empty() || weight.shape.rank() != 2) return;
+  const Tensor rows = source.constant(weight.blob)->value().tensor();
+  for (Weight& other : weights) {
+    if (&other != &weight && !other.blob.empty() && other.copies.empty() &&
+        is_copy(rows, source.constant(other.blob)->value().tensor(), is_transposed))
+      weight.copies.push_back({std::exchange(other.blob, ""), other.name, is_transposed});
+  }
+}
+
+// Equal matrices may be layers that have been cloned, unless one is a table.
 void join_copies(const ModelFile& source, std::vector<Weight>& weights) {
   for (const Operator& op : source.net().operators) {
     const auto table = op.type == "Gather" ? std::ranges::find(weights, op.inputs[0], &Weight::blob)
                                            : weights.end();
-    if (table == weights.end() || table->shape.rank() != 2) continue;
-    const Tensor rows = source.constant(table->blob)->value().tensor();
-    for (Weight& other : weights) {
-      for (const bool is_transposed : {true, false}) {
-        if (&other == &*table || other.blob.empty() || !other.copies.empty() ||
-            !is_copy(rows, source.constant(other.blob)->value().tensor(), is_transposed))
-          continue;
-        table->copies.push_back({std::exchange(other.blob, ""), other.name, is_transposed});
-      }
+    if (table == weights.end()) continue;
+    for (const bool is_transposed : {true, false})
+      join_copies_of(source, *table, is_transposed, weights);
+  }
+  for (const bool has_own_name : {true, false}) {
+    for (Weight& weight : weights) {
+      if (is_made_up(weight.blob) != has_own_name) join_copies_of(source, weight, true, weights);
     }
   }
   std::erase_if(weights, [](const Weight& weight) { return weight.blob.empty(); });

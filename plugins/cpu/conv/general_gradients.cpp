@@ -60,13 +60,15 @@ class Windows {
           padded_by_groups(b_(kViewIfEqual, filters, b_.sizes(filters, {0}), b_.list({0})), 0),
           groups);
     }
-    return padded(convolve("ConvTranspose@2", steps, filters, groups, strides_, dilations_),
-                  b_("Sub", b_.list({0}), pads_));
+    const auto [some, pads] = with_a_step(steps);
+    return padded(convolve("ConvTranspose@2", some, filters, groups, strides_, dilations_),
+                  b_("Sub", b_.list({0}), pads));
   }
 
   // A convolution in which the batch is summed over, and the steps are the filters.
   Blob filter_gradient(Blob image, Blob steps, Blob filters, int64_t groups) const {
-    const Blob whole = padded(image, pads_);
+    const auto [some, pads] = with_a_step(steps);
+    const Blob whole = padded(image, pads);
     const Blob batch = b_.sizes(image, {0});
     const Blob channels = b_.sizes(filters, {1});
     const Blob apart = b_.reshape(whole, {batch, b_.list({groups}), channels, extent(whole)});
@@ -75,7 +77,7 @@ class Windows {
                    {channels, b_("Mul", batch, b_.list({groups})), extent(whole)});
     const Shape swapped = Shape{1, 0}.append(axis_range(2, rank_ + 2));
     return b_.transpose(
-        convolve("Conv@2", turned, b_.transpose(steps, swapped), groups, dilations_, strides_),
+        convolve("Conv@2", turned, b_.transpose(some, swapped), groups, dilations_, strides_),
         swapped);
   }
 
@@ -87,6 +89,15 @@ class Windows {
   Blob ones() const { return b_("Expand@2", b_.number(1), b_.join({b_.list({1, 1}), kernel_})); }
 
  private:
+  // With SAME padding an empty image gives no steps, which convolutions do not take, so those get
+  // one of zeros. Also returns the pads then.
+  std::pair<Blob, Blob> with_a_step(Blob steps) const {
+    if (SlidingSettings(b_, rank_).has_given_pads()) return {steps, pads_};
+    const Blob more = b_("Sub", b_("Maximum@2", extent(steps), b_.list({1})), extent(steps));
+    const Blob none = b_.list(Shape::filled(rank_, 0));
+    return {padded(steps, b_.join({none, more})),
+            b_("Add", pads_, b_.join({none, b_("Mul", more, b_.list(strides_))}))};
+  }
   Blob padded(Blob images, Blob pads) const {
     return b_.compute("Pad@2", {images, pads, "", b_.list(axis_range(2, rank_ + 2))});
   }

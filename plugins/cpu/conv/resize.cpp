@@ -281,8 +281,10 @@ void differentiate_resize(const Backward& b) {
     if (stays && !crops) continue;
     const char* places = b("Range@2", b.list({0}), b.sizes(b.x(), {axes[i]}), b.list({1}));
     const char* unit = b.cast(b("EQ@2", b("Reshape", places, b.list({-1, 1})), places));
-    const bool has_region = crops && b.is_given(1) && b.value(b.x(1)).count() != 0;
-    Names inputs{unit, has_region ? b("Gather", b.x(1), b.list({i, axes.rank() + i})) : "", "", ""};
+    Names inputs{unit, "", "", ""};
+    if (crops && b.is_given(1))
+      inputs[1] = b.compute("Slice@2", {b.x(1), b.list({i}), b.list({INT32_MAX}), b.list({0}),
+                                        b.list({axes.rank()})});
     if (has_scales) {
       inputs[2] = b("Gather", b.x(2), b.list({i}));
     } else if (b.text("keep_aspect_ratio_policy") == "stretch") {

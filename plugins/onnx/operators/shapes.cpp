@@ -157,12 +157,24 @@ void move_blocks(Lowering& l) {
   l.out(l.reshape_to(turned, {batch, channels, height, width}));
 }
 
+// PyTorch names a parameter, such as "layers.0.norm.bias", through a copy of an equal one. The two
+// stay apart, as they may be trained.
+void lower_identity(Lowering& l) {
+  const auto is_parameter = [](Text name) {
+    return name.find_first_of("/:") == Text::npos &&
+           (name.ends_with("weight") || name.ends_with("bias"));
+  };
+  const bool stays =
+      l.has_output(0) && is_parameter(l.output_name(0)) && l.short_type(0) == nullptr;
+  l.out(stays ? l.op("Copy", {l.in(0)}) : l.in(0));
+}
+
 }  // namespace
 
 void add_shapes(Operators& table) {
   table.add("Constant", 0, lower_constant);
   table.add("ConstantOfShape", 1, lower_constant_of_shape);
-  table.add("Identity", 1, [](Lowering& l) { l.out(l.in(0)); });
+  table.add("Identity", 1, lower_identity);
   table.same("Shape", "Shape", "start end");
   table.same("Size", "Size");
   table.same("Flatten", "Flatten", "axis");

@@ -101,16 +101,20 @@ Name as_column(Translation& t, const Name& vector) {
   return t.op("Reshape", {t.cast(vector, DType::float32), t.list(shape)});
 }
 
-// A row's list is told by how many lists have ended before it.
-void sum_by_lengths(Translation& t, const Name& rows) {
-  const Name lengths = t.integers_at(t.input_count() - 1);
+// Each row's list, which is told by how many lists have ended before it.
+Name lists_of(Translation& t, const Name& rows, const Name& lengths) {
   const Name count = t.sizes(rows, 0, 1);
   const Name marks = t.op(
       "ScatterElements",
       {t.op("Expand", {t.whole(0), t.op("Add", {count, t.whole(1)})}),
        t.op("CumSum", {lengths, t.whole(0)}), t.op("Expand", {t.whole(1), t.sizes(lengths, 0)})},
       {{"reduction", std::string("add")}});
-  const Name lists = t.op("Slice", {t.op("CumSum", {marks, t.whole(0)}), t.list({0}), count});
+  return t.op("Slice", {t.op("CumSum", {marks, t.whole(0)}), t.list({0}), count});
+}
+
+void sum_by_lengths(Translation& t, const Name& rows) {
+  const Name lengths = t.integers_at(t.input_count() - 1);
+  const Name lists = lists_of(t, rows, lengths);
   const Name zeros = t.op(
       "Expand",
       {t.like(0, rows), t.op("Concat", {t.sizes(lengths, 0), t.sizes(rows, 1)}, {{"axis", 0}})});
@@ -130,6 +134,26 @@ void translate_bags(Translation& t) {
   sum_by_lengths(t, t.input_count() == 4 ? t.op("Mul", {rows, as_column(t, t.in(1))}) : rows);
 }
 
+// Each slot takes the highest number, from 1, of the entries that name it. The default is row 0.
+void translate_mask(Translation& t) {
+  const auto mask = t.integers("mask");
+  const Name ids = t.integers_at(0);
+  const Name lengths = t.in(3).empty() ? t.sizes(ids, 0) : t.integers_at(3);
+  const Name ones = t.op("Expand", {t.whole(1), t.sizes(ids, 0)});
+  const Name numbers =
+      t.op("Where", {t.op("Equal", {t.unsqueeze(ids, {1}), t.list({mask.begin(), mask.end()})}),
+                     t.unsqueeze(t.op("CumSum", {ones, t.whole(0)}), {1}), t.whole(0)});
+  const Name shape = t.op("Concat", {t.sizes(lengths, 0), t.sizes(numbers, 1)}, {{"axis", 0}});
+  const Name places =
+      t.op("Expand", {t.unsqueeze(lists_of(t, ids, lengths), {1}), t.sizes(numbers, 0)});
+  Name entries = t.op("ScatterElements", {t.op("Expand", {t.whole(0), shape}), places, numbers},
+                      {{"reduction", std::string("max")}});
+  if (t.in(3).empty()) entries = t.op("Squeeze", {entries, t.list({0})});
+  const Name rows = t.op("Concat", {t.unsqueeze(t.in(2), {0}), t.in(1)}, {{"axis", 0}});
+  t.out(t.op("Gather", {rows, entries}));
+  if (t.output_count() == 2) t.out(1, t.cast(entries, DType::boolean));
+}
+
 }  // namespace
 
 void add_sequences(Operators& table) {
@@ -139,6 +163,7 @@ void add_sequences(Operators& table) {
   });
   for (const char* name : {"RNN@2", "GRU@2", "LSTM@2"}) table.add(name, translate_layer);
   table.add("LSTM", translate_lstm);
+  table.add("SparseToDenseMask", translate_mask);
   table.add("SequenceEnds", translate_sequence_ends);
   for (const char* name : {"SparseLengthsSum", "SparseLengthsMean", "SparseLengthsWeightedSum"})
     table.add(name, translate_bags);
