@@ -88,15 +88,15 @@ def measure(zoo: Path, data: Path, threads: int, model: str) -> None:
     train, test = batches(data / "train.txt", STEPS), batches(data / "test.txt", TEST_BATCHES)
     file = zoo / model / "model.onnx"
     step, evaluate = in_pytorch(threads) if model == "pytorch" else in_opdock(file, threads)
-    before = np.mean([evaluate(rows) for rows in test])
+    before = float(np.mean([evaluate(rows) for rows in test]))
     start = time.perf_counter()
     for rows in train:
         step(rows)
     seconds = time.perf_counter() - start
-    after = np.mean([evaluate(rows) for rows in test])
+    after = float(np.mean([evaluate(rows) for rows in test]))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     figures = {"loss_before": before, "loss_after": after, "seconds": seconds, "peak_mb": peak}
-    print(json.dumps({"model": model} | {k: round(float(v), 3) for k, v in figures.items()}))
+    print(json.dumps({"model": model} | {k: round(v, 3) for k, v in figures.items()}))
 
 
 def main() -> None:

@@ -165,7 +165,7 @@ def test_a_densified_feature_keeps_its_columns():
     data = {"format": "csv", "train": "rows.csv", "label": "y", "features": features}
     opdock.train(job_of(data, [{"type": "Densify"}, {"type": "FC"}]), output_dir="out")
     opdock.Model("out").export("out.onnx")
-    feeds = {"x": np.int32([0, 6, 6, 2, 5, 1]), "x_lengths": np.int32([0, 4, 0, 2, 0])}
+    feeds = {"x": np.int64([0, 6, 6, 2, 5, 1]), "x_lengths": np.int32([0, 4, 0, 2, 0])}
     expected = opdock.Model("out").predict(feeds)["scores"]
     np.testing.assert_allclose(in_runtime(exported())(feeds)[0], expected, atol=1e-6)
 

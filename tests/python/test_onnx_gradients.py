@@ -5,7 +5,6 @@ import warnings
 
 import numpy as np
 import onnx
-import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
