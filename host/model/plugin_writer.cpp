@@ -169,6 +169,7 @@ class WriteCall : public Call {
                   int64_t count) {
     require(text_or_empty(suffix).find('/') == std::string::npos, "a file's suffix has a slash");
     std::vector<std::string_view> parts;
+    parts.reserve(static_cast<size_t>(std::max<int64_t>(count, 0)));
     for (int64_t i = 0; i < count; ++i)
       parts.emplace_back(static_cast<const char*>(starts[i]), sizes[i]);
     host::write_file(stem_ + text_or_empty(suffix), parts);

@@ -55,6 +55,7 @@ def test_nor_is_a_bundle_or_a_table(opdock):
     opdock("train", write_job())
     for command in [
         ("export", "--model", "out/job/model.opdock", "--bundle", "m.onnx"),
+        ("export", "--model", "out/job", "--onnx", "out/job/model.opdock"),
         ("predict", "out/job", "data.csv", "--output", "rows.parquet"),
         ("predict", "out/job", "data.csv", "--output", "out/job/features.json"),
     ]:

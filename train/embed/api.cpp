@@ -25,6 +25,7 @@ opdock_error* run(opdock_tuner* tuner, float (train::Tuner::*pass)(train::Tuner:
   return attempt([&] {
     train::Tuner& own = usable(tuner);
     std::vector<train::Tuner::Input> batch;
+    batch.reserve(tuner->inputs.size());
     for (const auto& [name, value] : tuner->inputs) batch.push_back({name, value.tensor()});
     const float mean = (own.*pass)(batch);
     if (loss != nullptr) *loss = mean;

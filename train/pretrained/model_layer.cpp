@@ -72,6 +72,7 @@ class ModelLayer {
   const host::Port& port_for(size_t input) const {
     const std::vector<host::Port>& ports = source_.model().inputs();
     std::vector<std::string> names;
+    names.reserve(ports.size());
     for (const host::Port& port : ports) names.push_back(port.name);
     const auto found = settings_.ports.empty()
                            ? ports.begin() + static_cast<ptrdiff_t>(std::min(input, ports.size()))

@@ -123,7 +123,7 @@ class Tuning::Rewriter {
   }
 
   std::string input_for(Operator& op, size_t input) {
-    const std::string name = op.inputs[input];
+    std::string name = op.inputs[input];
     if (const auto table = turned_.find(name); table != turned_.end()) {
       if (op.type == "MatMul@2" && input == 1) {
         const Attribute* turns = op.find("trans_b");
