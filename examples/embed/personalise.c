@@ -23,9 +23,10 @@ static void read_picture(const char* path, int64_t index, int64_t shape[4], floa
   FILE* file = fopen(path, "rb");
   int width = 0;
   int height = 0;
+  /* NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): five digits fit an int */
   if (file == NULL || fscanf(file, "P6 %5d %5d 255", &width, &height) != 2 || fgetc(file) == EOF ||
       width < 1 || height < 1 || width > kMostSide || height > kMostSide)
-    stop(path, " is no binary PPM file with 8 bits for a colour");
+    stop(path, " is no binary PPM file with 8 bits for a colour and no comments");
   const int64_t area = (int64_t)width * height;
   if (index == 0) {
     shape[2] = height;
