@@ -6,9 +6,6 @@ namespace {
 using host::Attribute;
 using host::Operator;
 
-constexpr std::string_view kSoftmaxLoss = "SoftmaxWithLoss";
-constexpr std::string_view kLogisticLoss = "SigmoidCrossEntropyWithLogits";
-
 class Head {
  public:
   Head(NetBuilder& b, const Flow& last, Operator loss)

@@ -5,6 +5,9 @@
 
 namespace opdock::train {
 
+inline constexpr const char* kSoftmaxLoss = "SoftmaxWithLoss";
+inline constexpr const char* kLogisticLoss = "SigmoidCrossEntropyWithLogits";
+
 // Adds `loss`, an operator without inputs and outputs, and the means of the `extra_losses`, unless
 // the net is for prediction. Returns the net's outputs.
 std::vector<std::string> add_head(NetBuilder& b, const Flow& last, host::Operator loss,

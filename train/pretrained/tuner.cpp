@@ -16,7 +16,6 @@ using host::Json;
 using host::JsonPath;
 
 constexpr const char* kLayerName = "model";
-constexpr const char* kLogisticLoss = "SigmoidCrossEntropyWithLogits";
 // Of a checkpoint's note.
 constexpr int64_t kNoteVersion = 1;
 
@@ -209,7 +208,7 @@ void Tuner::build(host::Workspace& batch, std::vector<host::Port> inputs) {
   if (loss_.type.empty()) {
     spec.loss.type = schema.task == Task::numbers ? "SquaredL2Distance"
                      : is_sigmoid                 ? kLogisticLoss
-                                                  : "SoftmaxWithLoss";
+                                                  : kSoftmaxLoss;
   }
   // The loss does the file's last step itself.
   if (squashing != nullptr && takes_logits(spec.loss) &&
