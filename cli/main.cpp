@@ -191,7 +191,7 @@ class CommandLine {
         ->check(CLI::IsMember({"allow", "warn", "fail"}))
         ->capture_default_str();
     app->add_option("--precision", a_.precision, "Let products round their factors to this")
-        ->check(CLI::IsMember({"float32", "bfloat16"}));
+        ->check(CLI::IsMember({"float32", "tf32", "bfloat16"}));
     app->add_flag("--allow-files", a_.allow_files, "Let operators read and write files");
     app->add_flag("--no-rewrites", a_.no_rewrites, "Run the operators as the net has them");
     app->add_option("--disable-rewrite", a_.disabled_rewrites,

@@ -78,6 +78,7 @@ host::PlanOptions plan_options(const Arguments& arguments) {
   if (arguments.fallback == "allow") options.fallback = host::FallbackPolicy::allow;
   if (arguments.fallback == "fail") options.fallback = host::FallbackPolicy::fail;
   if (arguments.precision == "bfloat16") options.precision = OPD_PRECISION_BFLOAT16;
+  if (arguments.precision == "tf32") options.precision = OPD_PRECISION_TF32;
   options.rewrite = !arguments.no_rewrites;
   options.disabled_rewrites = arguments.disabled_rewrites;
   options.reuse_memory = arguments.memory_planner != "off";

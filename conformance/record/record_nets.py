@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from nets import objects, rewrites
+from nets import cuda_rewrites, objects, rewrites
 from nets.builder import Net
 from nets.references import all_references
 from record_onnx import filled_table, parse_options, write_files
@@ -13,7 +13,7 @@ def main() -> None:
     options = parse_options(__doc__)
     references = all_references(filled_table(options.seed))
     files = {}
-    for name, fill in {**rewrites.FILES, **objects.FILES}.items():
+    for name, fill in {**rewrites.FILES, **cuda_rewrites.FILES, **objects.FILES}.items():
         net = Net(name, options.seed, references)
         fill(net)
         files[name] = net.lines

@@ -169,7 +169,7 @@ ValueType opdock::host::checked_type(const opdock_tensor& tensor) {
 }
 
 PlanOptions opdock::host::checked_plan_options(opd_precision precision, opdock_fallback fallback) {
-  require(precision == OPD_PRECISION_EXACT || precision == OPD_PRECISION_BFLOAT16, "the precision ",
+  require(precision >= OPD_PRECISION_EXACT && precision <= OPD_PRECISION_TF32, "the precision ",
           precision, " is unknown");
   constexpr std::array kPolicies{FallbackPolicy::warn, FallbackPolicy::allow, FallbackPolicy::fail};
   require(fallback >= 0 && fallback < std::ssize(kPolicies), "the fallback policy ", fallback,

@@ -123,7 +123,7 @@ typedef struct opdock_session_options {
    * a plugin is shown unknown sizes, so that no set of shapes needs a plan of its own. */
   int32_t variable_shapes;
   int64_t no_rewrites;
-  /* OPD_PRECISION_BFLOAT16 lets matrix products and convolutions round their factors. */
+  /* OPD_PRECISION_TF32 and _BFLOAT16 let matrix products and convolutions round their factors. */
   opd_precision precision;
   /* Outputs that the session keeps, each followed by the input that gets it in the next run, and
    * then NULL. One '*' in both stands for the same text: {"present.*", "past_key_values.*", NULL}.

@@ -32,6 +32,7 @@ class Expanding : public Call {
     call.emit = kThunk<&Expanding::emit>;
     call.emit_net = kThunk<&Expanding::emit_net>;
     call.set_output = kThunk<&Expanding::set_output>;
+    call.device_has_kernel = kThunk<&Expanding::has_kernel>;
     finish(node_.definition->abi.expand(node_.definition->abi.user, &call));
     require(std::ranges::count(results_, kNone) == 0, "its expansion does not set every output");
     return std::move(results_);
@@ -44,6 +45,10 @@ class Expanding : public Call {
     require(!unwritten_.contains(id) && std::ranges::count(node_.outputs, id) == 0,
             "its expansion reads '", graph_.values[id].name, "' before it is written");
     return id;
+  }
+
+  int32_t has_kernel(const char* device, const char* type, opd_dtype dtype) {
+    return device_has_kernel(host_.registry(), device, type, dtype) ? 1 : 0;
   }
 
   const opd_value* value(const char* blob) {

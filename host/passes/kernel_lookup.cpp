@@ -112,6 +112,17 @@ bool lacks_kernel(const Registry& registry, const Graph& graph, const GraphNode&
                               });
 }
 
+bool device_has_kernel(const Registry& registry, const char* device, const char* type,
+                       opd_dtype dtype) {
+  const OperatorEntry* definition = registry.find(OperatorKey::parse(text_or_empty(type)));
+  return definition != nullptr &&
+         std::ranges::any_of(registry.kernels_for(*definition), [&](const KernelEntry* kernel) {
+           return kernel->device == text_or_empty(device) && kernel->engine.empty() &&
+                  kernel->abi.dispatch == OPD_DISPATCH_DENSE &&
+                  kernel->accepts(0, static_cast<DType>(dtype));
+         });
+}
+
 std::string describe_lack(const Registry& registry, const Graph& graph, const GraphNode& node) {
   const bool is_sparse =
       node.dispatch == Dispatch::sparse || node.dispatch == Dispatch::unsupported;

@@ -25,6 +25,9 @@ std::string describe_bypassed_engine(const Registry& registry, const Graph& grap
 // Whether the node needs a kernel, and its device has none for its dispatch mode and dtypes.
 bool lacks_kernel(const Registry& registry, const Graph& graph, const GraphNode& node);
 // "cuda has no sparse kernel for Sum"
+// Answers a plugin's question; see opd_expand_context.
+bool device_has_kernel(const Registry& registry, const char* device, const char* type,
+                       opd_dtype dtype);
 std::string describe_lack(const Registry& registry, const Graph& graph, const GraphNode& node);
 // Shows plugins the first engine asked for that has a kernel for the node, so that rewrites can
 // tell.

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "host/core/text.hpp"
+#include "host/passes/kernel_lookup.hpp"
 #include "host/passes/passes.hpp"
 #include "host/passes/value_names.hpp"
 #include "host/registry/call.hpp"
@@ -50,6 +51,7 @@ class Rewriting : public Call {
     call.find_interface = no_interface;
     call.operator_flags = kThunk<&Rewriting::operator_flags>;
     call.constant = kThunk<&Rewriting::constant>;
+    call.device_has_kernel = kThunk<&Rewriting::has_kernel>;
     finish(entry.abi.apply(entry.abi.user, &call));
     if (has_shown_sizes_ && (entry.abi.flags & OPD_REWRITE_ANY_SIZE) == 0)
       graph_.needs_fixed_sizes = true;
@@ -91,6 +93,10 @@ class Rewriting : public Call {
 
   uint32_t operator_flags(int64_t position) {
     return graph_.nodes[checked(position)].definition->abi.flags;
+  }
+
+  int32_t has_kernel(const char* device, const char* type, opd_dtype dtype) {
+    return device_has_kernel(registry_, device, type, dtype) ? 1 : 0;
   }
 
   const opd_value* value(const char* blob) {

@@ -41,10 +41,14 @@ set(CMAKE_CUDA_ARCHITECTURES ${OPDOCK_CUDA_ARCHITECTURES})
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 enable_language(CUDA)
 
-find_path(OPDOCK_CUDNN_INCLUDE cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_path(OPDOCK_CUDNN_INCLUDE cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_library(OPDOCK_CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
-if(NOT OPDOCK_CUDNN_INCLUDE OR NOT OPDOCK_CUDNN_LIBRARY)
-  message(STATUS "The CUDA plugin has no engine CUDNN: cuDNN was not found")
+set(has_cudnn OFF)
+if(OPDOCK_CUDNN_INCLUDE AND OPDOCK_CUDNN_LIBRARY)
+  file(STRINGS ${OPDOCK_CUDNN_INCLUDE}/cudnn_graph.h has_cudnn REGEX ENGINEHEUR_DEVICEPROP)
+endif()
+if(NOT has_cudnn)
+  message(STATUS "The CUDA plugin has no engine CUDNN: it needs cuDNN 9.8 or later")
   list(FILTER sources EXCLUDE REGEX "/cudnn/[^/]*$")
 endif()
 
@@ -63,17 +67,19 @@ target_include_directories(cuda PRIVATE .)
 target_compile_definitions(cuda PRIVATE OPDOCK_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:<cuda_runtime.h$<ANGLE-R>;<opdock/plugin.hpp$<ANGLE-R>>")
-target_link_libraries(cuda PRIVATE CUDA::cublas CUDA::curand)
-if(OPDOCK_CUDNN_INCLUDE AND OPDOCK_CUDNN_LIBRARY)
+target_link_libraries(cuda PRIVATE CUDA::cublas CUDA::cublasLt CUDA::curand)
+if(has_cudnn)
   target_compile_definitions(cuda PRIVATE OPDOCK_HAS_CUDNN)
   target_include_directories(cuda SYSTEM PRIVATE ${OPDOCK_CUDNN_INCLUDE})
   target_link_libraries(cuda PRIVATE ${OPDOCK_CUDNN_LIBRARY})
 endif()
 
-# The host code of .cu files only launches, and gets its warnings in the emulated build.
+# The host code of .cu files only launches, and gets its warnings in the emulated build. A kernel
+# that spills registers warns too.
 target_compile_options(cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:${OPDOCK_WARNINGS};$<$<BOOL:${OPDOCK_WERROR}>:-Werror>>"
   "$<$<COMPILE_LANGUAGE:CXX>:${OPDOCK_COLD_OPTIONS}>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O1;$<$<BOOL:${OPDOCK_WERROR}>:-Werror=all-warnings>>")
 
 install(TARGETS cuda LIBRARY DESTINATION lib/opdock/devices COMPONENT cuda)

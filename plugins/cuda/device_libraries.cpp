@@ -21,7 +21,18 @@ void check(curandStatus_t status, const char* action) {
 #ifdef OPDOCK_HAS_CUDNN
 void check(cudnnStatus_t status, const char* action) {
   if (status == CUDNN_STATUS_SUCCESS) return;
-  fail("cuDNN could not ", action, ": ", cudnnGetErrorString(status));
+  fail("cuDNN could not ", action, ": ", describe(status));
+}
+
+std::string last_cudnn_error() {
+  char text[512] = {};
+  cudnnGetLastErrorString(&text[0], sizeof text - 1);
+  return &text[0];
+}
+
+std::string describe(cudnnStatus_t status) {
+  const std::string details = last_cudnn_error();
+  return concat(cudnnGetErrorString(status), details.empty() ? "" : ": ", details);
 }
 
 void StreamLibraries::make_cudnn() {

@@ -7,6 +7,7 @@
 #include <cudnn.h>
 #endif
 
+#include <string>
 #include <string_view>
 
 #include "opdock/cuda/status.hpp"
@@ -17,6 +18,10 @@ void check(cublasStatus_t status, const char* action);
 void check(curandStatus_t status, const char* action);
 #ifdef OPDOCK_HAS_CUDNN
 void check(cudnnStatus_t status, const char* action);
+// What cuDNN last had to say about a failure on this thread.
+std::string last_cudnn_error();
+// The status's name, and then that text.
+std::string describe(cudnnStatus_t status);
 #endif
 
 // One stream's handles, each made when it is first asked for and bound to that stream for good.

@@ -6,26 +6,40 @@
 #define OPDOCK_CUDA_FAMILIES(X) \
   X(accuracy) \
   X(arithmetic) \
+  X(attention) \
+  X(cache_update) \
   X(cast) \
   X(cast_storage) \
   X(conv) \
+  X(coordinates) \
+  X(copied_pixels) \
   X(cross_entropy) \
   X(distances) \
   X(dot) \
   X(dropout) \
+  X(epilogue_fusion) \
   X(fc) \
   X(fills) \
+  X(folds) \
   X(formulas) \
   X(gather) \
+  X(lrn) \
+  X(many_bags) \
   X(matmul) \
+  X(merged_tables) \
   X(merged_updates) \
   X(multi_gpu) \
+  X(norms) \
   X(optimizers) \
   X(pooling) \
+  X(range) \
   X(rearrange) \
   X(recurrent_network) \
   X(recurrent_units) \
   X(reductions) \
+  X(relations) \
+  X(resize) \
+  X(rotary) \
   X(scatter) \
   X(segments) \
   X(selection) \
@@ -37,6 +51,7 @@
   X(sparse_to_dense_mask) \
   X(spatial_bn) \
   X(spatial_softmax_with_loss) \
+  X(table_merging) \
   X(unique) \
   X(update_merging) \
   X(variadic) \

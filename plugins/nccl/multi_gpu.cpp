@@ -136,7 +136,7 @@ class MultiGpuKernel {
 // They come before the CUDA plugin's, which take over if they decline.
 template <opd_collective_kind Kind>
 void add_form(Registry& registry, const char* type) {
-  cuda::add_kernel<MultiGpuKernel<Kind>>(registry, type, {cuda::kFloats}).priority(1);
+  cuda::add_kernel<MultiGpuKernel<Kind>>(registry, type, {kFloat32 | kFloat16}).priority(1);
 }
 
 }  // namespace

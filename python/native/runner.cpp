@@ -88,8 +88,11 @@ host::PlanOptions plan_options(const std::optional<std::string>& device,
   }
   if (precision == "bfloat16") {
     options.precision = OPD_PRECISION_BFLOAT16;
+  } else if (precision == "tf32") {
+    options.precision = OPD_PRECISION_TF32;
   } else if (precision && precision != "float32") {
-    raise(PyExc_ValueError, concat("precision is 'float32' or 'bfloat16', not '", *precision, "'"));
+    raise(PyExc_ValueError,
+          concat("precision is 'float32', 'tf32' or 'bfloat16', not '", *precision, "'"));
   }
   if (fallback == "allow" || fallback == "fail") {
     options.fallback =

@@ -27,7 +27,7 @@ def train(
     discard: bool = False,
     devices: Sequence[str] = (),
     hogwild: int = 0,
-    precision: Literal["bfloat16"] | None = None,
+    precision: Literal["tf32", "bfloat16"] | None = None,
     report_steps: int = 0,
     on_report: Callable[[dict[str, Any]], object] | None = None,
 ) -> dict[str, Any]:

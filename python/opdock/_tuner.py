@@ -25,7 +25,7 @@ class Tuner:
         path: PathLike,
         *,
         device: str | None = None,
-        precision: Literal["bfloat16"] | None = None,
+        precision: Literal["tf32", "bfloat16"] | None = None,
         fallback: Literal["allow", "warn", "fail"] = "warn",
         **settings: Any,
     ) -> None:

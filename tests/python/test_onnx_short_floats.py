@@ -57,5 +57,5 @@ def test_bfloat16_is_near_and_never_the_default():
     )
     assert_same(default, exact)
     assert 1e-4 < np.linalg.norm(rounded[0] - exact[0]) / np.linalg.norm(exact[0]) < 4e-3
-    with pytest.raises(ValueError, match="precision is 'float32' or 'bfloat16'"):
+    with pytest.raises(ValueError, match="precision is 'float32', 'tf32' or 'bfloat16'"):
         opdock.Model.from_bytes(data, precision="int8")

@@ -254,24 +254,6 @@ def fill_from_shapes(n: Net) -> None:
     n.case("like_a_result", n("ConstantFill", n("Relu", x), value=1.5) - x)
 
 
-def merge_updates(n: Net) -> None:
-    """It fires only on CUDA, and has an operator for each optimizer."""
-    for kind, rule in fused.WHOLE_TENSOR_RULES.items():
-        args = rule.settings(n.draw)
-        shared: dict[str, Blob] = {}
-        results = []
-        for k, shape in enumerate([(2, 3), (5,)]):
-            inputs = [
-                shared.setdefault(name, n.input(name, value))
-                if name in fused.SCALARS
-                else n.input(f"{name}{k}", value)
-                for name, value in rule.inputs(n.draw, *shape).items()
-            ]
-            outputs = " ".join(f"{name}{k}" for name in rule.outputs.split())
-            results += n.several(kind, outputs, *inputs, by=rule.reference, **args)
-        n.case(kind, *results, tolerance=rule.tolerance)
-
-
 FILES = {
     **{
         f"cpu.{fill.__name__}": fill
@@ -294,5 +276,4 @@ FILES = {
         )
     },
     "channel_terms": channel_terms,
-    "cuda.merge_updates": merge_updates,
 }

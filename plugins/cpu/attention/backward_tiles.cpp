@@ -20,7 +20,7 @@ class AttentionBackwardRun {
         y_(settings.result(c)),
         group_(q_.count / k_.count),
         width_(round_up(k_.length, 16) + 16),
-        scale_(settings.whole_scale(c, q_.size)),
+        scale_(whole_scale(c, settings, q_.size)),
         ranges_(c, settings) {}
 
   void run() const {

@@ -3,6 +3,7 @@
 #include "opdock/plugin.hpp"
 #include "opdock/standard/backward.hpp"
 #include "opdock/standard/lists.hpp"
+#include "opdock/standard/scatter.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -41,8 +42,8 @@ class CacheUpdate {
       return c.has_input(kWritePositions) ? c.input(kWritePositions).integer(batch) : 0;
     };
     for (int64_t batch = 0; batch < shape[0]; ++batch) {
-      require(start(batch) >= 0 && added <= length - (is_circular_ ? 0 : start(batch)), added,
-              " entries from position ", start(batch), " do not fit a cache of ", length);
+      if (start(batch) < 0 || added > length - (is_circular_ ? 0 : start(batch)))
+        fail(cache_overflow_message(added, start(batch), length));
     }
     if (shape.count() == 0) return;
     const int64_t size = shape.count(axis_ + 1) * size_of(c.output(0).dtype());

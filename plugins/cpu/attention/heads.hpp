@@ -1,39 +1,10 @@
-// Tensors of attention heads: batch x heads x length x size, or batch x length x (heads x size).
+// Expansions between the two forms of attention heads.
 #pragma once
 
 #include "opdock/expansion.hpp"
+#include "opdock/standard/attention.hpp"
 
 namespace opdock::cpu {
-
-struct Heads {
-  int64_t batch;
-  int64_t count;
-  int64_t length;
-  int64_t size;
-  bool are_joined;
-  int64_t room = length;  // for positions, in each head
-
-  // `joined_count` is the number of heads in a tensor of rank 3.
-  static Heads of(const Shape& shape, int64_t joined_count) {
-    if (shape.rank() == 4) return {shape[0], shape[1], shape[2], shape[3], false};
-    require(shape.rank() == 3, "heads should have rank 3 or 4, not the shape ", shape);
-    require(joined_count > 0 && (shape[2] == kUnknown || shape[2] % joined_count == 0),
-            "the shape ", shape, " cannot be split into ", joined_count, " heads");
-    return {shape[0], joined_count, shape[1],
-            shape[2] == kUnknown ? kUnknown : shape[2] / joined_count, true};
-  }
-
-  Shape shape() const {
-    return are_joined ? Shape{batch, length, dim_product(count, size)}
-                      : Shape{batch, count, length, size};
-  }
-  // Between two positions of a head.
-  int64_t stride() const { return are_joined ? count * size : size; }
-  int64_t offset(int64_t sample, int64_t head, int64_t position) const {
-    return sample * count * room * size + head * (are_joined ? size : room * size) +
-           position * stride();
-  }
-};
 
 // To rank 4, if it has not that already.
 inline const char* split_heads(const Expansion& e, const char* blob, int64_t count) {

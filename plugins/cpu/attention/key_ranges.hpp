@@ -1,6 +1,8 @@
 // Which keys each query of an attention sees.
 #pragma once
 
+#include <tuple>
+
 #include "attention/settings.hpp"
 #include "compute/walk.hpp"
 #include "simd/attention.hpp"
@@ -31,13 +33,11 @@ class KeyRanges {
       return std::clamp(c_.input(input).integer(c_.input(input).count() == 1 ? 0 : sample), -kFar,
                         kFar);
     };
-    int64_t end = c_.has_input(kKeyCounts) ? of_sample(kKeyCounts) : keys_;
-    int64_t position = index + (c_.has_input(kKeyCounts) ? end - queries_ : 0);
+    const int64_t counted = c_.has_input(kKeyCounts) ? of_sample(kKeyCounts) : keys_;
+    int64_t position = index + (c_.has_input(kKeyCounts) ? counted - queries_ : 0);
     if (c_.has_input(kFirstPositions)) position = index + of_sample(kFirstPositions);
-    if (settings_.right >= 0) end = std::min(end, position + settings_.right + 1);
-    query.end = std::clamp<int64_t>(end, 0, c_.has_input(kMask) ? c_.input(kMask).dim(-1) : keys_);
-    query.first =
-        settings_.left < 0 ? 0 : std::clamp<int64_t>(position - settings_.left, 0, query.end);
+    std::tie(query.first, query.end) = settings_.seen_keys(
+        position, counted, c_.has_input(kMask) ? c_.input(kMask).dim(-1) : keys_);
     query.bias = c_.in<float>(kMask);
     if (query.bias == nullptr) return;
     query.bias += sample * mask_strides_[0] + head * mask_strides_[1] + index * mask_strides_[2];
@@ -47,7 +47,7 @@ class KeyRanges {
       query.end = previous->end;
       return;
     }
-    end = query.end;
+    int64_t end = query.end;
     while (end > query.first && query.bias[end - 1] <= kHidingBias) --end;
     if (end == query.first) return;  // all are hidden alike, and so share the weight
     query.end = end;

@@ -8,12 +8,8 @@
 namespace opdock::cpu {
 namespace {
 
-class Rotary {
- public:
-  explicit Rotary(const Node& node)
-      : heads_(node.integer("heads")),
-        is_interleaved_(node.flag("interleaved")),
-        has_whole_tables_(node.flag("whole_tables")) {}
+struct Rotary : RotarySettings {
+  using RotarySettings::RotarySettings;
 
   static void infer(const InferContext& c) {
     const Rotary rotary(c);
@@ -27,7 +23,7 @@ class Rotary {
     const int64_t wanted = c.integer("rotated") == 0 ? x.size : c.integer("rotated");
     require((tables[0] == 1 || tables[0] == x.batch) && tables[1] == x.length &&
                 rotated <= x.size && (wanted == -1 || rotated == wanted) &&
-                (!rotary.has_whole_tables_ || (rotated == tables[2] && !rotary.is_interleaved_)),
+                (!rotary.has_whole_tables || (rotated == tables[2] && !rotary.is_interleaved)),
             "the tables ", tables, " do not fit the heads ", c.shape(0));
   }
 
@@ -45,8 +41,8 @@ class Rotary {
         const float* x = c.in<float>(0) + at;
         float* y = c.out<float>(0) + at;
         if (x != y) std::copy(x + 2 * half, x + heads.size, y + 2 * half);
-        if (!is_interleaved_) rotate(x, cosines, sines, half, has_whole_tables_ ? half : 0, y);
-        for (int64_t i = 0; is_interleaved_ && i < half; ++i) {
+        if (!is_interleaved) rotate(x, cosines, sines, half, has_whole_tables ? half : 0, y);
+        for (int64_t i = 0; is_interleaved && i < half; ++i) {
           const float first = x[2 * i];
           const float second = x[2 * i + 1];
           y[2 * i] = first * cosines[i] - second * sines[i];
@@ -55,17 +51,6 @@ class Rotary {
       }
     });
   }
-
- private:
-  int64_t pairs(const Shape& tables) const { return has_whole_tables_ ? tables[2] / 2 : tables[2]; }
-  Heads heads_of(const Shape& x, const Shape& tables) const {
-    const bool follows_tables = heads_ == 0 && x.rank() == 3 && pairs(tables) > 0;
-    return Heads::of(x, follows_tables ? x[2] / (2 * pairs(tables)) : heads_);
-  }
-
-  int64_t heads_;
-  bool is_interleaved_;
-  bool has_whole_tables_;
 };
 
 // The rotation by the opposite angles. With whole tables, an element takes its partner's sine.

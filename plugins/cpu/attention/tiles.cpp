@@ -100,7 +100,7 @@ class AttentionRun {
     float* scores = memory;
     float* scaled = scores + kTileQueries * kBlockKeys;
     float* sums = scaled + kTileQueries * round_up(q_.size, 16);
-    const float scale = settings_.whole_scale(c_, q_.size);
+    const float scale = whole_scale(c_, settings_, q_.size);
     std::array<Query, kTileQueries> queries;
     int64_t first = k_.length;
     int64_t end = 0;

@@ -84,12 +84,13 @@ class GeneralConv {
 
   // Images of one axis become two-dimensional, as those have the fastest kernels.
   static void expand(const Expansion& e) {
-    if (e.input(0).dtype() != DType::float32) return widen_floats(e);
+    const char* first_version = IsTransposed ? "ConvTranspose" : "Conv";
+    if (!takes_as_it_is(e, first_version)) return widen_floats(e);
     e.infer();
     const int rank = e.input(0).rank();
     const GeneralConv conv(e, rank);
     Sliding window = conv.window(e.input(0).shape(), e.input(1).shape());
-    if (!conv.suits_first_version(window)) return;
+    if (!conv.suits_first_version(window)) return widen_floats(e);
     Names inputs = e.inputs();
     if (!e.has_input(2)) inputs.resize(2);
     Shape extra = conv.extra_.rank() > 0 ? conv.extra_ : Shape::filled(window.rank, 0);
@@ -102,7 +103,7 @@ class GeneralConv {
     }
     const bool is_fixed = conv.settings_.has_fixed_pads();
     const std::vector<int64_t> pads = is_fixed ? window.pads() : std::vector<int64_t>();
-    const char* y = e.emit(IsTransposed ? "ConvTranspose" : "Conv", inputs, 1,
+    const char* y = e.emit(first_version, inputs, 1,
                            {{"kernels", window.all(&WindowAxis::kernel)},
                             {"strides", window.all(&WindowAxis::stride)},
                             {"dilations", window.all(&WindowAxis::dilation)},

@@ -14,6 +14,10 @@ class Arithmetic {
   explicit Arithmetic(const Expansion& e) : e_(e), dtype_(wider_float(e.input(0).dtype())) {}
 
   bool is_float32() const { return dtype_ == DType::float32; }
+  // An input for the first version `type`, which a device may have for short floats.
+  const char* in(int input, const char* type) const {
+    return converted(e_, e_.in(input), computing_dtype(e_, type, e_.input(0).dtype()));
+  }
   const char* in(int input) const { return converted(e_, e_.in(input), dtype_); }
   const char* number(double value) const { return scalar(e_, value, dtype_); }
   const char* operator()(const char* type, const char* x) const { return e_.compute(type, {x}); }
@@ -45,8 +49,8 @@ void expand_softmax(const Expansion& e) {
   const Arithmetic op(e);
   const int64_t axis = e.integer("axis");
   const bool is_half = e.input(0).dtype() == DType::float16;
-  if (!IsLog && op.is_float32() && !is_half) {
-    const char* rows = e.compute("MoveAxis@2", {op.in(0)}, {{"from", axis}, {"to", -1}});
+  if (!IsLog && op.is_float32() && (!is_half || takes_as_it_is(e, "Softmax"))) {
+    const char* rows = e.compute("MoveAxis@2", {op.in(0, "Softmax")}, {{"from", axis}, {"to", -1}});
     return op.output(0, e.compute("MoveAxis@2", {e.compute("Softmax", {rows}, {{"axis", -1}})},
                                   {{"from", -1}, {"to", axis}}));
   }
@@ -81,10 +85,12 @@ void expand_layer_norm(const Expansion& e) {
   const char* y = op.in(0);
   if (op.is_float32() && e.output_count() == 1) {
     const bool is_affine = is_a_row(1) && (is_a_row(2) || !e.has_input(2));
-    Names inputs{y};
-    if (is_affine)
-      inputs.insert(inputs.end(),
-                    {op.in(1), e.has_input(2) ? op.in(2) : op("ConstantFill", op.in(1))});
+    const auto in = [&](int input) { return op.in(input, "LayerNorm"); };
+    const auto bias = [&] {
+      return e.has_input(2) ? in(2)
+                            : converted(e, op("ConstantFill", op.in(1)), e.value(in(0)).dtype());
+    };
+    const Names inputs = is_affine ? Names{in(0), in(1), bias()} : Names{y};
     y = e.emit("LayerNorm", inputs, 3,
                {{"axis", axis}, {"epsilon", e.real("epsilon")}, {"elementwise_affine", is_affine}})
             .front();
@@ -110,8 +116,9 @@ void expand_batch_norm(const Expansion& e) {
   require(trains || e.output_count() == 1, "it has running statistics to give only in training");
   const char* x = op.in(0);
   if (!trains && op.is_float32() && rank >= 2 && e.input(1).rank() == 1) {
-    return op.output(0, e.compute("SpatialBN", {x, op.in(1), op.in(2), op.in(3), op.in(4)},
-                                  {{"is_test", 1}, {"epsilon", e.real("epsilon")}}));
+    return op.output(
+        0, e.compute("SpatialBN", {op.in(0, "SpatialBN"), op.in(1), op.in(2), op.in(3), op.in(4)},
+                     {{"is_test", 1}, {"epsilon", e.real("epsilon")}}));
   }
   const Shape axes = Shape{0}.append(axis_range(2, rank));
   const char* mean = trains ? op.reduce("ReduceMean@2", x, axes, false) : op.in(3);
@@ -135,7 +142,8 @@ void expand_instance_norm(const Expansion& e) {
   const Arithmetic op(e);
   const std::initializer_list<Setting> epsilon{{"epsilon", e.real("epsilon")}};
   if (op.is_float32())
-    return op.output(0, e.compute("InstanceNorm", {op.in(0), op.in(1), op.in(2)}, epsilon));
+    return op.output(
+        0, e.compute("InstanceNorm", {op.in(0, "InstanceNorm"), op.in(1), op.in(2)}, epsilon));
   const char* standard = e.emit("LayerNorm@2", {op.in(0)}, 1, {{"axis", 2}}, true).front();
   op.output(0, op.by_channel("Add", op.by_channel("Mul", standard, op.in(1)), op.in(2)));
 }
@@ -145,7 +153,7 @@ void expand_lrn(const Expansion& e) {
   const int64_t size = e.integer("size");
   const char* x = op.in(0);
   if (op.is_float32() && size % 2 == 1 && e.input(0).rank() == 4) {
-    return op.output(0, e.compute("LRN", {x},
+    return op.output(0, e.compute("LRN", {op.in(0, "LRN")},
                                   {{"size", size},
                                    {"alpha", e.real("alpha")},
                                    {"beta", e.real("beta")},

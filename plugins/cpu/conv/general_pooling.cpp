@@ -30,7 +30,8 @@ void infer_general_pool(const InferContext& c) {
 
 template <bool IsMax>
 void expand_general_pool(const Expansion& e) {
-  if (e.input(0).dtype() != DType::float32) return widen_numbers(e);
+  const char* first_version = IsMax ? "MaxPool" : "AveragePool";
+  if (!takes_as_it_is(e, first_version)) return widen_numbers(e);
   e.infer();
   const SlidingSettings settings(e, e.input(0).rank() - 2);
   const Sliding window = pooled_window(e, e.input(0).shape());
@@ -44,10 +45,10 @@ void expand_general_pool(const Expansion& e) {
   };
   if (e.output_count() > 1 || (!IsMax && e.flag("sum")) || window.rank > kMaxWindowRank ||
       !std::all_of(window.axes.begin(), window.axes.begin() + window.rank, suits)) {
-    return;
+    return widen_numbers(e);
   }
   const std::vector<int64_t> pads = is_same ? std::vector<int64_t>() : window.pads();
-  e.outputs(e.emit(IsMax ? "MaxPool" : "AveragePool", e.inputs(), 1,
+  e.outputs(e.emit(first_version, e.inputs(), 1,
                    {{"kernels", window.all(&WindowAxis::kernel)},
                     {"strides", window.all(&WindowAxis::stride)},
                     {"pads", pads},
@@ -258,9 +259,9 @@ void add_global_pool(Registry& r, const char* name, const char* doc) {
       .output("Y", "X with size 1 on each spatial axis.")
       .expand([](const Expansion& e) {
         const Tensor x = e.input(0);
-        if (x.dtype() == DType::float32 && x.rank() == 4)
-          return e.output(
-              0, e.compute(IsMax ? "MaxPool" : "AveragePool", {e.in(0)}, {{"global_pooling", 1}}));
+        const char* pooling = IsMax ? "MaxPool" : "AveragePool";
+        if (x.rank() == 4 && takes_as_it_is(e, pooling))
+          return e.output(0, e.compute(pooling, {e.in(0)}, {{"global_pooling", 1}}));
         e.output(0, e.compute(IsMax ? "ReduceMax@2" : "ReduceMean@2",
                               {e.in(0), e.list(axis_range(2, x.rank()))},
                               {{"noop_with_empty_axes", 1}}));

@@ -1,4 +1,4 @@
-// Sizes and positions are computed in float32, as Caffe2 does, so that they round alike.
+#include "opdock/standard/resize_nearest.hpp"
 #include "compute/parallel.hpp"
 #include "compute/pixel_map.hpp"
 #include "opdock/plugin.hpp"
@@ -6,65 +6,21 @@
 namespace opdock::cpu {
 namespace {
 
-constexpr float kLargestSize = 0x1p31F;
+struct Resizing : NearestSettings {
+  using NearestSettings::NearestSettings;
 
-class Resizing {
- public:
-  static void declare(Definition& definition) {
-    definition
-        .input("scales", "Height and width, in place of the attributes.",
-               kOptional | kReadByInference)
-        .attribute("height_scale", 1.0, "The factor on the height.")
-        .attribute("width_scale", 1.0, "The factor on the width.")
-        .with(declare_order);
-  }
-  explicit Resizing(const Node& node)
-      : order_(order_of(node)), scales_{node.real("height_scale"), node.real("width_scale")} {}
-
-  // The shape of input `x` after resizing. The scales may follow it.
-  Shape resized(const InferContext& c, int x) const {
-    c.expect_rank(x, 4);
-    ImageShape image = ImageShape::of(c.shape(x), order_);
-    const float* scales = scales_.data();
-    if (c.input_count() > x + 1) {
-      c.expect_dtype(x + 1, DType::float32);
-      c.expect_count(x + 1, 2, "for height and width");
-      scales = c.input(x + 1).data<float>();
-    }
-    for (int i = 0; i < 2; ++i) {
-      int64_t& size = image.extent[i];
-      if (scales == nullptr) size = kUnknown;
-      if (size == kUnknown) continue;
-      require(scales[i] > 0, "a scale should be positive, but is ", scales[i]);
-      const float scaled = static_cast<float>(size) * scales[i];
-      require(scaled < kLargestSize, "the size ", size, " x ", scales[i], " exceeds 31 bits");
-      size = static_cast<int64_t>(scaled);
-    }
-    return image.in(order_);
-  }
-
- protected:
   PixelMap pixel_map(const RunContext& c, int x, const Tensor& y) const {
-    const float* scales = c.input_count() > x + 1 ? c.in<float>(x + 1) : scales_.data();
-    const Shape from = ImageShape::of(c.input(x).shape(), order_).extent;
-    const Shape to = ImageShape::of(y.shape(), order_).extent;
-    const auto sources = [&](int axis) {
-      auto* table = c.scratch<int64_t>(to[axis]);
-      for (int64_t at = 0; at < to[axis]; ++at) {
-        table[at] =
-            std::min(static_cast<int64_t>(static_cast<float>(at) / scales[axis]), from[axis] - 1);
-      }
+    const std::array<NearestAxis, 2> axes = axes_between(c, x, y);
+    const auto sources = [&](const NearestAxis& axis) {
+      auto* table = c.scratch<int64_t>(axis.to);
+      for (int64_t at = 0; at < axis.to; ++at) table[at] = axis.source(at);
       return table;
     };
-    return {.order = order_,
-            .rows = sources(0),
-            .columns = sources(1),
-            .doubles_columns = scales[1] == 2 && to[1] == 2 * from[1]};
+    return {.order = order(),
+            .rows = sources(axes[0]),
+            .columns = sources(axes[1]),
+            .doubles_columns = axes[1].scale == 2 && axes[1].to == 2 * axes[1].from};
   }
-
- private:
-  Order order_;
-  std::array<float, 2> scales_;
 };
 
 struct ResizeNearest : Resizing {

@@ -80,6 +80,7 @@ void expand_power(const Expansion& e) {
   const Tensor known = e.value(b);
   const bool is_number = common == DType::float32 && known.is_constant() && known.count() == 1 &&
                          known.rank() <= e.input(0).rank() && known.has_contents();
+  if (is_number) a = converted(e, e.in(0), computing_dtype(e, "Pow", base));
   const char* power = is_number ? e.compute("Pow", {a}, {{"exponent", *known.data<float>()}})
                                 : e.compute(common == DType::float32 ? "Pow" : "Pow@2", {a, b});
   e.output(0, converted(e, power, base));

@@ -1,11 +1,11 @@
 // Operators on two broadcast operands of one dtype, beside the four of arithmetic.
-#include <cmath>
 #include <utility>
 
 #include "compute/broadcast.hpp"
 #include "compute/dtypes.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/backward.hpp"
+#include "opdock/standard/elementwise.hpp"
 
 namespace opdock::cpu {
 namespace {
@@ -26,24 +26,10 @@ void combine_bits(const RunContext& c) {
   apply_to_pairs(c, bits_loop(Op, size_of(c.input(0).dtype())));
 }
 
-template <class T>
-T truncated_remainder(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) {
-    return std::fmod(a, b);
-  } else {
-    require(b != 0, "integer division by zero");
-    return std::is_signed_v<T> && b == static_cast<T>(-1) ? 0 : a % b;
-  }
-}
-
-template <class T>
-T floored_remainder(T a, T b) {
-  const T rest = truncated_remainder(a, b);
-  if constexpr (std::is_floating_point_v<T>) {
-    if (rest == 0) return std::copysign(rest, b);
-  }
-  if constexpr (std::is_signed_v<T>) return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-  return rest;
+template <class T, bool IsFloored>
+T checked_remainder(T a, T b) {
+  require(std::is_floating_point_v<T> || b != 0, "integer division by zero");
+  return remainder_of(a, b, IsFloored);
 }
 
 template <class T, bool IsLeft>
@@ -64,8 +50,8 @@ struct PairKernel {
 TypedLoop remainder_loop(const KernelSetup& setup) {
   TypedLoop loop = nullptr;
   visit_wide_numbers(setup.input(0).dtype(), [&]<class T>(T) {
-    loop = setup.flag("fmod") ? plain_loop<T, truncated_remainder<T>>
-                              : plain_loop<T, floored_remainder<T>>;
+    loop = setup.flag("fmod") ? plain_loop<T, checked_remainder<T, false>>
+                              : plain_loop<T, checked_remainder<T, true>>;
   });
   return loop;
 }

@@ -1,37 +1,26 @@
 #include "index/updates.hpp"
 
 #include "compute/dtypes.hpp"
-#include "opdock/standard/elementwise.hpp"
 
 namespace opdock::cpu {
 namespace {
 
-enum class Update { replace, add, multiply, maximum, minimum, mean };
-
-Update update_of(const Node& node) {
-  return static_cast<Update>(
-      node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}));
-}
-
-template <Update U, class T>
+template <ScatterUpdate U, class T>
 void apply_updates(const std::byte* updates, std::byte* target, int64_t count) {
-  using Number = std::conditional_t<ShortFloat<T>, float, T>;
   auto* held = reinterpret_cast<T*>(target);
+  using Number = std::conditional_t<ShortFloat<T>, float, T>;
   for (int64_t i = 0; i < count; ++i) {
     const T update = reinterpret_cast<const T*>(updates)[i];
-    const auto a = convert<Number>(held[i]);
-    const auto b = convert<Number>(update);
-    if constexpr (U == Update::add || U == Update::multiply) {
-      held[i] = convert<T>(compute(U == Update::add ? Operation::add : Operation::multiply, a, b));
-    } else if (U == Update::replace || (U == Update::maximum ? b > a : b < a) ||
-               b != b) {  // NOLINT(misc-redundant-expression): NaN
+    if constexpr (U == ScatterUpdate::replace) {
       held[i] = update;
+    } else {
+      held[i] = convert<T>(updated(U, convert<Number>(held[i]), convert<Number>(update)));
     }
   }
 }
 
 void expand_scatter(const Expansion& e) {
-  if (compute_on_string_numbers(e, 1) || update_of(e) != Update::mean) return;
+  if (compute_on_string_numbers(e, 1) || scatter_update(e) != ScatterUpdate::mean) return;
   const DType dtype = e.input(0).dtype();
   const DType wide =
       is_floating(dtype) ? DType::float64 : (dtype == DType::uint64 ? dtype : DType::int64);
@@ -53,11 +42,11 @@ void expand_scatter(const Expansion& e) {
 UpdateLoop update_loop(const Node& scatter, DType dtype) {
   UpdateLoop loop = nullptr;
   visit(dtype, [&]<class T>(T) {
-    constexpr std::array kLoops{apply_updates<Update::replace, T>, apply_updates<Update::add, T>,
-                                apply_updates<Update::multiply, T>,
-                                apply_updates<Update::maximum, T>,
-                                apply_updates<Update::minimum, T>};
-    loop = kLoops.at(static_cast<size_t>(update_of(scatter)));
+    constexpr std::array kLoops{
+        apply_updates<ScatterUpdate::replace, T>, apply_updates<ScatterUpdate::add, T>,
+        apply_updates<ScatterUpdate::multiply, T>, apply_updates<ScatterUpdate::maximum, T>,
+        apply_updates<ScatterUpdate::minimum, T>};
+    loop = kLoops.at(static_cast<size_t>(scatter_update(scatter)));
   });
   return loop;
 }

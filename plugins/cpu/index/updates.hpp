@@ -3,12 +3,13 @@
 
 #include "opdock/definition.hpp"
 #include "opdock/standard/backward.hpp"
+#include "opdock/standard/scatter.hpp"
 
 namespace opdock::cpu {
 
 // A negative index counts from the end.
 inline int64_t wrapped_index(int64_t index, int64_t size) {
-  require(index >= -size && index < size, "the index ", index, " is outside an axis of ", size);
+  if (index < -size || index >= size) fail(bad_coordinate_message(index, size));
   return index < 0 ? index + size : index;
 }
 

@@ -81,7 +81,7 @@ void expand_general_product(const Expansion& e) {
                               {{"trans_b", e.flag("trans_b")}});
     return e.output(0, converted(e, y, e.input(0).dtype()));
   }
-  if (e.input(0).dtype() != DType::float32) return widen_numbers(e);
+  if (!takes_as_it_is(e, "BatchMatMul")) return widen_numbers(e);
   if (e.has_kernel() && e.input(1).rank() == 2 && !e.flag("trans_a")) return;
   e.outputs(e.emit("BatchMatMul", e.inputs(), 1, {{"broadcast", 1}}, true));
 }

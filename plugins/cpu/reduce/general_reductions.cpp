@@ -1,30 +1,14 @@
 // The second version of the reductions: any dtype, and axes that are an input.
-#include <cmath>
-
 #include "compute/dtypes.hpp"
 #include "compute/reduction.hpp"
 #include "compute/walk.hpp"
 #include "opdock/plugin.hpp"
 #include "opdock/standard/backward.hpp"
-#include "opdock/standard/elementwise.hpp"
+#include "opdock/standard/folds.hpp"
 #include "opdock/standard/lists.hpp"
 
 namespace opdock::cpu {
 namespace {
-
-enum class Fold { sum, mean, product, max, min };
-
-// With 1 on the reduced axes, or without them.
-Shape folded_shape(const Shape& shape, const Shape& axes, bool none_means_all, bool keeps) {
-  uint32_t bits = axes.rank() == 0 && none_means_all ? ~0U : 0U;
-  for (const int64_t axis : axes) bits |= 1U << canonical_axis(axis, shape.rank());
-  Shape result;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    const bool is_reduced = (bits >> axis & 1U) != 0;
-    if (keeps || !is_reduced) result.append(is_reduced ? 1 : shape[axis]);
-  }
-  return result;
-}
 
 void infer_fold(const InferContext& c) {
   const std::optional<Shape> axes = c.has_input(1) ? known_integers(c, 1) : Shape();
@@ -35,22 +19,6 @@ void infer_fold(const InferContext& c) {
   const int64_t rank = c.input(0).rank() - (c.flag("keepdims") ? 0 : known_length(c, 1));
   require(rank >= 0, "there are more axes than ", c.shape(0), " has");
   c.output(0, c.dtype(0), Shape::filled(rank, kUnknown));
-}
-
-template <Fold F, class T>
-constexpr T neutral_element() {
-  using Limits = std::numeric_limits<T>;
-  if (F == Fold::max)
-    return Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
-  if (F == Fold::min) return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  return static_cast<T>(F == Fold::product ? 1 : 0);
-}
-
-template <Fold F, class T>
-T fold_in(T so_far, T x) {
-  if (F != Fold::max && F != Fold::min)
-    return compute(F == Fold::product ? Operation::multiply : Operation::add, so_far, x);
-  return (F == Fold::max ? x > so_far : x < so_far) || std::isnan(x) ? x : so_far;
 }
 
 template <Fold F>
@@ -78,11 +46,11 @@ class FoldKernel {
     if constexpr (std::is_same_v<T, float> && F != Fold::product && F != Fold::min) {
       reduce(c, F == Fold::max ? Reduction::max : Reduction::sum, x, from, y, to);
     } else {
-      std::fill_n(y, to.count(), neutral_element<F, T>());
+      std::fill_n(y, to.count(), neutral_element<T>(F));
       const Walk<1> walk(from, {broadcast_strides(to, from.rank())});
       walk.in_order([&](int64_t position, const auto& at, int64_t count) {
         for (int64_t i = 0, target = at[0]; i < count; ++i, target += walk.step(0))
-          y[target] = fold_in<F>(y[target], x[position + i]);
+          y[target] = fold_in(F, y[target], x[position + i]);
       });
     }
     if constexpr (F == Fold::mean) {
@@ -97,7 +65,7 @@ class FoldKernel {
 // The first version has vector loops, gradients and kernels on devices.
 template <Fold F>
 void expand_fold(const Expansion& e) {
-  if (compute_wider(e, wider_number) || F == Fold::product || e.input(0).dtype() != DType::float32)
+  if (compute_wider(e, wider_number) || F == Fold::product || !takes_as_it_is(e, "ReduceSum"))
     return;
   if (e.has_input(1) && !e.input(1).is_constant()) return;
   e.infer();

@@ -8,10 +8,11 @@ namespace {
 
 // A score plus this is this, so filling with it and adding it are the same.
 constexpr double kAbsorbingFill = -1e30;
+constexpr uint32_t kZeroBits = 0;
 
 class AttentionMatch : public Matcher {
  public:
-  using Matcher::Matcher;
+  explicit AttentionMatch(const RewriteContext& context) : Matcher(context, "Attention@2") {}
 
   void visit(int64_t position, const Node& mixing) {
     if (mixing.type() != "BatchMatMul" || mixing.flag("trans_a") || mixing.flag("trans_b") ||
@@ -144,7 +145,7 @@ class AttentionMatch : public Matcher {
     if (fill_) {
       const auto& [choice, side] = *fill_;
       Names inputs = inputs_of(choice);
-      inputs[3 - side] = scalar(0);
+      inputs[3 - side] = c.constant(c.value(inputs[side]).dtype(), {}, &kZeroBits);
       sum = nodes.compute("Where@2", inputs);
       sum_rank = std::max(c.value(inputs[0]).rank(), c.value(inputs[side]).rank());
     }
@@ -159,7 +160,11 @@ class AttentionMatch : public Matcher {
   const char* joined_factors() {
     const char* product = scalar(1);
     for (const auto& [blob, divides] : factors_)
-      product = nodes.compute(divides ? "Div" : "Mul", {product, blob});
+      product =
+          nodes.compute(divides ? "Div" : "Mul",
+                        {product, c.value(blob).dtype() == DType::float32
+                                      ? blob
+                                      : nodes.compute("Cast", {blob}, {{"to", DType::float32}})});
     return product;
   }
 

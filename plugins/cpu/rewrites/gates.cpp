@@ -10,7 +10,7 @@ using Cubic = std::array<double, 4>;  // from the constant term up
 
 class Gates : public Matcher {
  public:
-  using Matcher::Matcher;
+  explicit Gates(const RewriteContext& context) : Matcher(context, "Gelu") {}
 
   void visit(int64_t, const Node& gate) {
     const std::string_view type = gate.type();

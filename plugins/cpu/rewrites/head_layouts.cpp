@@ -8,7 +8,7 @@ namespace {
 
 class HeadLayouts : public Matcher {
  public:
-  using Matcher::Matcher;
+  explicit HeadLayouts(const RewriteContext& context) : Matcher(context, "Attention@2") {}
 
   void visit(int64_t position, const Node& node) {
     if (node.type() != "Attention@2" || node.output_count() != 1 ||

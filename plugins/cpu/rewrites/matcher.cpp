@@ -5,8 +5,8 @@
 namespace opdock::cpu {
 
 bool Matcher::is_plain(const Node& node) const {
-  if (node.device() != "cpu" || *node.abi()->engine != '\0' || node.input_count() == 0 ||
-      node.output_count() == 0)
+  if ((node.device() != "cpu" && !suits_device(node, DType::float32)) ||
+      *node.abi()->engine != '\0' || node.input_count() == 0 || node.output_count() == 0)
     return false;
   const std::string_view type = node.type();
   if (type != "Add" && type != "Sub" && type != "Mul" && type != "Div")
@@ -54,9 +54,9 @@ bool Matcher::is_near(const char* blob, double value) const {
   return found && is_about(*found, value);
 }
 
-bool Matcher::is_row(const char* blob, int64_t columns, int rank) const {
+bool Matcher::is_row(const char* blob, int64_t columns, int rank, DType dtype) const {
   const Tensor value = c.value(blob);
-  return value.dtype() == DType::float32 && value.rank() <= rank && columns != kUnknown &&
+  return value.dtype() == dtype && value.rank() <= rank && columns != kUnknown &&
          value.count() == columns && (columns == 1 || value.dim(-1) == columns);
 }
 

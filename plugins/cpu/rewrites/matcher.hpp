@@ -4,6 +4,7 @@
 
 #include "opdock/plugin.hpp"
 #include "opdock/replacement.hpp"
+#include "opdock/standard/widen.hpp"
 
 namespace opdock::cpu {
 
@@ -22,15 +23,18 @@ enum RewriteOrder : int {
 
 class Matcher {
  public:
-  explicit Matcher(const RewriteContext& context) : c(context), nodes(context) {}
+  // It matches on the CPU, and on the devices that have a kernel for the operator `needed`.
+  explicit Matcher(const RewriteContext& context, const char* needed = nullptr)
+      : c(context), nodes(context), needed_(needed) {}
 
-  // Whether the CPU's default kernel runs it, on dense tensors that broadcast as NumPy's do.
+  // Whether a default kernel runs it, on dense tensors that broadcast as NumPy's do.
   bool is_plain(const Node& node) const;
   bool is(const Node& node, std::string_view type) const {
     return node.type() == type && is_plain(node);
   }
   bool gives_floats(const Node& node) const {
-    return c.value(node.output_name(0)).dtype() == DType::float32;
+    const DType dtype = c.value(node.output_name(0)).dtype();
+    return dtype == DType::float32 || (is_short_float(dtype) && suits_device(node, dtype));
   }
 
   // The blob that this one is a copy of, or itself.
@@ -48,7 +52,7 @@ class Matcher {
   std::optional<double> number(const char* blob) const;
   bool is_near(const char* blob, double value) const;
   // Whether it has `columns` elements, all on its last axis, and at most this rank.
-  bool is_row(const char* blob, int64_t columns, int rank) const;
+  bool is_row(const char* blob, int64_t columns, int rank, DType dtype = DType::float32) const;
 
   // A blob times a number, which is 1 unless a Mul or a Div by a constant gives the blob.
   struct Multiple {
@@ -74,6 +78,13 @@ class Matcher {
 
   const RewriteContext& c;
   Replacement nodes;
+
+ private:
+  bool suits_device(const Node& node, DType dtype) const {
+    return needed_ != nullptr && node.device() != "cpu" && c.has_kernel(node, needed_, dtype);
+  }
+
+  const char* needed_;
 };
 
 inline bool is_about(double value, double wanted) {

@@ -6,7 +6,7 @@ namespace {
 
 class Normalizations : public Matcher {
  public:
-  using Matcher::Matcher;
+  explicit Normalizations(const RewriteContext& context) : Matcher(context, "LayerNorm") {}
 
   void visit(int64_t position, const Node& node) {
     if ((node.type() != "Div" && node.type() != "Mul") || !gives_floats(node)) return;
@@ -73,7 +73,8 @@ class Normalizations : public Matcher {
     const char* row = other_input(c.node(*reader), y);
     // While they train, weights are no constants.
     const bool stays_a_row = c.value(row).is_constant() || c.value(row).rank() == 1;
-    if (!stays_a_row || same(row, y) || !is_row(row, c.value(y).dim(-1), c.value(y).rank()))
+    if (!stays_a_row || same(row, y) ||
+        !is_row(row, c.value(y).dim(-1), c.value(y).rank(), c.value(y).dtype()))
       return "";
     position = *reader;
     return c.value(row).rank() == 1 ? row : nodes.compute("Reshape", {row, list({-1})});

@@ -7,7 +7,7 @@ namespace {
 
 class Rotations : public Matcher {
  public:
-  using Matcher::Matcher;
+  explicit Rotations(const RewriteContext& context) : Matcher(context, "RotaryEmbedding@2") {}
 
   void visit(int64_t position, const Node& node) {
     if (node.type() != "Add" || !gives_floats(node) || c.value(node.output_name(0)).rank() != 4)

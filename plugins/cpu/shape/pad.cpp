@@ -5,58 +5,10 @@
 #include "opdock/plugin.hpp"
 #include "opdock/standard/backward.hpp"
 #include "opdock/standard/lists.hpp"
+#include "opdock/standard/padding.hpp"
 
 namespace opdock::cpu {
 namespace {
-
-enum PadInput { kPadded, kPads, kFiller, kPaddedAxes };
-enum class PadMode { constant, reflect, edge, wrap };
-
-PadMode pad_mode(const Node& node) {
-  return static_cast<PadMode>(node.choice("mode", {"constant", "reflect", "edge", "wrap"}));
-}
-
-// Negative pads crop first.
-struct PadAxis {
-  int64_t cropped = 0;  // from the start
-  int64_t kept = 0;
-  int64_t before = 0;
-  int64_t size = 0;
-
-  PadAxis() = default;
-  PadAxis(int64_t old, int64_t head, int64_t tail)
-      : cropped(-std::clamp<int64_t>(head, -old, 0)), before(std::max<int64_t>(head, 0)) {
-    constexpr int64_t kLargest = int64_t{1} << 60;
-    require(std::min(head, tail) > -kLargest && std::max(head, tail) < kLargest &&
-                old + head + tail >= 0,
-            "the pads ", head, " and ", tail, " do not fit an axis of ", old);
-    size = old + head + tail;
-    kept = std::max<int64_t>(old - cropped + std::min<int64_t>(tail, 0), 0);
-  }
-
-  int64_t source(int64_t position, PadMode mode) const {
-    const int64_t at = position - before;
-    if (mode == PadMode::edge || kept == 1) return cropped + std::clamp<int64_t>(at, 0, kept - 1);
-    const int64_t period = mode == PadMode::wrap ? kept : 2 * kept - 2;
-    const int64_t phase = (at % period + period) % period;
-    return cropped + (phase < kept ? phase : period - phase);
-  }
-};
-
-using PadAxes = std::array<PadAxis, kMaxRank>;
-
-template <class Context>
-Shape padded_axes(const Context& c) {
-  const int rank = c.input(kPadded).rank();
-  return c.has_input(kPaddedAxes) ? canonical_axes(integers_in(c.input(kPaddedAxes)), rank)
-                                  : axis_range(0, rank);
-}
-
-PadAxis pad_axis(int64_t size, const Tensor& pads, const Shape& axes, int axis) {
-  const int64_t i = std::ranges::find(axes, axis) - axes.begin();
-  return i == axes.rank() ? PadAxis(size, 0, 0)
-                          : PadAxis(size, pads.integer(i), pads.integer(axes.rank() + i));
-}
 
 void infer_pad(const InferContext& c) {
   Shape shape = c.shape(kPadded);
@@ -87,10 +39,7 @@ class Pad {
 
   void run(const RunContext& c) const {
     const Shape shape = c.input(kPadded).shape();
-    const Shape named = padded_axes(c);
-    PadAxes axes;
-    for (int axis = 0; axis < shape.rank(); ++axis)
-      axes[axis] = pad_axis(shape[axis], c.input(kPads), named, axis);
+    const PadAxes axes = all_pad_axes(c);
     with_word_of(size_of(c.input(kPadded).dtype()), [&]<class T>(T) {
       mode_ == PadMode::constant || shape.rank() == 0 ? surround<T>(c, axes) : repeat<T>(c, axes);
     });

@@ -1,15 +1,9 @@
 #include "compute/bias.hpp"
-#include "compute/channel_map.hpp"
 #include "compute/channel_sums.hpp"
 #include "compute/float_list.hpp"
 
 namespace opdock::cuda {
 namespace {
-
-struct AddBias {
-  FloatList bias;
-  __device__ float operator()(int64_t channel, float y, float) const { return y + bias[channel]; }
-};
 
 template <class T>
 struct Element {
@@ -23,11 +17,6 @@ struct Store {
 };
 
 }  // namespace
-
-void add_bias(const RunContext& c, const ChannelLayout& layout, const Tensor& bias,
-              const MutableTensor& y) {
-  map_channels(c, layout, AddBias{FloatList::of(bias)}, y, nullptr, y);
-}
 
 void sum_bias_gradient(const RunContext& c, const ChannelLayout& layout, const Tensor& dy,
                        const MutableTensor& db) {

@@ -1,13 +1,10 @@
-// The bias of FC and Conv, and the sums that their gradients need.
+// The sums that the gradients of FC and Conv need.
 #pragma once
 
 #include "opdock/kernel.hpp"
 #include "opdock/standard/channels.hpp"
 
 namespace opdock::cuda {
-
-void add_bias(const RunContext& c, const ChannelLayout& layout, const Tensor& bias,
-              const MutableTensor& y);
 
 void sum_bias_gradient(const RunContext& c, const ChannelLayout& layout, const Tensor& dy,
                        const MutableTensor& db);

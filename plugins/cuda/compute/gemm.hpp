@@ -1,4 +1,5 @@
-// Matrix products through cuBLAS. Sums are float32, and float32 factors keep all their bits.
+// Matrix products through cuBLAS. Sums are float32, and the precision says how factors may be
+// rounded.
 #pragma once
 
 #include "opdock/cuda/memory.hpp"
@@ -38,9 +39,10 @@ struct Gemm {
 };
 
 // The inner size is not 0: the caller clears the result then.
-void gemm(const RunContext& c, Gemm product);
+void gemm(const RunContext& c, opd_precision precision, Gemm product);
 
 // For a tensor that is one matrix, and any inner size.
-void multiply(const RunContext& c, const Matrices& a, const Matrices& b, const MutableTensor& y);
+void multiply(const RunContext& c, opd_precision precision, const Matrices& a, const Matrices& b,
+              const MutableTensor& y);
 
 }  // namespace opdock::cuda

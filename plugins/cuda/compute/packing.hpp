@@ -10,7 +10,7 @@ namespace opdock::cuda {
 template <class T, int Width>
 struct Access {};
 
-// Calls visitor(Access<T, Width>) for float32 or float16. The width is that of a pack if packs
+// Calls visitor(Access<T, Width>) for one of kFloats. The width is that of a pack if packs
 // divide `length`, and all the addresses are aligned; otherwise it is 1.
 template <class Visitor>
 void visit_access(DType dtype, int64_t length, std::initializer_list<const void*> addresses,

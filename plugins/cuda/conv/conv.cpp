@@ -3,7 +3,6 @@
 #include "compute/bias.hpp"
 #include "compute/gemm.hpp"
 #include "conv/columns.hpp"
-#include "conv/engines.hpp"
 
 namespace opdock::cuda {
 namespace {
@@ -20,7 +19,7 @@ struct Products : ConvShape {
   // Then images are their own columns.
   bool is_pointwise() const {
     return std::ranges::all_of(window.axes, [](const WindowAxis& a) {
-      return a.kernel == 1 && a.stride == 1 && a.head == 0 && a.tail == 0;
+      return a.kernel == 1 && a.stride == 1 && a.head == 0 && a.steps == a.size;
     });
   }
   int64_t images_at_once(int64_t scratch_per_image) const {
@@ -53,9 +52,9 @@ struct Products : ConvShape {
 // The columns of X, for `step` images at a time.
 class Columns {
  public:
-  Columns(const RunContext& c, const Products& all, int64_t step)
+  Columns(const RunContext& c, const Tensor& x, const Products& all, int64_t step)
       : c_(c),
-        x_(c.input(0)),
+        x_(x),
         memory_(all.is_pointwise()
                     ? nullptr
                     : scratch<std::byte>(
@@ -73,91 +72,111 @@ class Columns {
   void* memory_;
 };
 
-void clear(const RunContext& c, const MutableTensor& tensor) {
-  clear_bytes(c, address_of(tensor), tensor.byte_size());
-}
+MutableTensor writable(const Tensor& output) { return MutableTensor(output.abi()); }
 
-}  // namespace
-
-ConvKernel::ConvKernel(const KernelSetup& setup) : settings_(setup, setup.input(0).rank()) {
-  if (setup.type() == "ConvGradient") gradient_outputs_.emplace(setup);
-}
-
-void ConvKernel::run(const RunContext& c) {
-  const ConvShape shape = settings_.shape_for(c.input(0).shape(), c.input(1).shape());
-  if (gradient_outputs_) return run_gradient(c, shape, *gradient_outputs_);
-  const MutableTensor y = c.output(0);
-  c.input(1).count() == 0 ? clear(c, y) : convolve(c, shape, y);
-  if (c.input_count() == 3) add_bias(c, ChannelLayout::of(y.shape(), shape.order), c.input(2), y);
-}
-
-void ConvKernel::run_gradient(const RunContext& c, const ConvShape& shape,
-                              const ConvGradientOutputs& outputs) {
-  const Tensor dy = c.input(2);
-  const bool is_empty = c.input(0).count() == 0 || c.input(1).count() == 0 || dy.count() == 0;
-  if (c.wants(outputs.dx())) {
-    const MutableTensor dx = c.output(outputs.dx());
-    is_empty ? clear(c, dx) : find_input_gradient(c, shape, dx);
-  }
-  if (c.wants(0)) is_empty ? clear(c, c.output(0)) : find_filter_gradient(c, shape, c.output(0));
-  if (outputs.has_bias && c.wants(1)) {
-    sum_bias_gradient(c, ChannelLayout::of(dy.shape(), shape.order), dy, c.output(1));
-  }
-}
-
-void ConvKernel::convolve(const RunContext& c, const ConvShape& shape, const MutableTensor& y) {
-  const Products all{shape};
+void convolve(const RunContext& c, opd_precision precision, const Products& all,
+              const ConvPass& pass) {
   const int64_t step = all.images_at_once(all.is_pointwise() ? 0 : all.columns_size());
-  const Columns columns(c, all, step);
-  const Matrices w = all.by_filter(address_of(c.input(1)), c.input(1).dtype());
+  const Columns columns(c, pass.x, all, step);
+  const Matrices w = all.by_filter(address_of(pass.w), pass.w.dtype());
   for (int64_t first = 0; first < all.batch; first += step) {
     const Products part = all.part(first, step);
-    gemm(c, {columns.of(part, first),
-             w.transposed(),
-             all.by_pixel(y, all.filters, first),
-             {part.batch, all.groups}});
+    gemm(c, precision,
+         {columns.of(part, first),
+          w.transposed(),
+          all.by_pixel(pass.y, all.filters, first),
+          {part.batch, all.groups}});
   }
 }
 
 // Each image of a part adds to a sum of its own, which also spreads the work over the GPU.
-void ConvKernel::find_filter_gradient(const RunContext& c, const ConvShape& shape,
-                                      const MutableTensor& dw) {
-  const Products all{shape};
+void find_filter_gradient(const RunContext& c, opd_precision precision, const Products& all,
+                          const ConvPass& pass) {
   const int64_t step = all.images_at_once(all.columns_size() + all.filters_size());
-  const Columns columns(c, all, step);
+  const Columns columns(c, pass.x, all, step);
   auto* sums = scratch<float>(c, step * all.filters_size());
   for (int64_t first = 0; first < all.batch; first += step) {
     const Products part = all.part(first, step);
-    gemm(c, {all.by_pixel(c.input(2), all.filters, first).transposed(),
-             columns.of(part, first),
-             all.by_filter(sums, DType::float32, all.filters_size()),
-             {part.batch, all.groups},
-             first > 0});
+    gemm(c, precision,
+         {all.by_pixel(pass.y, all.filters, first).transposed(),
+          columns.of(part, first),
+          all.by_filter(sums, DType::float32, all.filters_size()),
+          {part.batch, all.groups},
+          first > 0});
   }
-  sum_slices(c, sums, step, dw);
+  sum_slices(c, sums, step, writable(pass.w));
 }
 
-void ConvKernel::find_input_gradient(const RunContext& c, const ConvShape& shape,
-                                     const MutableTensor& dx) {
-  const Products all{shape};
+void find_input_gradient(const RunContext& c, opd_precision precision, const Products& all,
+                         const ConvPass& pass) {
   const int64_t size = all.is_pointwise() ? 0 : all.columns_size();
   const int64_t step = all.images_at_once(size);
   auto* columns = scratch<float>(c, step * size);
-  const Matrices w = all.by_filter(address_of(c.input(1)), c.input(1).dtype());
+  const Matrices w = all.by_filter(address_of(pass.w), pass.w.dtype());
   for (int64_t first = 0; first < all.batch; first += step) {
     const Products part = all.part(first, step);
-    const Matrices target = columns == nullptr ? all.by_pixel(dx, all.depth(), first)
+    const Matrices target = columns == nullptr ? all.by_pixel(pass.x, all.depth(), first)
                                                : all.by_pixel(columns, DType::float32, all.depth());
-    gemm(c, {all.by_pixel(c.input(2), all.filters, first), w, target, {part.batch, all.groups}});
-    if (columns != nullptr) fold(c, part, columns, dx, first);
+    gemm(c, precision,
+         {all.by_pixel(pass.y, all.filters, first), w, target, {part.batch, all.groups}});
+    if (columns != nullptr) fold(c, part, columns, writable(pass.x), first);
   }
 }
 
-void add_conv(Registry& r) {
-  for (const DTypes& dtype : {kFloat32, kFloat16}) {
-    add_to_engine<ConvKernel>(r, kNative, "Conv", {dtype});
-    add_to_engine<ConvKernel>(r, kNative, "ConvGradient", {dtype}, true);
+std::variant<ConvSettings, TransposeSettings> settings_of(const KernelSetup& setup) {
+  if (setup.type().starts_with("ConvTranspose")) return TransposeSettings(setup);
+  return ConvSettings(setup, setup.input(0).rank());
+}
+
+void infer_fused_conv(const InferContext& c) {
+  const ConvShape shape = ConvSettings(c, c.input(0).rank()).shape_for(c.shape(0), c.shape(1));
+  const ImageShape y{shape.batch, c.shape(1)[0], shape.window.output_extent()};
+  if (c.has_input(2)) c.expect_count(2, y.channels, "one for each filter");
+  if (c.has_input(3)) c.expect_shape(3, y.in(shape.order));
+  c.output(0, c.dtype(0), y.in(shape.order));
+}
+
+}  // namespace
+
+ConvKernel::ConvKernel(const KernelSetup& setup)
+    : settings_(settings_of(setup)),
+      activation_(activation_of(setup)),
+      precision_(setup.precision()) {
+  if (setup.type().ends_with("Gradient")) gradient_outputs_.emplace(setup);
+}
+
+void ConvKernel::run(const RunContext& c) {
+  const ConvShape shape = shape_of(c);
+  for (const ConvPass& pass : passes(c)) {
+    const MutableTensor result = writable(pass.result());
+    if (pass.is_empty()) clear_bytes(c, address_of(result), result.byte_size());
+    if (pass.is_empty() || !compute(c, shape, pass))
+      apply_epilogue(c, ChannelLayout::of(result.shape(), shape.order), pass.epilogue, result);
   }
+  if (gradient_outputs_ && gradient_outputs_->has_bias && c.wants(1))
+    sum_bias_gradient(c, ChannelLayout::of(c.input(2).shape(), shape.order), c.input(2),
+                      c.output(1));
+}
+
+bool ConvKernel::compute(const RunContext& c, const ConvShape& shape, const ConvPass& pass) {
+  // In the order of ConvDirection.
+  constexpr std::array kPasses{convolve, find_filter_gradient, find_input_gradient};
+  kPasses[static_cast<size_t>(pass.direction)](c, precision_, {shape}, pass);
+  return false;
+}
+
+void add_conv(Registry& r) {
+  r.define(kFusedConv, "activation(Conv(X, W, b) + residual). A rewrite makes it.")
+      .input("X", "As for Conv.")
+      .input("W", "As for Conv.")
+      .input("b", "As for Conv.", kSkippable)
+      .input("residual", "The shape of Y.", kSkippable)
+      .output("Y", "As for Conv.")
+      .with(ConvSettings::declare)
+      .with(declare_activation)
+      .infer(infer_fused_conv)
+      .forbid_gradient();
+  add_conv_kernels<ConvKernel>(r, kNative);
 }
 
 }  // namespace opdock::cuda

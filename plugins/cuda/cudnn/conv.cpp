@@ -1,208 +1,124 @@
-// Algorithms come from cuDNN's heuristics and not from timing, which would wait for the stream and
-// could choose differently in the next process.
+// The engine CUDNN for convolutions. It plans when it is created or bound, and declines what cuDNN
+// cannot do, so the net's plan names the engine that runs.
 #include "conv/conv.hpp"
 
-#include "conv/engines.hpp"
+#include <map>
+#include <mutex>
+
+#include "cudnn/conv_plan.hpp"
 #include "cudnn/descriptors.hpp"
+#include "device_scope.hpp"
 
 namespace opdock::cuda {
 namespace {
 
-constexpr size_t kMostWorkspace = size_t{1} << 30U;
-
-// Fourier transforms and Winograd's large tiles lose digits that the other algorithms keep.
-bool is_accurate(cudnnConvolutionFwdAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
-         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM ||
-         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_GEMM ||
-         algorithm == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD;
-}
-bool is_accurate(cudnnConvolutionBwdFilterAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0 ||
-         algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
-}
-bool is_accurate(cudnnConvolutionBwdDataAlgo_t algorithm) {
-  return algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_0 ||
-         algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_1 ||
-         algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD;
-}
-
-// cuDNN's three functions for one direction. Each takes two operands, the convolution, and a
-// result.
-struct Forward {
-  using Rating = cudnnConvolutionFwdAlgoPerf_t;
-  static constexpr int kAlgorithms = CUDNN_CONVOLUTION_FWD_ALGO_COUNT;
-  static constexpr auto kRate = cudnnGetConvolutionForwardAlgorithm_v7;
-  static constexpr auto kSize = cudnnGetConvolutionForwardWorkspaceSize;
-  static constexpr auto kRun = cudnnConvolutionForward;
-};
-struct BackwardFilter {
-  using Rating = cudnnConvolutionBwdFilterAlgoPerf_t;
-  static constexpr int kAlgorithms = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_COUNT;
-  static constexpr auto kRate = cudnnGetConvolutionBackwardFilterAlgorithm_v7;
-  static constexpr auto kSize = cudnnGetConvolutionBackwardFilterWorkspaceSize;
-  static constexpr auto kRun = cudnnConvolutionBackwardFilter;
-};
-struct BackwardData {
-  using Rating = cudnnConvolutionBwdDataAlgoPerf_t;
-  static constexpr int kAlgorithms = CUDNN_CONVOLUTION_BWD_DATA_ALGO_COUNT;
-  static constexpr auto kRate = cudnnGetConvolutionBackwardDataAlgorithm_v7;
-  static constexpr auto kSize = cudnnGetConvolutionBackwardDataWorkspaceSize;
-  static constexpr auto kRun = cudnnConvolutionBackwardData;
-};
-
-template <class Described>
-struct Operand {
-  const Described& descriptor;
-  Tensor tensor;
-
-  Operand(const Described& described, const Tensor& given) : descriptor(described), tensor(given) {}
-};
-
-// One direction at one shape. It chooses its algorithm when it first runs.
-template <class Direction>
-class Pass {
+// Kernels have no stream until they run, so those of one GPU share a handle to plan with.
+class Planner {
  public:
-  // False if cuDNN has no fit algorithm.
-  template <class A, class B, class Result>
-  bool run(const RunContext& c, cudnnConvolutionDescriptor_t conv, const Operand<A>& a,
-           const Operand<B>& b, const Operand<Result>& result) {
-    if (!can_address({a.tensor, b.tensor, result.tensor})) return false;
-    cudnnHandle_t handle = cudnn_of(c);
-    if (!has_chosen_) choose(handle, a.descriptor, b.descriptor, conv, result.descriptor);
-    has_chosen_ = true;
-    if (!algorithm_) return false;
-    void* workspace = scratch<std::byte>(c, static_cast<int64_t>(workspace_size_));
-    return is_supported(
-        Direction::kRun(handle, &kOne, a.descriptor, address_of(a.tensor), b.descriptor,
-                        address_of(b.tensor), conv, *algorithm_, workspace, workspace_size_, &kZero,
-                        result.descriptor, address_of(result.tensor)),
-        "convolve");
+  static std::shared_ptr<Planner> of(int device) {
+    static std::mutex mutex;
+    static std::map<int, std::weak_ptr<Planner>> planners;
+    const std::scoped_lock lock(mutex);
+    std::shared_ptr<Planner> planner = planners[device].lock();
+    if (planner == nullptr) planners[device] = planner = std::make_shared<Planner>(device);
+    return planner;
+  }
+
+  explicit Planner(int device) : device_(device), libraries_(device, nullptr) {}
+
+  ConvPlan plan(const ConvProblem& problem) {
+    const std::scoped_lock lock(mutex_);
+    const DeviceScope scope(device_);
+    check(scope.status(), "select the device");
+    return {problem, {.handle = static_cast<cudnnHandle_t>(libraries_.find("cudnn"))}};
   }
 
  private:
-  using Rating = typename Direction::Rating;
-
-  // The ratings are in order of speed, and may list an algorithm once for each type of math. The
-  // descriptor keeps its own type, so the size of the workspace is asked for anew.
-  template <class... Descriptors>
-  void choose(cudnnHandle_t handle, const Descriptors&... descriptors) {
-    Rating ratings[2 * Direction::kAlgorithms];
-    int count = 0;
-    if (!is_supported(
-            Direction::kRate(handle, descriptors..., 2 * Direction::kAlgorithms, &count, ratings),
-            "rate its algorithms")) {
-      return;
-    }
-    for (const Rating& rating : std::span(ratings, count)) {
-      if (rating.status == CUDNN_STATUS_SUCCESS && rating.determinism == CUDNN_DETERMINISTIC &&
-          is_accurate(rating.algo) &&
-          is_supported(Direction::kSize(handle, descriptors..., rating.algo, &workspace_size_),
-                       "size a workspace") &&
-          workspace_size_ <= kMostWorkspace) {
-        algorithm_ = rating.algo;
-        return;
-      }
-    }
-  }
-
-  bool has_chosen_ = false;
-  std::optional<decltype(Rating::algo)> algorithm_;
-  size_t workspace_size_ = 0;
+  int device_;
+  std::mutex mutex_;
+  StreamLibraries libraries_;
 };
 
-struct Convolution {
-  TensorDescriptor x;
-  TensorDescriptor y;
-  Descriptor<cudnnFilterStruct, cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor> w;
-  Descriptor<cudnnConvolutionStruct, cudnnCreateConvolutionDescriptor,
-             cudnnDestroyConvolutionDescriptor>
-      conv;
-  Pass<Forward> forward;
-  Pass<BackwardFilter> backward_filter;
-  Pass<BackwardData> backward_data;
-
-  static std::optional<Convolution> describe(const ConvShape& s, DType dtype) {
-    const WindowLists lists(s.window);
-    const int64_t largest = std::max(
-        {s.batch * s.input_size(), s.batch * s.output_size(), s.groups * s.filters * s.depth()});
-    if (!lists.has_even_padding() || s.input_size() == 0 || largest > INT32_MAX) return {};
-    const int rank = lists.rank();
-    Convolution d{describe_images(dtype, s.order, rank,
-                                  lists.of(&WindowAxis::size, {s.batch, s.groups * s.channels})),
-                  describe_images(dtype, s.order, rank,
-                                  lists.of(&WindowAxis::steps, {s.batch, s.groups * s.filters}))};
-    check(
-        cudnnSetFilterNdDescriptor(
-            d.w, cudnn_type(dtype), s.order == Order::nhwc ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
-            rank + 2, lists.of(&WindowAxis::kernel, {s.groups * s.filters, s.channels}).data()),
-        "describe filters");
-    check(cudnnSetConvolutionNdDescriptor(d.conv, rank, lists.of(&WindowAxis::head).data(),
-                                          lists.of(&WindowAxis::stride).data(),
-                                          lists.of(&WindowAxis::dilation).data(),
-                                          CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
-          "describe a convolution");
-    check(cudnnSetConvolutionGroupCount(d.conv, static_cast<int>(s.groups)), "set the groups");
-    // The default would round float32 to TF32.
-    check(cudnnSetConvolutionMathType(
-              d.conv, dtype == DType::float16 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH),
-          "set the type of math");
-    return d;
-  }
+struct PlannedPass {
+  ConvPlan plan;
+  bool has_epilogue;
 };
 
 class CudnnConv final : public ConvKernel {
  public:
-  explicit CudnnConv(const KernelSetup& setup) : ConvKernel(setup) {
-    const Window window =
-        settings().shape_for(setup.input(0).shape(), setup.input(1).shape()).window;
-    if (window.output_extent().is_known() && !WindowLists(window).has_even_padding()) {
-      decline("cuDNN pads both ends of an axis alike");
+  explicit CudnnConv(const KernelSetup& setup)
+      : ConvKernel(setup), planner_(Planner::of(setup.device_index())) {
+    bind(setup);
+  }
+
+  void bind(const KernelSetup& setup) {
+    if (!setup.input(0).shape().is_known() || !setup.input(1).shape().is_known()) return;
+    for (const ConvPass& pass : passes(setup)) {
+      if (!pass.is_empty()) planned(shape_of(setup), pass);
     }
   }
 
  private:
-  Convolution* described(const RunContext& c, const ConvShape& shape) {
-    return cache_.find(c.input(0).shape(), c.input(1).shape(),
-                       [&] { return Convolution::describe(shape, c.input(0).dtype()); });
+  const PlannedPass& planned(const ConvShape& shape, const ConvPass& pass) {
+    return *caches_[static_cast<int>(pass.direction)].find(
+        pass.x.shape(), pass.w.shape(), [&] { return std::optional(plan(shape, pass)); });
   }
 
-  void convolve(const RunContext& c, const ConvShape& shape, const MutableTensor& y) override {
-    Convolution* d = described(c, shape);
-    if (d == nullptr || !d->forward.run(c, d->conv, Operand(d->x, c.input(0)),
-                                        Operand(d->w, c.input(1)), Operand(d->y, y))) {
-      ConvKernel::convolve(c, shape, y);
+  // cuDNN does all of the epilogue or else none, as the plugin's own pass does all at once.
+  PlannedPass plan(const ConvShape& shape, const ConvPass& pass) const {
+    const ConvProblem plain{pass.direction, shape, pass.x.dtype(), allows_rounding(precision())};
+    const Epilogue& epilogue = pass.epilogue;
+    ConvProblem fused = plain;
+    fused.has_bias = epilogue.bias.has_value();
+    fused.has_residual = epilogue.residual.has_value();
+    fused.has_relu = epilogue.activation == Activation::relu && plain.may_round;
+    if (pass.direction == ConvDirection::forward && !epilogue.is_empty() &&
+        (epilogue.activation == Activation::none || fused.has_relu)) {
+      if (auto found = unless_declined([&] { return planner_->plan(fused); }))
+        return {std::move(*found), true};
+    }
+    return {planner_->plan(plain), false};
+  }
+
+  template <class Attempt>
+  static auto unless_declined(const Attempt& attempt) -> std::optional<decltype(attempt())> {
+    try {
+      return attempt();
+    } catch (const Error& error) {
+      if (error.status() != OPD_UNSUPPORTED) throw;
+      return std::nullopt;
     }
   }
 
-  void find_filter_gradient(const RunContext& c, const ConvShape& shape,
-                            const MutableTensor& dw) override {
-    Convolution* d = described(c, shape);
-    if (d == nullptr || !d->backward_filter.run(c, d->conv, Operand(d->x, c.input(0)),
-                                                Operand(d->y, c.input(2)), Operand(d->w, dw))) {
-      ConvKernel::find_filter_gradient(c, shape, dw);
+  bool compute(const RunContext& c, const ConvShape& shape, const ConvPass& pass) override {
+    const Epilogue& epilogue = pass.epilogue;
+    const bool is_aligned = can_address({pass.x, pass.w, pass.y, epilogue.bias.value_or(pass.x),
+                                         epilogue.residual.value_or(pass.x)});
+    const auto found =
+        is_aligned ? unless_declined([&] { return &planned(shape, pass); }) : std::nullopt;
+    if (!found) {
+      hand_over_.note(c, is_aligned ? "cuDNN has no engine for sizes that only the run has shown"
+                                    : "a tensor is not aligned to 16 bytes");
+      return ConvKernel::compute(c, shape, pass);
     }
+    const auto& [plan, has_epilogue] = **found;
+    const auto fused_address = [fuses = has_epilogue](const std::optional<Tensor>& tensor) {
+      return fuses && tensor ? address_of(*tensor) : nullptr;
+    };
+    plan.run(cudnn_of(c),
+             {address_of(pass.x), address_of(pass.w), address_of(pass.y),
+              fused_address(epilogue.bias), fused_address(epilogue.residual)},
+             scratch<std::byte>(c, plan.workspace_size()));
+    return has_epilogue;
   }
 
-  void find_input_gradient(const RunContext& c, const ConvShape& shape,
-                           const MutableTensor& dx) override {
-    Convolution* d = described(c, shape);
-    if (d == nullptr || !d->backward_data.run(c, d->conv, Operand(d->w, c.input(1)),
-                                              Operand(d->y, c.input(2)), Operand(d->x, dx))) {
-      ConvKernel::find_input_gradient(c, shape, dx);
-    }
-  }
-
-  ShapeCache<Convolution> cache_;
+  std::shared_ptr<Planner> planner_;
+  ShapeCache<PlannedPass> caches_[3];  // by direction
+  HandOver hand_over_;
 };
 
 }  // namespace
 
-void add_cudnn_conv(Registry& r) {
-  for (const DTypes& dtype : {kFloat32, kFloat16}) {
-    add_to_engine<CudnnConv>(r, kCudnn, "Conv", {dtype});
-    add_to_engine<CudnnConv>(r, kCudnn, "ConvGradient", {dtype}, true);
-  }
-}
+void add_cudnn_conv(Registry& r) { add_conv_kernels<CudnnConv>(r, kCudnn); }
 
 }  // namespace opdock::cuda

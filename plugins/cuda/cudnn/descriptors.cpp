@@ -4,12 +4,14 @@
 
 namespace opdock::cuda {
 
+bool is_about_installation(cudnnStatus_t status) {
+  return status >= CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER &&
+         status <= CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
+}
+
 bool is_supported(cudnnStatus_t status, const char* action) {
-#ifdef CUDNN_STATUS_CATEGORY  // since cuDNN 9, a status may also say what is not supported
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
-#else
-  if (status == CUDNN_STATUS_NOT_SUPPORTED) return false;
-#endif
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED && !is_about_installation(status))
+    return false;
   check(status, action);
   return true;
 }
@@ -40,17 +42,24 @@ bool WindowLists::has_even_padding() const {
   });
 }
 
-TensorDescriptor describe_images(DType dtype, Order order, int spatial_rank,
-                                 const WindowLists::List& sizes) {
+std::vector<int64_t> image_strides(const std::vector<int64_t>& sizes, Order order) {
   const bool has_channels_last = order == Order::nhwc;
-  WindowLists::List strides{};
-  int stride = has_channels_last ? sizes[1] : 1;
-  for (int axis = spatial_rank + 1; axis >= 2; --axis) {
+  std::vector<int64_t> strides(sizes.size());
+  int64_t stride = has_channels_last ? sizes[1] : 1;
+  for (size_t axis = sizes.size() - 1; axis >= 2; --axis) {
     strides[axis] = stride;
     stride *= sizes[axis];
   }
   strides[1] = has_channels_last ? 1 : stride;
   strides[0] = has_channels_last ? stride : stride * sizes[1];
+  return strides;
+}
+
+TensorDescriptor describe_images(DType dtype, Order order, int spatial_rank,
+                                 const WindowLists::List& sizes) {
+  const std::vector<int64_t> wide =
+      image_strides({sizes.begin(), sizes.begin() + spatial_rank + 2}, order);
+  const std::vector<int> strides(wide.begin(), wide.end());
   TensorDescriptor descriptor;
   check(cudnnSetTensorNdDescriptor(descriptor, cudnn_type(dtype), spatial_rank + 2, sizes.data(),
                                    strides.data()),

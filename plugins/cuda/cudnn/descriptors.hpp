@@ -4,6 +4,8 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "device_libraries.hpp"
 #include "opdock/cuda/memory.hpp"
@@ -11,7 +13,7 @@
 
 namespace opdock::cuda {
 
-// Factors on a call's result and on what its target held: float for float16 tensors too.
+// Factors on a call's result and on what its target held: float for short floats too.
 inline constexpr float kOne = 1;
 inline constexpr float kZero = 0;
 
@@ -20,11 +22,29 @@ inline cudnnHandle_t cudnn_of(const RunContext& c) {
 }
 
 inline cudnnDataType_t cudnn_type(DType dtype) {
-  return dtype == DType::float16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
+  if (dtype == DType::float32) return CUDNN_DATA_FLOAT;
+  return dtype == DType::float16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
 }
 
-// False if cuDNN does not support the call, and so has queued nothing. Other errors throw.
+// cuDNN counts the wrong driver, the wrong GPU and a missing library as "not supported" too.
+bool is_about_installation(cudnnStatus_t status);
+
+// False if cuDNN does not support the call's arguments, and so has queued nothing. Other errors
+// throw.
 bool is_supported(cudnnStatus_t status, const char* action);
+
+// Warns, once, that a run takes the plugin's own kernels although the plan names cuDNN.
+class HandOver {
+ public:
+  void note(const RunContext& c, const char* cause) {
+    if (std::exchange(is_noted_, true)) return;
+    c.abi()->log(c.abi()->host, OPD_LOG_WARNING,
+                 concat("a step of the engine CUDNN runs on NATIVE, as ", cause).c_str());
+  }
+
+ private:
+  bool is_noted_ = false;
+};
 
 // cuDNN's kernels load whole vectors, and count elements in an int. None of the tensors is absent.
 bool can_address(std::initializer_list<Tensor> tensors);
@@ -62,6 +82,9 @@ class WindowLists {
  private:
   Window window_;
 };
+
+// For sizes in the order N, C, spatial axes.
+std::vector<int64_t> image_strides(const std::vector<int64_t>& sizes, Order order);
 
 // `sizes` are N, C and `spatial_rank` more, in either order of the elements.
 TensorDescriptor describe_images(DType dtype, Order order, int spatial_rank,

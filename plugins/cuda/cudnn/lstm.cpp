@@ -1,10 +1,11 @@
 // cuDNN runs every sequence for all steps, with zeros as the padding of its input and of its
 // output's gradient. Later steps do not affect earlier ones, so the result is exact, and the
-// lengths never leave the device.
+// lengths never leave the device. Longer sequences than cuDNN takes run in stretches, each from the
+// states that the one before has left.
 #include <climits>
 
 #include "conv/engines.hpp"
-#include "cudnn/descriptors.hpp"
+#include "cudnn/layers.hpp"
 #include "recurrent/gate_blocks.hpp"
 #include "recurrent/sequence_ends.hpp"
 
@@ -18,8 +19,6 @@ using recurrent::LstmSizes;
 
 using RnnDescriptor =
     Descriptor<cudnnRNNStruct, cudnnCreateRNNDescriptor, cudnnDestroyRNNDescriptor>;
-using StepsDescriptor =
-    Descriptor<cudnnRNNDataStruct, cudnnCreateRNNDataDescriptor, cudnnDestroyRNNDataDescriptor>;
 using DropoutDescriptor =
     Descriptor<cudnnDropoutStruct, cudnnCreateDropoutDescriptor, cudnnDestroyDropoutDescriptor>;
 
@@ -47,60 +46,61 @@ class LstmLayer {
                                    CUDNN_DATA_FLOAT, CUDNN_FMA_MATH, static_cast<int>(features_),
                                    hidden, hidden, 1, dropout_, CUDNN_RNN_PADDED_IO_DISABLED),
           "describe an LSTM");
-    const std::vector<int> lengths(batch, static_cast<int>(n.steps));
-    for (const auto& [steps, width] : {std::pair{&x_, features_}, std::pair{&y_, hidden_}}) {
-      check(cudnnSetRNNDataDescriptor(*steps, CUDNN_DATA_FLOAT,
-                                      CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED, lengths[0], batch,
-                                      static_cast<int>(width), lengths.data(), nullptr),
-            "describe sequences");
+    for (int64_t first = 0; first < n.steps; first += LstmSequences::kMostSteps) {
+      const int64_t steps = std::min(n.steps - first, LstmSequences::kMostSteps);
+      Stretch& s = stretches_.emplace_back(
+          Stretch{{static_cast<int>(steps), batch, static_cast<int>(features_), hidden},
+                  first * n.batch,
+                  saved_size_});
+      s.training = spaces_for(c, s, CUDNN_FWD_MODE_TRAINING);
+      s.inference = spaces_for(c, s, CUDNN_FWD_MODE_INFERENCE);
+      saved_size_ += floats_for(s.training.reserve);
     }
-    const int sizes[] = {1, batch, hidden};
-    const int strides[] = {batch * hidden, hidden, 1};
-    check(cudnnSetTensorNdDescriptor(state_, CUDNN_DATA_FLOAT, 3, sizes, strides),
-          "describe a state");
+    state_size_ = floats_for(n.batch * hidden_ * sizeof(float));
+    states_at_ = saved_size_;
+    results_at_ = states_at_ + 2 * state_size_ * (std::ssize(stretches_) - 1);
+    saved_size_ = results_at_ + rows_ * hidden_;
     check(cudnnGetRNNWeightSpaceSize(cudnn_of(c), rnn_, &weight_bytes_), "size its weights");
-    training_ = spaces_for(c, CUDNN_FWD_MODE_TRAINING);
-    inference_ = spaces_for(c, CUDNN_FWD_MODE_INFERENCE);
     locate_weights(c);
   }
 
-  // cuDNN's reserve space, and then its output.
-  int64_t saved_size() const { return floats_for(training_.reserve) + rows_ * hidden_; }
-
   void forward(const RunContext& c, const PaddedSteps& steps, float forget_bias) const {
     const bool saves = c.wants(1);
-    float* reserve = saves ? device_data<float>(c.allocate(1, {saved_size()})) : nullptr;
-    float* y = saves ? reserve + floats_for(training_.reserve) : scratch<float>(c, rows_ * hidden_);
+    float* saved = saves ? device_data<float>(c.allocate(1, {saved_size_})) : nullptr;
+    float* states = saves ? saved + states_at_ : scratch<float>(c, saved_size_ - states_at_);
+    float* y = states + (results_at_ - states_at_);
     // cuDNN leaves parts of its reserve space unwritten, and an output must be whole.
-    if (saves) clear_bytes(c, reserve, (y - reserve) * int64_t{sizeof(float)});
-    const size_t work = (saves ? training_ : inference_).work;
-    check(cudnnRNNForward(
-              cudnn_of(c), rnn_, saves ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE,
-              nullptr, x_, sequences(c, steps), y_, y, state_, nullptr, nullptr, state_, nullptr,
-              nullptr, weight_bytes_, weights(c, forget_bias), work,
-              scratch<float>(c, floats_for(work)), saves ? training_.reserve : 0, reserve),
-          "run an LSTM");
+    if (saves) clear_bytes(c, saved, results_at_ * int64_t{sizeof(float)});
+    const float* x = sequences(c, steps);
+    const float* w = weights(c, forget_bias);
+    for (int64_t i = 0; i < std::ssize(stretches_); ++i) {
+      const Stretch& s = stretches_[i];
+      const size_t work = (saves ? s.training : s.inference).work;
+      const States before = states_before(states, i);
+      const States after = states_before(states, i + 1);
+      check(cudnnRNNForward(cudnn_of(c), rnn_,
+                            saves ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE, nullptr,
+                            s.described.x, x + s.first_row * features_, s.described.y,
+                            y + s.first_row * hidden_, s.described.state, before.hidden,
+                            after.hidden, s.described.state, before.cell, after.cell, weight_bytes_,
+                            w, work, scratch<float>(c, floats_for(work)),
+                            saves ? s.training.reserve : 0, saves ? saved + s.reserve_at : nullptr),
+            "run an LSTM");
+    }
     if (c.wants(0)) steps.copy(c, y, out<float>(c, 0), hidden_);
   }
 
   void backward(const RunContext& c, const PaddedSteps& steps, float forget_bias) const {
-    require(c.input(kSaved).count() == saved_size(),
+    require(c.input(kSaved).count() == saved_size_,
             "what it is given as saved is not from an LSTM of these sizes in cuDNN");
     // cuDNN overwrites its reserve space, and an input must not change.
-    auto* reserve = scratch<float>(c, saved_size());
-    copy_bytes(c, reserve, in<float>(c, kSaved), c.input(kSaved).byte_size());
-    const float* y = reserve + floats_for(training_.reserve);
+    auto* saved = scratch<float>(c, saved_size_);
+    copy_bytes(c, saved, in<float>(c, kSaved), c.input(kSaved).byte_size());
     auto* dy = scratch<float>(c, rows_ * hidden_);
     steps.copy(c, in<float>(c, kOutputGradient), dy, hidden_);
     auto* dx = scratch<float>(c, rows_ * features_);
-    auto* work = scratch<float>(c, floats_for(training_.work));
-    check(cudnnRNNBackwardData_v8(cudnn_of(c), rnn_, nullptr, y_, y, dy, x_, dx, state_, nullptr,
-                                  nullptr, nullptr, state_, nullptr, nullptr, nullptr,
-                                  weight_bytes_, weights(c, forget_bias), training_.work, work,
-                                  training_.reserve, reserve),
-          "differentiate an LSTM");
-    if (c.wants(kSequencesGradient))
-      steps.copy(c, dx, out<float>(c, kSequencesGradient), c.input(kSequences).dim(2));
+    auto* state_gradients = scratch<float>(c, results_at_ - states_at_);
+    const float* w = weights(c, forget_bias);
 
     float* gradients = zeros(c, floats_for(weight_bytes_));
     GateBlocks blocks;
@@ -108,12 +108,31 @@ class LstmLayer {
       if (float* to = out<float>(c, input - kInputWeights + kInputWeightsGradient))
         blocks.add({gradients + offset, to + gate * count, count, 0});
     });
-    if (blocks.count == 0) return;
-    check(cudnnRNNBackwardWeights_v8(cudnn_of(c), rnn_, CUDNN_WGRAD_MODE_ADD, nullptr, x_,
-                                     sequences(c, steps), state_, nullptr, y_, y, weight_bytes_,
-                                     gradients, training_.work, work, training_.reserve, reserve),
-          "differentiate an LSTM by its weights");
-    blocks.copy(c);
+    const float* x = blocks.count > 0 ? sequences(c, steps) : nullptr;
+    for (int64_t i = std::ssize(stretches_) - 1; i >= 0; --i) {
+      const Stretch& s = stretches_[i];
+      const LstmSequences& d = s.described;
+      const float* y = saved + results_at_ + s.first_row * hidden_;
+      const States before = states_before(saved + states_at_, i);
+      const States incoming = states_before(state_gradients, i + 1);
+      const States outgoing = states_before(state_gradients, i);
+      auto* work = scratch<float>(c, floats_for(s.training.work));
+      check(cudnnRNNBackwardData_v8(cudnn_of(c), rnn_, nullptr, d.y, y, dy + s.first_row * hidden_,
+                                    d.x, dx + s.first_row * features_, d.state, before.hidden,
+                                    incoming.hidden, outgoing.hidden, d.state, before.cell,
+                                    incoming.cell, outgoing.cell, weight_bytes_, w, s.training.work,
+                                    work, s.training.reserve, saved + s.reserve_at),
+            "differentiate an LSTM");
+      if (x == nullptr) continue;
+      check(cudnnRNNBackwardWeights_v8(cudnn_of(c), rnn_, CUDNN_WGRAD_MODE_ADD, nullptr, d.x,
+                                       x + s.first_row * features_, d.state, before.hidden, d.y, y,
+                                       weight_bytes_, gradients, s.training.work, work,
+                                       s.training.reserve, saved + s.reserve_at),
+            "differentiate an LSTM by its weights");
+    }
+    if (c.wants(kSequencesGradient))
+      steps.copy(c, dx, out<float>(c, kSequencesGradient), c.input(kSequences).dim(2));
+    if (blocks.count > 0) blocks.copy(c);
   }
 
  private:
@@ -121,6 +140,24 @@ class LstmLayer {
     size_t work = 0;
     size_t reserve = 0;
   };
+  struct Stretch {
+    LstmSequences described;
+    int64_t first_row;
+    int64_t reserve_at;
+    Spaces training = {};
+    Spaces inference = {};
+  };
+  struct States {
+    float* hidden = nullptr;
+    float* cell = nullptr;
+  };
+
+  // Null, which cuDNN takes as zeros or as not wanted, at the two ends of the sequences.
+  States states_before(float* all, int64_t stretch) const {
+    if (stretch == 0 || stretch == std::ssize(stretches_)) return {};
+    float* first = all + 2 * state_size_ * (stretch - 1);
+    return {first, first + state_size_};
+  }
 
   static float* zeros(const RunContext& c, int64_t count) {
     auto* memory = scratch<float>(c, count);
@@ -128,9 +165,10 @@ class LstmLayer {
     return memory;
   }
 
-  Spaces spaces_for(const RunContext& c, cudnnForwardMode_t mode) const {
+  Spaces spaces_for(const RunContext& c, const Stretch& s, cudnnForwardMode_t mode) const {
     Spaces spaces;
-    check(cudnnGetRNNTempSpaceSizes(cudnn_of(c), rnn_, mode, x_, &spaces.work, &spaces.reserve),
+    check(cudnnGetRNNTempSpaceSizes(cudnn_of(c), rnn_, mode, s.described.x, &spaces.work,
+                                    &spaces.reserve),
           "size its memory for an LSTM");
     return spaces;
   }
@@ -187,12 +225,13 @@ class LstmLayer {
   int64_t hidden_;
   DropoutDescriptor dropout_;  // `rnn_` refers to it
   RnnDescriptor rnn_;
-  StepsDescriptor x_;
-  StepsDescriptor y_;
-  TensorDescriptor state_;
+  std::vector<Stretch> stretches_;
+  // What is saved: each stretch's reserve space, the states between stretches, and the output.
+  int64_t state_size_ = 0;
+  int64_t states_at_ = 0;
+  int64_t results_at_ = 0;
+  int64_t saved_size_ = 0;
   size_t weight_bytes_ = 0;
-  Spaces training_;
-  Spaces inference_;
   int64_t offsets_[kHiddenBias - kInputWeights + 1][kLstmGates] = {};
 };
 

@@ -4,50 +4,35 @@
 
 #include "compute/in_place.hpp"
 #include "conv/engines.hpp"
-#include "cudnn/descriptors.hpp"
+#include "cudnn/layers.hpp"
 
 namespace opdock::cuda {
 namespace {
 
-// The persistent mode can overflow.
-constexpr cudnnBatchNormMode_t kMode = CUDNN_BATCHNORM_SPATIAL;
-// Beyond this, versions of cuDNN fail in different ways.
-constexpr int64_t kMostImages = 65535;
-
-struct Normalisation {
-  TensorDescriptor images;
-  TensorDescriptor vector;
-
-  // Any extent is one column of pixels. With one sample there is no unbiased variance.
-  static std::optional<Normalisation> describe(const Shape& x, Order order) {
-    const ImageShape image = ImageShape::of(x, order);
-    if (image.batch > kMostImages || x.count() == image.channels) return {};
-    Normalisation d{
-        describe_images(DType::float32, order, 2,
-                        {static_cast<int>(image.batch), static_cast<int>(image.channels),
-                         static_cast<int>(image.extent.count()), 1})};
-    check(cudnnDeriveBNTensorDescriptor(d.vector, d.images, kMode), "describe statistics");
-    return d;
-  }
-};
+constexpr cudnnBatchNormMode_t kMode = Normalisation::kMode;
 
 template <class Native>
 class CudnnBatchNorm : Native {
  public:
-  explicit CudnnBatchNorm(const KernelSetup& setup)
-      : Native(setup), overwrites_a_blob_(overwrites_a_blob(setup)) {
+  explicit CudnnBatchNorm(const KernelSetup& setup) : Native(setup) {
+    if (overwrites_a_blob(setup)) decline("cuDNN would overwrite the blob after a bad index too");
+    if (std::is_same_v<Native, SpatialBNGradient> && this->is_test)
+      decline("cuDNN has no gradient for fixed statistics");
     if (!(this->epsilon >= CUDNN_BN_MIN_EPSILON)) decline("cuDNN takes no negative epsilon");
   }
 
   void run(const RunContext& c) {
-    bool can_use = !overwrites_a_blob_;  // which cuDNN would do after a fault too
+    bool can_use = true;
     for (int i = 0; i < c.input_count(); ++i) can_use = can_use && can_address({c.input(i)});
     for (int i = 0; i < c.output_count(); ++i) can_use = can_use && can_address({c.output(i)});
     const Shape x = c.input(0).shape();
     const Normalisation* d =
         can_use ? cache_.find(x, {}, [&] { return Normalisation::describe(x, this->order); })
                 : nullptr;
-    if (d == nullptr || !try_cudnn(c, *d, *this)) Native::run(c);
+    if (d != nullptr && try_cudnn(c, *d, *this)) return;
+    if (c.input(0).count() > 0)
+      hand_over_.note(c, "cuDNN cannot normalise tensors of these sizes or addresses");
+    Native::run(c);
   }
 
  private:
@@ -71,10 +56,10 @@ class CudnnBatchNorm : Native {
     return has_run;
   }
 
-  // cuDNN has no gradient for fixed statistics, and does not promise to work in place.
+  // cuDNN does not promise to work in place.
   static bool try_cudnn(const RunContext& c, const Normalisation& d, const SpatialBNGradient& op) {
     const auto input = [&](int index) { return in<float>(c, index); };
-    if (op.is_test || input(2) == out<float>(c, 0)) return false;
+    if (input(2) == out<float>(c, 0)) return false;
     return is_supported(cudnnBatchNormalizationBackward(
                             cudnn_of(c), kMode, &kOne, &kZero, &kOne, &kZero, d.images, input(0),
                             d.images, input(2), d.images, out<float>(c, 0), d.vector, input(1),
@@ -82,7 +67,7 @@ class CudnnBatchNorm : Native {
                         "differentiate a normalisation");
   }
 
-  bool overwrites_a_blob_;
+  HandOver hand_over_;
   ShapeCache<Normalisation> cache_;
 };
 

@@ -70,7 +70,7 @@ void broadcast_map(const RunContext& c, const Function& function, Out* y, const 
          loops, packs, y, x.data...);
 }
 
-// For arrays that are all float32 or all float16.
+// For arrays that are all of one of kFloats.
 template <class Function, class... Arrays>
 void broadcast_floats(const RunContext& c, const Function& function, const Array& y,
                       const Arrays&... x) {

@@ -1,29 +1,10 @@
 #include "opdock/standard/cast.hpp"
 
+#include "compute/dtypes.hpp"
 #include "opdock/cuda/map.hpp"
-#include "opdock/cuda/registry.hpp"
 
 namespace opdock::cuda {
 namespace {
-
-template <class Visitor>
-__device__ void visit_on_device(DType dtype, const Visitor& visitor) {
-  switch (dtype) {
-    case DType::float16: return visitor(Half{});
-    case DType::float32: return visitor(float{});
-    case DType::float64: return visitor(double{});
-    case DType::int8: return visitor(int8_t{});
-    case DType::int16: return visitor(int16_t{});
-    case DType::int32: return visitor(int32_t{});
-    case DType::int64: return visitor(int64_t{});
-    case DType::uint8: return visitor(uint8_t{});
-    case DType::uint16: return visitor(uint16_t{});
-    case DType::uint32: return visitor(uint32_t{});
-    case DType::uint64: return visitor(uint64_t{});
-    case DType::bfloat16: return visitor(BFloat16{});
-    default: return visitor(bool{});
-  }
-}
 
 // One kernel for all pairs of dtypes. `Exact` holds any value of the input.
 template <class Exact>
@@ -31,21 +12,12 @@ __global__ void cast_any(int64_t count, DType from, const void* x, DType to, voi
   for (const int64_t i : grid_range(count)) {
     Exact value = 0;
     visit_on_device(from, [&]<class From>(From) {
-      const From element = static_cast<const From*>(x)[i];
-      if constexpr (std::is_same_v<From, BFloat16>) {
-        value = convert<Exact>(element);
-      } else {
-        // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number
-        value = static_cast<Exact>(widen(element));
-      }
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number
+      value = static_cast<Exact>(widen(static_cast<const From*>(x)[i]));
     });
     visit_on_device(to, [&]<class To>(To) {
-      using Step = std::conditional_t<std::is_same_v<To, Half>, Exact, To>;
-      if constexpr (std::is_same_v<To, BFloat16>) {
-        static_cast<To*>(y)[i] = convert<To>(value);
-      } else {
-        static_cast<To*>(y)[i] = narrow<To>(cast_element<Step>(value));
-      }
+      using Step = std::conditional_t<ShortFloat<To>, Exact, To>;
+      static_cast<To*>(y)[i] = narrow<To>(cast_element<Step>(value));
     });
   }
 }
@@ -67,6 +39,7 @@ void cast(const RunContext& c) {
   const Tensor y = c.output(0);
   if (x.dtype() == y.dtype()) return copy_bytes(c, address_of(y), address_of(x), x.byte_size());
   if (cast_packed<float, Half>(c) || cast_packed<Half, float>(c) ||
+      cast_packed<float, BFloat16>(c) || cast_packed<BFloat16, float>(c) ||
       cast_packed<uint8_t, float>(c)) {
     return;
   }

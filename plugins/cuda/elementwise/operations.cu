@@ -30,12 +30,11 @@ struct WhereEqual {
 
 void combine(const RunContext& c, Operation operation, const Array& a, const Array& b,
              const Array& y) {
-  if (a.dtype == DType::float16 && y.dtype == DType::float32) {
-    return broadcast_map(c, Arithmetic{operation}, y.data<float>(), y.shape, Operand<Half>(a),
-                         Operand<Half>(b));
-  }
-  visit_among<float, Half, double, int32_t, int64_t>(y.dtype, [&]<class T>(T) {
-    broadcast_map(c, Arithmetic{operation}, y.data<T>(), y.shape, Operand<T>(a), Operand<T>(b));
+  visit_among<float, Half, BFloat16, double, int32_t, int64_t>(a.dtype, [&]<class T>(T) {
+    const auto into = [&](auto* result) {
+      broadcast_map(c, Arithmetic{operation}, result, y.shape, Operand<T>(a), Operand<T>(b));
+    };
+    y.dtype == a.dtype ? into(y.data<T>()) : into(y.data<Wide<T>>());
   });
 }
 

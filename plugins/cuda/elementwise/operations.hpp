@@ -7,9 +7,9 @@
 namespace opdock::cuda {
 
 // Operands have the rank of `y`, and 1 where they repeat. All have one dtype, but where said, `y`
-// may be float32 beside float16 operands: terms that are yet to be summed keep their precision.
+// may be float32 beside short floats: terms that are yet to be summed keep their precision.
 
-// y = a `operation` b, for float16, float32, float64, int32 and int64. `y` may be float32.
+// y = a `operation` b, for floats, int32 and int64. `y` may be float32.
 void combine(const RunContext& c, Operation operation, const Array& a, const Array& b,
              const Array& y);
 

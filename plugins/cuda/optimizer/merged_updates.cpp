@@ -6,39 +6,9 @@ namespace opdock::cuda {
 namespace {
 
 using optim::Optimizer;
-using optim::Part;
-
-const Optimizer& optimizer_of(const Node& node) {
-  constexpr std::string_view kPrefix = "::Many";
-  const std::string_view name = node.type().substr(node.type().find(kPrefix) + kPrefix.size());
-  return *optim::find_optimizer(name.substr(0, name.find('@')));
-}
 
 MergedLayout layout_of(const Node& node) {
-  const Optimizer& optimizer = optimizer_of(node);
-  const int outputs = MergedLayout::own_outputs(optimizer);
-  const int count = node.output_count() / outputs;
-  require(node.output_count() % outputs == 0 && count <= kMostParameters, "it takes up to ",
-          kMostParameters, " updates with ", outputs, " outputs each, but has ",
-          node.output_count());
-  const int inputs = node.input_count() - (count - 1) * MergedLayout::own_inputs(optimizer);
-  const auto all = static_cast<int>(optimizer.inputs.size());
-  require(inputs == all || (inputs == all - 1 && optimizer.has(Part::optional_rate)),
-          "it has the outputs of ", count, " updates, but not their inputs");
-  return {optim::Layout(optimizer, inputs), count};
-}
-
-void expect_part(const InferContext& c, int input, Part part, const Optimizer& optimizer,
-                 int64_t weights) {
-  const opd_dtype* allowed = nullptr;
-  const DTypes dtypes = optim::dtypes_of(part, optimizer);
-  for (allowed = dtypes.abi(); *allowed != OPD_DTYPE_NONE; ++allowed) {
-    if (static_cast<DType>(*allowed) == c.dtype(input)) break;
-  }
-  if (*allowed == OPD_DTYPE_NONE) c.expect_dtype(input, static_cast<DType>(*dtypes.abi()));
-  if (is_shared(part)) return c.expect_count(input, 1, "a single number");
-  if (part != Part::paired_state) return c.expect_count(input, weights, "one for each weight");
-  c.expect_count(input, dim_product(weights, 2), "two for each weight");
+  return MergedLayout::of(node, MergedLayout::own_outputs(optimizer_of(node)), kMostParameters);
 }
 
 // Sizes may change after the updates have been merged, so they are checked again.
@@ -50,7 +20,7 @@ void infer(const InferContext& c) {
   for (int update = 0; update < merged.count(); ++update) {
     const int64_t weights = c.input(merged.input(update, one.tensors().front())).count();
     for (int input = 0; input < one.input_count(); ++input) {
-      expect_part(c, merged.input(update, input), one.part(input), one.optimizer(), weights);
+      merged.expect_input(c, update, input, weights);
     }
     for (int output = 0; output < outputs; ++output) {
       const int input = one.replaced_by(output);

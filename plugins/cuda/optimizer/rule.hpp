@@ -1,6 +1,8 @@
 // An update rule of the SDK's catalogue, and the walks on which it goes through the weights.
 #pragma once
 
+#include <cuda_runtime.h>
+
 #include <memory>
 #include <span>
 
@@ -37,6 +39,21 @@ struct RowWalk {
   const int64_t* positions = nullptr;  // in the gradient, where rows may repeat; null: in order
   // With all rows: how many of those before each are in the gradient, and at last the total.
   const int64_t* places = nullptr;
+  int64_t row_base = 0;  // each of `rows` is too large by this
+  // If the gradient's rows are those of bags that take means: where each bag starts.
+  const int64_t* mean_offsets = nullptr;
+  bool sums_repeats = false;  // a repeated row takes one step, with the sum of its gradients
+
+  __device__ float share(int64_t position) const {
+    return mean_offsets == nullptr
+               ? 1
+               : 1 / static_cast<float>(mean_offsets[position + 1] - mean_offsets[position]);
+  }
+};
+
+struct RowUpdate {
+  Operands operands;
+  RowWalk walk;
 };
 
 // How many parameters fit the arguments of one launch.
@@ -49,8 +66,9 @@ class Rule {
   virtual ~Rule() = default;
   virtual void update_all(const RunContext& c, const Schedule& schedule,
                           std::span<const Operands> parameters) const = 0;
-  virtual void update_rows(const RunContext& c, const Schedule& schedule, const Operands& operands,
-                           const RowWalk& walk) const = 0;
+  // For up to kMostTables parameters.
+  virtual void update_rows(const RunContext& c, const Schedule& schedule,
+                           std::span<const RowUpdate> parameters) const = 0;
 };
 
 std::unique_ptr<Rule> make_rule(optim::UpdateRule rule, const Node& node);

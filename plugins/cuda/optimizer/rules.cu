@@ -1,8 +1,10 @@
 // Two kernels for each formula: one for whole tensors, many at a time, and one for chosen rows.
+#include "compute/tables.hpp"
 #include "opdock/cuda/divider.hpp"
 #include "opdock/cuda/fault.hpp"
 #include "opdock/cuda/ranges.hpp"
 #include "optimizer/group.hpp"
+#include "segment/search.hpp"
 
 namespace opdock::cuda {
 namespace {
@@ -67,31 +69,64 @@ __device__ int64_t gradient_row(const RowWalk& walk, int64_t entry) {
   return walk.positions != nullptr ? walk.positions[entry] : entry;
 }
 
+struct GroupedRows : RowUpdate {
+  Divider groups;
+};
+
+template <class Formula>
+__device__ Pack<float> gradient_at(const Group<Formula>& group, const RowWalk& walk, int64_t source,
+                                   int64_t column) {
+  if (source < 0) return {};
+  Pack<float> gradient = group.load_gradient(source * walk.width + column);
+  const float share = walk.share(source);
+#pragma unroll
+  for (int i = 0; i < kGroupSize; ++i) gradient[i] *= share;
+  return gradient;
+}
+
+// Of the entries [first, end). In double precision, as a row may come any number of times.
+template <class Formula>
+__device__ Pack<float> summed_gradient(const Group<Formula>& group, const RowWalk& walk,
+                                       int64_t first, int64_t end, int64_t column) {
+  double sums[kGroupSize] = {};
+#pragma unroll 4
+  for (int64_t entry = first; entry < end; ++entry) {
+    const Pack<float> gradient = gradient_at(group, walk, walk.positions[entry], column);
+    for (int i = 0; i < kGroupSize; ++i) sums[i] += gradient[i];
+  }
+  return {narrow<float>(sums[0]), narrow<float>(sums[1]), narrow<float>(sums[2]),
+          narrow<float>(sums[3])};
+}
+
 // The first entry of a repeated row takes all that row's steps.
 template <class Formula>
 __global__ void update_rows_kernel(Formula formula, CheckedSchedule schedule,
-                                   const __grid_constant__ Operands operands, RowWalk walk,
-                                   Divider groups, int64_t count) {
+                                   const __grid_constant__ EachTable<GroupedRows> tables) {
   if (!schedule.start(formula)) return;
+  const Operands& operands = tables.own().operands;
+  const RowWalk& walk = tables.own().walk;
   const bool may_repeat = walk.positions != nullptr;
-  for (const int64_t item : grid_range(count)) {
-    auto [entry, column] = groups.divide(item);
-    column *= kGroupSize;
-    const int64_t row = walk.rows != nullptr ? walk.rows[entry] : entry;
-    int64_t source = gradient_row(walk, entry);
-    if (may_repeat && entry > 0 && walk.rows[entry - 1] == row) continue;
+  for (const int64_t item : grid_range(walk.count * ceil_div(walk.width, kGroupSize))) {
+    const auto [first, group_number] = tables.own().groups.divide(item);
+    const int64_t column = group_number * kGroupSize;
+    const int64_t key = walk.rows != nullptr ? walk.rows[first] : first;
+    if (may_repeat && first > 0 && walk.rows[first - 1] == key) continue;
+    const int64_t row = key - walk.row_base;
+    // With the end known, the loads of later steps need not wait for earlier ones.
+    int64_t end = first + 1;
+    if (may_repeat && end < walk.count && walk.rows[end] == key)
+      end += count_below(walk.rows + end, walk.count - end, key + 1);
     Group<Formula> group(operands, row * walk.width + column,
                          {walk.width - column, operands.is_aligned});
-    for (bool repeats = true; repeats;) {
-      // What the next step needs of the lists is fetched beside this one's gradient.
-      const int64_t next = may_repeat && entry + 1 < walk.count ? entry + 1 : entry;
-      repeats = next != entry && walk.rows[next] == row;
-      const int64_t next_source = next != entry ? walk.positions[next] : source;
-      Pack<float> gradient{};
-      if (source >= 0) gradient = group.load_gradient(source * walk.width + column);
+    int64_t source = gradient_row(walk, first);
+    Pack<float> gradient = walk.sums_repeats ? summed_gradient(group, walk, first, end, column)
+                                             : gradient_at(group, walk, source, column);
+    for (int64_t next = walk.sums_repeats ? end : first + 1; next <= end; ++next) {
+      const int64_t next_source = next < end ? walk.positions[next] : -1;
+      const Pack<float> next_gradient = gradient_at(group, walk, next_source, column);
       group.step(formula, gradient, (walk.rows != nullptr ? source : row) * walk.width + column);
-      entry = next;
       source = next_source;
+      gradient = next_gradient;
     }
     group.store();
   }
@@ -139,13 +174,16 @@ class FormulaRule final : public Rule {
            checked(c, schedule, divides_by_rate_), parameters);
   }
 
-  void update_rows(const RunContext& c, const Schedule& schedule, const Operands& operands,
-                   const RowWalk& walk) const override {
-    const int64_t groups = ceil_div(walk.width, kGroupSize);
-    launch(c, update_rows_kernel<Formula>, std::max(blocks_for(c, walk.count * groups), 1U),
-           formula_, checked(c, schedule, divides_by_rate_),
-           with_alignment(operands, walk.width % kGroupSize == 0), walk, Divider(groups),
-           walk.count * groups);
+  void update_rows(const RunContext& c, const Schedule& schedule,
+                   std::span<const RowUpdate> list) const override {
+    EachTable<GroupedRows> tables{};
+    for (const auto& [operands, walk] : list) {
+      const int64_t groups = ceil_div(walk.width, kGroupSize);
+      tables.add({{with_alignment(operands, walk.width % kGroupSize == 0), walk}, Divider(groups)},
+                 std::max(blocks_for(c, walk.count * groups), 1U));
+    }
+    launch(c, update_rows_kernel<Formula>, tables.grid(), formula_,
+           checked(c, schedule, divides_by_rate_), tables);
   }
 
  private:

@@ -33,7 +33,8 @@ class UpdateKernel {
                                                     : open_state(c, output, walk.count > 0);
       return Arrays{array, array};
     });
-    rule_->update_rows(c, schedule, operands, walk);
+    const RowUpdate update{operands, walk};
+    rule_->update_rows(c, schedule, {&update, 1});
   }
 
  private:
@@ -86,7 +87,7 @@ class UpdateKernel {
 
 }  // namespace
 
-// The fused forms are made for nodes on the CPU alone.
+// Here the fused forms are those of merged_layout.hpp.
 void add_optimizers(Registry& r) {
   for (const optim::Optimizer& optimizer : optim::all_optimizers()) {
     if (optimizer.is_fused()) continue;

@@ -2,8 +2,8 @@
 // one piece is left, and then go on to the next axis.
 #include "reduce/reduction.hpp"
 
+#include "compute/float_list.hpp"
 #include "opdock/cuda/divider.hpp"
-#include "opdock/cuda/numbers.hpp"
 #include "opdock/cuda/pack.hpp"
 #include "opdock/standard/broadcast.hpp"
 #include "reduce/teams.hpp"
@@ -28,17 +28,10 @@ struct Reducer {
 
 // Results are few, so their dtype can be a flag.
 struct Results {
-  void* address;
-  bool is_half;
+  FloatList list;
   float factor;
 
-  __device__ void store(int64_t at, float value) const {
-    if (is_half) {
-      static_cast<Half*>(address)[at] = narrow<Half>(factor * value);
-    } else {
-      static_cast<float*>(address)[at] = factor * value;
-    }
-  }
+  __device__ void store(int64_t at, float value) const { list.set(at, factor * value); }
 };
 
 struct Pass {
@@ -141,11 +134,11 @@ Array run_pass(const RunContext& c, const Pass& pass, const Array& last, float f
                const Launch& launch_into) {
   const Shape shape{pass.outer, pass.pieces.divisor(), pass.inner};
   if (shape.count() == last.shape.count()) {
-    launch_into(Results{last.address, last.dtype == DType::float16, factor});
+    launch_into(Results{{last.address, last.dtype}, factor});
     return {last.address, last.dtype, shape};
   }
   const Array partial = Array::float_scratch(c, shape);
-  launch_into(Results{partial.address, false, 1});
+  launch_into(Results{{partial.address}, 1});
   return partial;
 }
 

@@ -9,7 +9,7 @@ namespace opdock::cuda {
 enum class Reduction { sum, sum_of_squares, max };
 
 // y = factor * reduction(x), where `y` has the rank of `x`, and 1 on the axes to reduce. Each is
-// float32 or float16; what lies between is float32. They may be the same array.
+// one of kFloats; what lies between is float32. They may be the same array.
 void reduce(const RunContext& c, Reduction reduction, const Array& x, const Array& y,
             float factor = 1);
 

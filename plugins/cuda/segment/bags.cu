@@ -2,6 +2,7 @@
 // cut into equal pieces, and those that lie within one bag are summed side by side.
 #include "segment/bags.hpp"
 
+#include "compute/tables.hpp"
 #include "opdock/cuda/divider.hpp"
 #include "opdock/cuda/numbers.hpp"
 #include "opdock/cuda/pack.hpp"
@@ -68,8 +69,17 @@ __device__ void add_entries(const Bags& bags, int64_t first, int64_t end, int64_
   if (first < end) add_batch<T, 1>(bags, first, end, column, sum);
 }
 
+struct PiecedSums : BagSums {
+  Divider packs;
+  Pieces pieces;
+};
+
 template <class T, int Width>
-__global__ void sum_pieces_kernel(Bags bags, int64_t count, Divider packs, Pieces pieces) {
+__global__ void sum_pieces_kernel(const __grid_constant__ EachTable<PiecedSums> tables) {
+  const Bags& bags = tables.own().bags;
+  const int64_t count = tables.own().count;
+  const Divider& packs = tables.own().packs;
+  const Pieces& pieces = tables.own().pieces;
   for (const int64_t item : grid_range(pieces.count * packs.divisor())) {
     const auto [piece, pack] = packs.divide(item);
     const int64_t bag = bag_of(bags.offsets, count, pieces.start(piece));
@@ -81,9 +91,11 @@ __global__ void sum_pieces_kernel(Bags bags, int64_t count, Divider packs, Piece
 }
 
 template <class T, int Width>
-__global__ void sum_bags_kernel(Bags bags, int64_t count, Divider packs, Pieces pieces,
-                                float* sums) {
-  for (const int64_t item : grid_range(count * packs.divisor())) {
+__global__ void sum_bags_kernel(const __grid_constant__ EachTable<PiecedSums> tables) {
+  const Bags& bags = tables.own().bags;
+  const Divider& packs = tables.own().packs;
+  const Pieces& pieces = tables.own().pieces;
+  for (const int64_t item : grid_range(tables.own().count * packs.divisor())) {
     const auto [bag, pack] = packs.divide(item);
     const int64_t column = pack * Width;
     int64_t first = bags.offsets != nullptr ? bags.offsets[bag] : bag;
@@ -104,7 +116,7 @@ __global__ void sum_bags_kernel(Bags bags, int64_t count, Divider packs, Pieces 
     }
     add_entries<T>(bags, first, end, column, sum);
     for (int k = 0; k < Width; ++k) sum[k] = (sum[k] + static_cast<float>(of_pieces[k])) * scale;
-    store_pack(sums + item * Width, sum);
+    store_pack(tables.own().sums + item * Width, sum);
   }
 }
 
@@ -130,13 +142,18 @@ Pieces pieces_for(const RunContext& c, const Bags& bags) {
 }
 
 template <class T, int Width>
-void sum_in_packs(const RunContext& c, const Bags& bags, int64_t count, float* sums) {
-  const Divider packs(bags.width / Width);
-  const Pieces pieces = pieces_for(c, bags);
-  launch(c, sum_pieces_kernel<T, Width>, blocks_for(c, pieces.count * packs.divisor()), bags, count,
-         packs, pieces);
-  launch(c, sum_bags_kernel<T, Width>, blocks_for(c, count * packs.divisor()), bags, count, packs,
-         pieces, sums);
+void sum_in_packs(const RunContext& c, std::span<const BagSums> list) {
+  EachTable<PiecedSums> tables{};
+  unsigned piece_blocks = 0;
+  for (const BagSums& one : list) {
+    if (one.count == 0 || one.bags.width == 0) continue;
+    const int64_t packs = one.bags.width / Width;
+    const Pieces pieces = pieces_for(c, one.bags);
+    tables.add({one, Divider(packs), pieces}, blocks_for(c, one.count * packs));
+    piece_blocks = std::max(piece_blocks, blocks_for(c, pieces.count * packs));
+  }
+  launch(c, sum_pieces_kernel<T, Width>, dim3(piece_blocks, tables.count), tables);
+  launch(c, sum_bags_kernel<T, Width>, tables.grid(), tables);
 }
 
 }  // namespace
@@ -156,13 +173,15 @@ Bags rows_of(const RunContext& c, const Tensor& table, const IndexList& indices)
   return bags;
 }
 
-void sum_bags(const RunContext& c, const Bags& bags, int64_t count, float* sums) {
-  if (count == 0 || bags.width == 0) return;
-  visit_floats(bags.is_half ? DType::float16 : DType::float32, [&]<class T>(T) {
-    const bool is_packed = bags.width % kColumnsAtOnce == 0 &&
-                           can_pack<kColumnsAtOnce>(static_cast<const T*>(bags.table), sums);
-    (is_packed ? sum_in_packs<T, kColumnsAtOnce> : sum_in_packs<T, 1>)(c, bags, count, sums);
-  });
+void sum_bags(const RunContext& c, std::span<const BagSums> tables) {
+  visit_among<float, Half>(
+      tables.front().bags.is_half ? DType::float16 : DType::float32, [&]<class T>(T) {
+        const bool is_packed = std::ranges::all_of(tables, [](const BagSums& one) {
+          return one.bags.width % kColumnsAtOnce == 0 &&
+                 can_pack<kColumnsAtOnce>(static_cast<const T*>(one.bags.table), one.sums);
+        });
+        (is_packed ? sum_in_packs<T, kColumnsAtOnce> : sum_in_packs<T, 1>)(c, tables);
+      });
 }
 
 Bags group_by_index(const RunContext& c, Bags entries, const SortedIndices& sorted, int64_t end) {

@@ -1,10 +1,15 @@
 // Weighted sums of a table's rows: lookups, segment reductions, and the gradients of both.
 #pragma once
 
+#include <span>
+
 #include "opdock/cuda/indices.hpp"
+#include "opdock/kernel_entry.hpp"
 #include "segment/grouping.hpp"
 
 namespace opdock::cuda {
+
+inline constexpr DTypes kTableFloats = kFloat32 | kFloat16;
 
 // Bag b has the entries from offsets[b] up to offsets[b + 1].
 struct Bags {
@@ -27,7 +32,17 @@ Bags rows_of(const Tensor& dense);
 Bags rows_of(const RunContext& c, const Tensor& table, const IndexList& indices);
 
 // Writes a float32 row for each bag. The order of the additions depends on the offsets alone.
-void sum_bags(const RunContext& c, const Bags& bags, int64_t count, float* sums);
+struct BagSums {
+  Bags bags;
+  int64_t count;
+  float* sums;
+};
+// For up to kMostTables tables of one dtype.
+void sum_bags(const RunContext& c, std::span<const BagSums> tables);
+inline void sum_bags(const RunContext& c, const Bags& bags, int64_t count, float* sums) {
+  const BagSums one{bags, count, sums};
+  sum_bags(c, {&one, 1});
+}
 
 // A bag for each index in [0, end), of the `entries` that have it.
 Bags group_by_index(const RunContext& c, Bags entries, const SortedIndices& sorted, int64_t end);

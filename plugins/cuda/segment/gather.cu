@@ -67,7 +67,8 @@ void add_gather(Registry& r) {
       .dense_and_sparse()
       .runs_when_empty()
       .capturable();
-  add_kernel<gather_gradient>(r, "GatherGradient", {kAnyDType, kIndex, kFloats}).sparse();
+  add_kernel<Gather>(r, "BatchGather@2", {kAnyDType, kIndex}).runs_when_empty().capturable();
+  add_kernel<gather_gradient>(r, "GatherGradient", {kAnyDType, kIndex, kTableFloats}).sparse();
   add_kernel<BatchGatherGradient>(r, "BatchGatherGradient", {kAnyDType, kIndex, kFloat32})
       .capturable();
 }

@@ -1,6 +1,7 @@
 // A batch's lengths are few, so one launch checks and adds them up, where CUB would take four.
 #include "segment/lengths.hpp"
 
+#include "compute/tables.hpp"
 #include "opdock/cuda/reduce.hpp"
 #include "opdock/standard/segments.hpp"
 #include "segment/search.hpp"
@@ -16,8 +17,9 @@ constexpr int64_t kMostTilesWithoutTotals = 8;
 struct Lengths {
   IndexList list;
   int64_t entries;
-  Fault negative;
-  Fault wrong_total;
+  int64_t tiles;
+  int64_t* totals;  // of each tile; null where there are few
+  int64_t* offsets;
 
   // Bounded, so that sums neither fall nor overflow, and one that is too large stays so.
   __device__ int64_t bounded(int64_t at) const {
@@ -25,7 +27,7 @@ struct Lengths {
     return length < 0 ? 0 : Smaller()(length, entries + 1);
   }
 
-  __device__ void check_sign(int64_t at) const {
+  __device__ void check_sign(int64_t at, const Fault& negative) const {
     if (list[at] >= 0 || !negative.claim()) return;
     int64_t first = 0;
     while (list[first] >= 0) ++first;
@@ -33,7 +35,7 @@ struct Lengths {
   }
 
   // A negative length comes first, and its own thread reports it.
-  __device__ void report_total() const {
+  __device__ void report_total(const Fault& wrong_total) const {
     int64_t total = 0;
     for (int64_t at = 0; at < list.count; ++at) {
       if (list[at] < 0) return;
@@ -58,18 +60,21 @@ __device__ int64_t sum_before_thread(int64_t value) {
   return sum - value;
 }
 
-__global__ void total_tiles_kernel(Lengths lengths, int64_t tiles, int64_t* totals) {
-  for (const int64_t tile : block_range(tiles)) {
+__global__ void total_tiles_kernel(const __grid_constant__ EachTable<Lengths> tables) {
+  const Lengths& lengths = tables.own();
+  for (const int64_t tile : block_range(lengths.totals != nullptr ? lengths.tiles : 0)) {
     int64_t total = 0;
     for (const int64_t at : thread_range(kTile)) total += lengths.bounded(tile * kTile + at);
     total = block_reduce(total);
-    if (threadIdx.x == 0) totals[tile] = total;
+    if (threadIdx.x == 0) lengths.totals[tile] = total;
   }
 }
 
-__global__ void offsets_kernel(Lengths lengths, int64_t tiles, const int64_t* totals,
-                               int64_t* offsets) {
-  for (const int64_t tile : block_range(tiles)) {
+__global__ void offsets_kernel(const __grid_constant__ EachTable<Lengths> tables, Fault negative,
+                               Fault wrong_total) {
+  const Lengths& lengths = tables.own();
+  const int64_t* totals = lengths.totals;
+  for (const int64_t tile : block_range(lengths.tiles)) {
     int64_t offset = 0;
     for (const int64_t at : thread_range(totals != nullptr ? tile : tile * kTile)) {
       offset += totals != nullptr ? totals[at] : lengths.bounded(at);
@@ -81,11 +86,11 @@ __global__ void offsets_kernel(Lengths lengths, int64_t tiles, const int64_t* to
     offset += sum_before_thread(own);
 #pragma unroll 1
     for (int64_t at = first; at < first + kPerThread && at <= lengths.list.count; ++at) {
-      offsets[at] = Smaller()(offset, lengths.entries);
+      lengths.offsets[at] = Smaller()(offset, lengths.entries);
       if (at < lengths.list.count) {
-        lengths.check_sign(at);
+        lengths.check_sign(at, negative);
       } else if (offset != lengths.entries) {
-        lengths.report_total();
+        lengths.report_total(wrong_total);
       }
       offset += lengths.bounded(at);
     }
@@ -105,19 +110,27 @@ __global__ void spread_bags_kernel(const int64_t* offsets, int64_t count, int64_
 
 }  // namespace
 
-const int64_t* offsets_from_lengths(const RunContext& c, const Tensor& lengths, int64_t entries) {
-  const Lengths checked{index_list(lengths), entries,
-                        Fault(c, negative_length_message("{0}", "{1}").c_str()),
-                        Fault(c, wrong_total_message("{0}", "{1}").c_str())};
-  const int64_t tiles = ceil_div(lengths.count() + 1, kTile);
-  int64_t* totals = nullptr;
-  if (tiles > kMostTilesWithoutTotals) {
-    totals = scratch<int64_t>(c, tiles);
-    launch(c, total_tiles_kernel, blocks_for(c, tiles, 1), checked, tiles, totals);
+void find_offsets(const RunContext& c, std::span<BagLengths> list) {
+  EachTable<Lengths> tables{};
+  bool has_totals = false;
+  for (BagLengths& one : list) {
+    const int64_t tiles = ceil_div(one.lengths.count + 1, kTile);
+    int64_t* totals = scratch<int64_t>(c, tiles > kMostTilesWithoutTotals ? tiles : 0);
+    auto* offsets = scratch<int64_t>(c, one.lengths.count + 1);
+    tables.add({one.lengths, one.entries, tiles, totals, offsets}, blocks_for(c, tiles, 1));
+    has_totals = has_totals || totals != nullptr;
+    one.offsets = offsets;
   }
-  auto* offsets = scratch<int64_t>(c, lengths.count() + 1);
-  launch(c, offsets_kernel, blocks_for(c, tiles, 1), checked, tiles, totals, offsets);
-  return offsets;
+  if (has_totals) launch(c, total_tiles_kernel, tables.grid(), tables);
+  launch(c, offsets_kernel, tables.grid(), tables,
+         Fault(c, negative_length_message("{0}", "{1}").c_str()),
+         Fault(c, wrong_total_message("{0}", "{1}").c_str()));
+}
+
+const int64_t* offsets_from_lengths(const RunContext& c, const Tensor& lengths, int64_t entries) {
+  BagLengths one{index_list(lengths), entries};
+  find_offsets(c, {&one, 1});
+  return one.offsets;
 }
 
 Bags entry_gradients(const RunContext& c, const Bags& forward, const Tensor& dy) {

@@ -114,14 +114,14 @@ void add_reductions(Registry& r) {
   const auto name = [&](const char* before, const char* after = "") {
     return r.keep(concat(before, IsMean ? "Mean" : "Sum", after));
   };
-  add_sizing_kernel<by_unsorted_ids<IsMean>>(r, name("UnsortedSegment"), {kFloats, kIndex});
-  add_kernel<by_sorted_ids<IsMean>>(r, name("SortedSegment"), {kFloats, kIndex});
+  add_sizing_kernel<by_unsorted_ids<IsMean>>(r, name("UnsortedSegment"), {kTableFloats, kIndex});
+  add_kernel<by_sorted_ids<IsMean>>(r, name("SortedSegment"), {kTableFloats, kIndex});
   for (const char* kind : {"UnsortedSegment", "SortedSegment"}) {
     add_kernel<ids_gradient<IsMean>>(r, name(kind, "Gradient"), {kFloat32, kIndex})
         .runs_when_empty()
         .capturable();
   }
-  add_kernel<by_lengths<IsMean>>(r, name("Lengths"), {kFloats, kIndex})
+  add_kernel<by_lengths<IsMean>>(r, name("Lengths"), {kTableFloats, kIndex})
       .runs_when_empty()
       .capturable();
   add_kernel<lengths_gradient<IsMean>>(r, name("LengthsIndicesInGradient", "Gradient"),

@@ -88,9 +88,10 @@ KernelEntry& add_bag_kernel(Registry& r, const char* suffix, const std::vector<D
 }  // namespace
 
 void add_sparse_lengths(Registry& r) {
-  add_bag_kernel<look_up<false>>(r, "Sum", {kFloats, kIndex}).dense_and_sparse();
-  add_bag_kernel<look_up<true>>(r, "Mean", {kFloats, kIndex}).dense_and_sparse();
-  add_bag_kernel<look_up<false>>(r, "WeightedSum", {kFloats, kFloat32, kIndex}).dense_and_sparse();
+  add_bag_kernel<look_up<false>>(r, "Sum", {kTableFloats, kIndex}).dense_and_sparse();
+  add_bag_kernel<look_up<true>>(r, "Mean", {kTableFloats, kIndex}).dense_and_sparse();
+  add_bag_kernel<look_up<false>>(r, "WeightedSum", {kTableFloats, kFloat32, kIndex})
+      .dense_and_sparse();
   add_kernel<TableGradient>(r, "SparseLengthsTableGradient", {kAnyDType, kIndex, kIndex, kFloat32})
       .sparse();
   add_bag_kernel<slice_gradient<false>>(r, "IndicesInGradientSumGradient", {kFloat32, kIndex});
@@ -98,7 +99,7 @@ void add_sparse_lengths(Registry& r) {
   add_bag_kernel<slice_gradient<false>>(r, "IndicesInGradientWeightedSumGradient",
                                         {kFloat32, kFloat32, kIndex});
   add_bag_kernel<slice_gradient<false>>(r, "IndicesInGradientWeightedSumWithMainInputGradient",
-                                        {kFloat32, kFloat32, kIndex, kFloats, kIndex})
+                                        {kFloat32, kFloat32, kIndex, kTableFloats, kIndex})
       .dense_and_sparse()
       .skips_unread_outputs();
 }

@@ -21,6 +21,7 @@ class Loops {
     bool merges = rank_ > 0;
     for (int i = 0; i < Tensors && merges; ++i) merges = inner_stride(i) == size * strides[i];
     if (merges) size *= sizes_[--rank_].divisor();
+    require(rank_ < kMaxRank, "it needs more than ", kMaxRank, " nested loops");
     sizes_[rank_] = Divider(size);
     strides_[rank_++] = strides;
   }

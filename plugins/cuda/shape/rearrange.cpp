@@ -1,7 +1,9 @@
-// Concat, Split, Slice, Tile and Transpose, for every dtype.
+// The operators that only rearrange elements, for every dtype.
 #include "opdock/standard/rearrange.hpp"
 
-#include "opdock/cuda/registry.hpp"
+#include "compute/dtypes.hpp"
+#include "opdock/standard/channels.hpp"
+#include "opdock/standard/strided_slice.hpp"
 #include "reduce/reduction.hpp"
 #include "shape/strided_copy.hpp"
 
@@ -82,18 +84,77 @@ class Slice {
   Shape ends_;
 };
 
-void copy_input(const RunContext& c, const Loops<2>& loops) {
+// Output 0 in its own order, from the input's elements at these strides after `first`.
+void copy_at_strides(const RunContext& c, const Shape& sizes, const Shape& strides,
+                     int64_t first = 0) {
+  Loops<2> loops;
+  for (int axis = 0; axis < sizes.rank(); ++axis)
+    loops.add(sizes[axis], {strides[axis], sizes.count(axis + 1)});
+  const int64_t size = size_of(c.input(0).dtype());
+  strided_copy(c, loops, size, static_cast<const std::byte*>(address_of(c.input(0))) + first * size,
+               address_of(c.output(0)));
+}
+
+void slice_with_steps(const RunContext& c) {
+  const SliceRanges ranges(c);
+  Shape strides;
+  int64_t first = 0;
+  for (int axis = 0; axis < ranges.sizes.rank(); ++axis) {
+    const int64_t stride = c.input(0).shape().count(axis + 1);
+    strides.append(stride * ranges.steps[axis]);
+    first += stride * ranges.starts[axis];
+  }
+  copy_at_strides(c, ranges.sizes, strides, first);
+}
+
+void broadcast_to_shape(const RunContext& c) {
+  const Shape from = c.input(0).shape();
+  Shape strides = Shape::filled(c.output(0).rank() - from.rank(), 0);
+  for (int axis = 0; axis < from.rank(); ++axis)
+    strides.append(from[axis] == 1 ? 0 : from.count(axis + 1));
+  copy_at_strides(c, c.output(0).shape(), strides);
+}
+
+void tile_all_axes(const RunContext& c) {
+  const Shape from = c.input(0).shape();
+  const Shape to = c.output(0).shape();
+  Loops<2> loops;
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    loops.add(to[axis] / from[axis], {0, from[axis] * to.count(axis + 1)});
+    loops.add(from[axis], {from.count(axis + 1), to.count(axis + 1)});
+  }
   strided_copy(c, loops, size_of(c.input(0).dtype()), address_of(c.input(0)),
                address_of(c.output(0)));
 }
 
+template <Order From>
+void move_channels(const RunContext& c) {
+  switch_order(c, c.input(0).dtype(), ImageShape::of(c.input(0).shape(), From), From,
+               address_of(c.input(0)), address_of(c.output(0)));
+}
+
+// The channels are a matrix with a row for each group, which is transposed.
+template <bool IsInverse>
+class ChannelShuffle {
+ public:
+  explicit ChannelShuffle(const KernelSetup& setup)
+      : order_(order_of(setup)), groups_(setup.integer("group")) {}
+
+  void run(const RunContext& c) const {
+    const auto [outer, channels, inner] = ChannelLayout::of(c.input(0).shape(), order_);
+    const int64_t columns = IsInverse ? groups_ : channels / groups_;
+    copy_at_strides(c, {outer, columns, channels / columns, inner},
+                    {channels * inner, inner, columns * inner, 1});
+  }
+
+ private:
+  Order order_;
+  int64_t groups_;
+};
+
 void tile(const RunContext& c) {
   const Shape layout = tiled_layout(c.input(0).shape(), c.output(0).shape());
-  Loops<2> loops;
-  loops.add(layout[0], {layout[2], layout.count(1)});
-  loops.add(layout[1], {0, layout[2]});
-  loops.add(layout[2], {1, 1});
-  copy_input(c, loops);
+  copy_at_strides(c, layout, {layout[2], 0, 1});
 }
 
 void tile_gradient(const RunContext& c) {
@@ -108,11 +169,7 @@ class Transpose {
 
   void run(const RunContext& c) const {
     const TransposeWalk walk(c.input(0).shape(), axes_);
-    Loops<2> loops;
-    for (int axis = 0; axis < walk.sizes.rank(); ++axis) {
-      loops.add(walk.sizes[axis], {walk.strides[axis], walk.sizes.count(axis + 1)});
-    }
-    copy_input(c, loops);
+    copy_at_strides(c, walk.sizes, walk.strides);
   }
 
  private:
@@ -139,6 +196,13 @@ void add_rearrange(Registry& r) {
       .cpu_input(2)
       .capturable();
   add_kernel<Transpose>(r, "Transpose", {kAnyDType}).capturable();
+  add_kernel<slice_with_steps>(r, "Slice@2", {kElements, kIndex}).capturable();
+  add_kernel<broadcast_to_shape>(r, "Expand@2", {kElements, kIndex}).capturable();
+  add_kernel<tile_all_axes>(r, "Tile@2", {kElements, kIndex}).capturable();
+  add_kernel<move_channels<Order::nchw>>(r, "NCHW2NHWC", {kElements}).capturable();
+  add_kernel<move_channels<Order::nhwc>>(r, "NHWC2NCHW", {kElements}).capturable();
+  add_kernel<ChannelShuffle<false>>(r, "ChannelShuffle", {kFloats}).capturable();
+  add_kernel<ChannelShuffle<true>>(r, "ChannelShuffleGradient", {kFloats}).capturable();
 }
 
 }  // namespace opdock::cuda

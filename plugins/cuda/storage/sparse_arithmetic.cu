@@ -45,7 +45,7 @@ void csr_dot(const RunContext& c) {
 
 void add_sparse_arithmetic(Registry& r) {
   add_kernel<sum_row_sparse>(r, "Sum", {kFloat32}).sparse();
-  add_kernel<csr_dot>(r, "dot", {kFloat32, kFloats}).sparse();
+  add_kernel<csr_dot>(r, "dot", {kFloat32, kTableFloats}).sparse();
 }
 
 }  // namespace opdock::cuda

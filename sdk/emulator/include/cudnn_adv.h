@@ -1,4 +1,4 @@
-// Stands in for cuDNN's recurrent networks: one float32 LSTM layer, from states of zeros, on
+// Stands in for cuDNN's recurrent networks: one float32 LSTM layer, on
 // sequences of equal length. Include cudnn.h, as with the real one.
 #pragma once
 
@@ -55,7 +55,7 @@ cudnnStatus_t cudnnGetRNNWeightParams(cudnnHandle_t handle, cudnnRNNDescriptor_t
                                       cudnnTensorDescriptor_t matrix_desc, void** matrix,
                                       cudnnTensorDescriptor_t bias_desc, void** bias);
 
-// The lengths, and all states and their gradients, must be null.
+// The lengths must be null.
 cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
                               cudnnForwardMode_t mode, const int32_t* lengths,
                               cudnnRNNDataDescriptor_t x_desc, const void* x,

@@ -16,8 +16,11 @@ void for_each_offset(const StridedArray& array, int axis, int64_t offset, const 
 }
 
 float element(const StridedArray& array, int64_t offset) {
-  return array.is_half ? static_cast<float>(static_cast<const Half*>(array.data)[offset])
-                       : static_cast<const float*>(array.data)[offset];
+  float value = 0;
+  visit_among<float, Half, BFloat16>(array.dtype, [&]<class T>(T) {
+    value = convert<float>(static_cast<const T*>(array.data)[offset]);
+  });
+  return value;
 }
 
 }  // namespace
@@ -31,7 +34,7 @@ int64_t StridedArray::count(int first_axis) const {
 bool StridedArray::is_on_device() const {
   int64_t last = 0;
   for (int axis = 0; axis < kRank; ++axis) last += (sizes[axis] - 1) * strides[axis];
-  return is_device_memory(data, (last + 1) * (is_half ? sizeof(Half) : sizeof(float)));
+  return is_device_memory(data, (last + 1) * size_of(dtype));
 }
 
 std::vector<double> StridedArray::read() const {
@@ -47,12 +50,16 @@ void StridedArray::write(const std::vector<double>& values, Blend blend) const {
   for_each_offset(*this, 0, 0, [&](int64_t offset) {
     float value = blend.alpha * static_cast<float>(*next++);
     if (blend.beta != 0) value += blend.beta * element(*this, offset);
-    if (is_half) {
-      static_cast<Half*>(target)[offset] = Half(value);
-    } else {
-      static_cast<float*>(target)[offset] = value;
-    }
+    visit_among<float, Half, BFloat16>(
+        dtype, [&]<class T>(T) { static_cast<T*>(target)[offset] = convert<T>(value); });
   });
+}
+
+std::vector<double> truncated(std::vector<double> values, int bits) {
+  const uint32_t kept = ~((uint32_t{1} << (23 - bits)) - 1);
+  for (double& value : values)
+    value = std::bit_cast<float>(std::bit_cast<uint32_t>(static_cast<float>(value)) & kept);
+  return values;
 }
 
 cudaError_t enqueue_on(cudaStream_t stream, std::initializer_list<StridedArray> arrays,

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "opdock/dtype.hpp"
 #include "opdock/emulator/work.hpp"
 
 namespace opdock::emulator {
@@ -19,17 +20,17 @@ struct Blend {
   }
 };
 
-// float32 or float16. Axes that it does not need have the size 1.
+// Floats of any of the three dtypes. Axes that it does not need have the size 1.
 struct StridedArray {
   static constexpr int kRank = 5;
   using Dims = std::array<int64_t, kRank>;
 
   const void* data = nullptr;
-  bool is_half = false;
+  DType dtype = DType::float32;
   Dims sizes{1, 1, 1, 1, 1};
   Dims strides{};
 
-  StridedArray at(const void* address) const { return {address, is_half, sizes, strides}; }
+  StridedArray at(const void* address) const { return {address, dtype, sizes, strides}; }
   int64_t count(int first_axis = 0) const;
   bool is_on_device() const;
 
@@ -38,6 +39,9 @@ struct StridedArray {
   // With beta = 0, what was there is not read.
   void write(const std::vector<double>& values, Blend blend = {1, 0}) const;
 };
+
+// As a tensor core sees float32 factors: with so many bits of their fractions.
+std::vector<double> truncated(std::vector<double> values, int bits);
 
 // Fails unless all arrays are in device memory. Their sizes are not 0.
 cudaError_t enqueue_on(cudaStream_t stream, std::initializer_list<StridedArray> arrays,

@@ -1,6 +1,7 @@
 // Putting other operators in a node's place. abi/expand.h has the rules.
 #pragma once
 
+#include <cstddef>
 #include <optional>
 
 #include "opdock/abi/expand.h"
@@ -16,6 +17,12 @@ class Expansion : public Node {
   explicit Expansion(const opd_expand_context* context) : Node(context->node), context_(context) {}
 
   bool has_kernel() const { return context_->has_kernel != 0; }
+  // The same for another operator, whose first input has this dtype. An older host knows of none.
+  bool has_kernel(const char* type, DType dtype) const {
+    return context_->struct_size > offsetof(opd_expand_context, device_has_kernel) &&
+           context_->device_has_kernel(host(), abi()->device, type,
+                                       static_cast<opd_dtype>(dtype)) != 0;
+  }
   bool has_input(int index) const { return index < input_count() && *input_name(index) != '\0'; }
   // The empty name for an optional input that the node leaves out.
   const char* in(int index) const { return index < input_count() ? input_name(index) : ""; }

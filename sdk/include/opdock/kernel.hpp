@@ -21,10 +21,12 @@ class KernelSetup : public Node {
 
   bool has_input(int index) const { return index < input_count() && input(index).is_present(); }
 
-  bool allows_bfloat16() const {
-    return setup_->struct_size > offsetof(opd_kernel_setup, precision) &&
-           setup_->precision == OPD_PRECISION_BFLOAT16;
+  opd_precision precision() const {
+    return setup_->struct_size > offsetof(opd_kernel_setup, precision)
+               ? setup_->precision
+               : opd_precision{OPD_PRECISION_EXACT};
   }
+  bool allows_bfloat16() const { return precision() == OPD_PRECISION_BFLOAT16; }
 
   // `count` elements that `derive(T*)` computes from a constant input, once for each key.
   template <class T, class Derive>

@@ -22,6 +22,12 @@ class RewriteContext {
     return context_->struct_size > offsetof(opd_rewrite_context, operator_flags) &&
            (context_->operator_flags(context_->host, position) & flag) != 0;
   }
+  // Whether a node's device has a kernel for an operator whose first input has this dtype.
+  bool has_kernel(const Node& node, const char* type, DType dtype) const {
+    return context_->struct_size > offsetof(opd_rewrite_context, device_has_kernel) &&
+           context_->device_has_kernel(context_->host, node.abi()->device, type,
+                                       static_cast<opd_dtype>(dtype)) != 0;
+  }
 
   Tensor value(const char* blob) const {
     const opd_value* value = context_->value(context_->host, blob);

@@ -9,7 +9,7 @@ using Values = std::vector<double>;
 
 bool is_valid(const DescribedArray& x, const DescribedArray& y, const DescribedArray& vector,
               double epsilon) {
-  return x.is_like(y) && vector.rank == x.rank && !vector.is_half &&
+  return x.is_like(y) && vector.rank == x.rank && vector.dtype == opdock::DType::float32 &&
          vector.sizes[1] == x.sizes[1] && vector.count() == x.sizes[1] &&
          epsilon >= CUDNN_BN_MIN_EPSILON;
 }

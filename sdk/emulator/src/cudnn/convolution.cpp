@@ -1,112 +1,150 @@
-// The heuristics rank a Fourier transform and the algorithm 0 above the algorithm 1, the only one
-// that is written here. So a caller that takes an inexact or unrepeatable one fails.
+// Runs a graph of the graph API: a convolution, and the pointwise operations after it.
 #include <algorithm>
-#include <bit>
 #include <cstring>
+#include <span>
 
-#include "descriptors.hpp"
+#include "backend.hpp"
 
+namespace opdock::emulator {
 namespace {
-
-using namespace opdock::emulator;
 
 enum class Direction { forward, filter, data };
 
-constexpr int kWrittenAlgorithm = 1;
+// Without a pack, or for a tensor that is virtual, the address is null.
+DescribedArray array_of(const BackendPart& tensor, const BackendPart* pack) {
+  const std::vector<int64_t>& sizes = tensor.numbers.at(CUDNN_ATTR_TENSOR_DIMENSIONS);
+  DescribedArray array{
+      {.dtype = dtype_of(static_cast<cudnnDataType_t>(tensor.number(CUDNN_ATTR_TENSOR_DATA_TYPE)))},
+      static_cast<int>(sizes.size())};
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    array.sizes.at(axis) = sizes[axis];
+    array.strides[axis] = tensor.numbers.at(CUDNN_ATTR_TENSOR_STRIDES).at(axis);
+  }
+  if (pack == nullptr || tensor.number(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0) return array;
+  const std::vector<int64_t>& ids = pack->numbers.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  const auto position =
+      std::ranges::find(ids, tensor.number(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin();
+  const int64_t address = pack->numbers.at(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(position);
+  if (address % tensor.number(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0)
+    array.data = std::bit_cast<const void*>(address);
+  return array;
+}
 
 class Problem {
  public:
-  Problem(Direction direction, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
-          cudnnConvolutionDescriptor_t conv, cudnnTensorDescriptor_t y)
-      : direction_(direction), x_(*x), w_(*w), y_(*y), conv_(*conv) {
-    std::copy_n(w_.sizes.begin() + 2, 3, conv_.kernel.begin());
-  }
-
-  Problem& at(const void* x, const void* w, const void* y) {
-    x_.data = x;
-    w_.data = w;
-    y_.data = y;
-    return *this;
-  }
-
-  template <class Algorithm>
-  cudnnStatus_t rate(Algorithm fourier, int wanted, int* given,
-                     AlgorithmRating<Algorithm>* ratings) const {
-    if (!is_consistent() || wanted < 1) return CUDNN_STATUS_BAD_PARAM;
-    // Going backwards, the algorithm 0 adds with atomics. Forwards it is the slowest.
-    const bool is_forward = direction_ == Direction::forward;
-    const int ranking[] = {fourier, is_forward ? kWrittenAlgorithm : 0,
-                           is_forward ? 0 : kWrittenAlgorithm};
-    *given = std::min(wanted, 3);
-    for (int i = 0; i < *given; ++i) {
-      ratings[i] = {static_cast<Algorithm>(ranking[i]), support(ranking[i]),
-                    ranking[i] == 0 && !is_forward ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC};
+  explicit Problem(const BackendPart& graph, const BackendPart* pack = nullptr) {
+    const std::vector<BackendPart>& operations = graph.parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+    const BackendPart& first = operations.at(0);
+    const auto read = [&](Direction direction, int x, int w, int y, int window) {
+      direction_ = direction;
+      x_ = array_of(first.part(x), pack);
+      w_ = array_of(first.part(w), pack);
+      y_ = array_of(first.part(y), pack);
+      read_window(first.part(window));
+    };
+    if (first.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR) {
+      read(Direction::forward, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC);
+    } else if (first.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR) {
+      read(Direction::data, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC);
+    } else {
+      read(Direction::filter, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC);
     }
-    return CUDNN_STATUS_SUCCESS;
+    for (const BackendPart& operation : std::span(operations).subspan(1)) {
+      const int64_t mode = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
+                               .number(CUDNN_ATTR_POINTWISE_MODE);
+      has_relu_ = mode == CUDNN_POINTWISE_RELU_FWD;
+      y_ = array_of(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_YDESC), pack);
+      if (has_relu_) continue;
+      StridedArray& term =
+          terms_.emplace_back(array_of(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC), pack));
+      for (int axis = 0; axis < StridedArray::kRank; ++axis) {
+        if (term.sizes[axis] == 1) term.sizes[axis] = y_.sizes[axis], term.strides[axis] = 0;
+      }
+    }
   }
 
-  cudnnStatus_t size_workspace(int algorithm, size_t* size) const {
-    *size = sizeof(int) * y_.count(2);
-    return is_consistent() ? support(algorithm) : CUDNN_STATUS_BAD_PARAM;
+  bool is_consistent() const {
+    return conv_.leads(x_, y_) && w_.rank == x_.rank && w_.dtype == x_.dtype &&
+           x_.sizes[1] == w_.sizes[1] * groups() && y_.sizes[1] == w_.sizes[0] &&
+           w_.sizes[0] % groups() == 0 &&
+           std::ranges::all_of(terms_,
+                               [&](const StridedArray& term) { return term.sizes == y_.sizes; });
   }
 
-  cudnnStatus_t run(cudnnHandle_t handle, int algorithm, void* workspace, size_t workspace_size,
-                    Blend blend) const {
-    size_t needed = 0;
-    if (const cudnnStatus_t status = size_workspace(algorithm, &needed)) return status;
-    if (workspace_size < needed || !is_device_memory(workspace, workspace_size))
+  cudnnStatus_t support(Engine engine) const {
+    if (x_.rank == 5 && x_.has_channels_last()) return CUDNN_STATUS_NOT_SUPPORTED_LAYOUT;
+    const bool is_dilated = conv_.dilations != Slide::Axes{1, 1, 1};
+    const bool is_fused = has_relu_ || !terms_.empty();
+    const bool lacks_it =
+        (is_dilated && direction_ != Direction::forward && engine != Engine::unrepeatable) ||
+        (is_fused && groups() > 1);
+    return lacks_it ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
+  }
+
+  int64_t workspace_size() const { return y_.count(2) * int64_t{sizeof(int)}; }
+
+  cudnnStatus_t run(cudnnHandle_t handle, Engine engine, void* workspace) const {
+    if (!is_device_memory(workspace, workspace_size()) ||
+        !std::ranges::all_of(terms_, &StridedArray::is_on_device))
       return CUDNN_STATUS_BAD_PARAM;
-    if (algorithm != kWrittenAlgorithm) return CUDNN_STATUS_EXECUTION_FAILED;
+    if (engine == Engine::unrepeatable) return CUDNN_STATUS_EXECUTION_FAILED;
     return queue_work(handle, {x_, w_, y_}, [=, *this] {
-      std::memset(workspace, 0xFF, workspace_size);
-      compute(blend);
+      std::memset(workspace, 0xFF, workspace_size());
+      compute(engine);
     });
   }
 
  private:
-  bool is_consistent() const {
-    return conv_.leads(x_, y_) && w_.rank == x_.rank && w_.is_half == x_.is_half &&
-           x_.sizes[1] == w_.sizes[1] * conv_.groups && y_.sizes[1] == w_.sizes[0] &&
-           w_.sizes[0] % conv_.groups == 0;
-  }
+  int64_t groups() const { return std::max<int64_t>(x_.sizes[1] / w_.sizes[1], 1); }
 
-  cudnnStatus_t support(int algorithm) const {
-    if (x_.rank == 5 && x_.has_channels_last()) return CUDNN_STATUS_NOT_SUPPORTED_LAYOUT;
-    const bool is_dilated = conv_.dilations != Slide::Axes{1, 1, 1};
-    return is_dilated && direction_ != Direction::forward && algorithm != 0
-               ? CUDNN_STATUS_NOT_SUPPORTED
-               : CUDNN_STATUS_SUCCESS;
-  }
-
-  // Unless it is told not to, cuDNN may round float32 factors to TF32.
-  std::vector<double> factors(const DescribedArray& array, Direction that_writes_it) const {
-    if (direction_ == that_writes_it) return std::vector<double>(array.count());
-    std::vector<double> values = array.read();
-    if (array.is_half || conv_.math == CUDNN_FMA_MATH) return values;
-    for (double& value : values) {
-      value = std::bit_cast<float>(std::bit_cast<uint32_t>(static_cast<float>(value)) & ~0x1FFFU);
+  void read_window(const BackendPart& window) {
+    conv_.rank = static_cast<int>(window.number(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS));
+    for (int axis = 0; axis < conv_.rank; ++axis) {
+      conv_.kernel.at(axis) = w_.sizes[axis + 2];
+      conv_.pads[axis] = window.numbers.at(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS).at(axis);
+      conv_.strides[axis] = window.numbers.at(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES).at(axis);
+      conv_.dilations[axis] = window.numbers.at(CUDNN_ATTR_CONVOLUTION_DILATIONS).at(axis);
     }
-    return values;
   }
 
-  void compute(Blend blend) const {
-    std::vector<double> x = factors(x_, Direction::data);
-    std::vector<double> w = factors(w_, Direction::filter);
-    std::vector<double> y = factors(y_, Direction::forward);
+  std::vector<double> factors(const DescribedArray& array, Direction that_writes_it,
+                              Engine engine) const {
+    if (direction_ == that_writes_it) return std::vector<double>(array.count());
+    return engine == Engine::tensor_cores ? truncated(array.read(), 10) : array.read();
+  }
+
+  void compute(Engine engine) const {
+    std::vector<double> x = factors(x_, Direction::data, engine);
+    std::vector<double> w = factors(w_, Direction::filter, engine);
+    std::vector<double> y = factors(y_, Direction::forward, engine);
     const std::vector<int64_t> sources = conv_.sources(x_, y_);
     const int64_t filters = w_.sizes[0];
     const int64_t channels = w_.sizes[1];
     for (int64_t plane = 0; plane < y_.sizes[0] * filters; ++plane) {
-      const int64_t group = plane / (filters / conv_.groups);  // counted over the batch
+      const int64_t group = plane / (filters / groups());  // counted over the batch
       for (int64_t channel = 0; channel < channels; ++channel) {
         join_planes(&x[(group * channels + channel) * x_.count(2)],
                     &w[(plane % filters * channels + channel) * w_.count(2)],
                     &y[plane * y_.count(2)], sources.data());
       }
     }
-    if (direction_ == Direction::forward) y_.write(y, blend);
-    if (direction_ == Direction::filter) w_.write(w, blend);
-    if (direction_ == Direction::data) x_.write(x, blend);
+    for (const StridedArray& term : terms_)
+      std::ranges::transform(y, term.read(), y.begin(), std::plus());
+    // A NaN becomes 0, as cuDNN does not promise to keep it.
+    if (has_relu_)
+      std::ranges::replace_if(
+          y, [](double value) { return !(value > 0); }, 0);
+    if (direction_ == Direction::forward) y_.write(y);
+    if (direction_ == Direction::filter) w_.write(w);
+    if (direction_ == Direction::data) x_.write(x);
   }
 
   void join_planes(double* x, double* w, double* y, const int64_t* source) const {
@@ -121,90 +159,31 @@ class Problem {
     }
   }
 
-  Direction direction_;
-  cudnnTensorStruct x_;
-  cudnnFilterStruct w_;
-  cudnnTensorStruct y_;
-  cudnnConvolutionStruct conv_;
+  Direction direction_ = Direction::forward;
+  DescribedArray x_;
+  DescribedArray w_;
+  DescribedArray y_;
+  Slide conv_;
+  std::vector<StridedArray> terms_;
+  bool has_relu_ = false;
 };
 
 }  // namespace
 
-cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(
-    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x_desc, cudnnFilterDescriptor_t w_desc,
-    cudnnConvolutionDescriptor_t conv, cudnnTensorDescriptor_t y_desc, int wanted, int* given,
-    cudnnConvolutionFwdAlgoPerf_t* ratings) {
-  return Problem(Direction::forward, x_desc, w_desc, conv, y_desc)
-      .rate(CUDNN_CONVOLUTION_FWD_ALGO_FFT, wanted, given, ratings);
+cudnnStatus_t check_graph(const BackendPart& graph) {
+  return Problem(graph).is_consistent() ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
 
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(
-    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x_desc, cudnnFilterDescriptor_t w_desc,
-    cudnnConvolutionDescriptor_t conv, cudnnTensorDescriptor_t y_desc,
-    cudnnConvolutionFwdAlgo_t algorithm, size_t* size) {
-  return Problem(Direction::forward, x_desc, w_desc, conv, y_desc).size_workspace(algorithm, size);
+cudnnStatus_t check_support(const BackendPart& graph, Engine engine) {
+  return Problem(graph).support(engine);
 }
 
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
-                                      cudnnTensorDescriptor_t x_desc, const void* x,
-                                      cudnnFilterDescriptor_t w_desc, const void* w,
-                                      cudnnConvolutionDescriptor_t conv,
-                                      cudnnConvolutionFwdAlgo_t algorithm, void* workspace,
-                                      size_t workspace_size, const void* beta,
-                                      cudnnTensorDescriptor_t y_desc, void* y) {
-  return Problem(Direction::forward, x_desc, w_desc, conv, y_desc)
-      .at(x, w, y)
-      .run(handle, algorithm, workspace, workspace_size, Blend::of(alpha, beta));
+int64_t workspace_of(const BackendPart& graph) { return Problem(graph).workspace_size(); }
+
+cudnnStatus_t run_graph(cudnnHandle_t handle, const BackendPart& graph, Engine engine,
+                        const BackendPart& pack) {
+  return Problem(graph, &pack)
+      .run(handle, engine, std::bit_cast<void*>(pack.number(CUDNN_ATTR_VARIANT_PACK_WORKSPACE)));
 }
 
-cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(
-    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x_desc, cudnnTensorDescriptor_t dy_desc,
-    cudnnConvolutionDescriptor_t conv, cudnnFilterDescriptor_t dw_desc, int wanted, int* given,
-    cudnnConvolutionBwdFilterAlgoPerf_t* ratings) {
-  return Problem(Direction::filter, x_desc, dw_desc, conv, dy_desc)
-      .rate(CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, wanted, given, ratings);
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
-    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t x_desc, cudnnTensorDescriptor_t dy_desc,
-    cudnnConvolutionDescriptor_t conv, cudnnFilterDescriptor_t dw_desc,
-    cudnnConvolutionBwdFilterAlgo_t algorithm, size_t* size) {
-  return Problem(Direction::filter, x_desc, dw_desc, conv, dy_desc).size_workspace(algorithm, size);
-}
-
-cudnnStatus_t cudnnConvolutionBackwardFilter(
-    cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x_desc, const void* x,
-    cudnnTensorDescriptor_t dy_desc, const void* dy, cudnnConvolutionDescriptor_t conv,
-    cudnnConvolutionBwdFilterAlgo_t algorithm, void* workspace, size_t workspace_size,
-    const void* beta, cudnnFilterDescriptor_t dw_desc, void* dw) {
-  return Problem(Direction::filter, x_desc, dw_desc, conv, dy_desc)
-      .at(x, dw, dy)
-      .run(handle, algorithm, workspace, workspace_size, Blend::of(alpha, beta));
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(
-    cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t w_desc, cudnnTensorDescriptor_t dy_desc,
-    cudnnConvolutionDescriptor_t conv, cudnnTensorDescriptor_t dx_desc, int wanted, int* given,
-    cudnnConvolutionBwdDataAlgoPerf_t* ratings) {
-  return Problem(Direction::data, dx_desc, w_desc, conv, dy_desc)
-      .rate(CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, wanted, given, ratings);
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(
-    cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t w_desc, cudnnTensorDescriptor_t dy_desc,
-    cudnnConvolutionDescriptor_t conv, cudnnTensorDescriptor_t dx_desc,
-    cudnnConvolutionBwdDataAlgo_t algorithm, size_t* size) {
-  return Problem(Direction::data, dx_desc, w_desc, conv, dy_desc).size_workspace(algorithm, size);
-}
-
-cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha,
-                                           cudnnFilterDescriptor_t w_desc, const void* w,
-                                           cudnnTensorDescriptor_t dy_desc, const void* dy,
-                                           cudnnConvolutionDescriptor_t conv,
-                                           cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace,
-                                           size_t workspace_size, const void* beta,
-                                           cudnnTensorDescriptor_t dx_desc, void* dx) {
-  return Problem(Direction::data, dx_desc, w_desc, conv, dy_desc)
-      .at(dx, w, dy)
-      .run(handle, algorithm, workspace, workspace_size, Blend::of(alpha, beta));
-}
+}  // namespace opdock::emulator

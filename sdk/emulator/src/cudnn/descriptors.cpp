@@ -19,21 +19,17 @@ bool take(List& list, const int* values, int count, int least) {
 // cuDNN describes other ranks too, but has 3 for recurrent states, and 4 or 5 for images.
 cudnnStatus_t set_sizes(DescribedArray& array, cudnnDataType_t type, int rank, const int* sizes) {
   if (rank < 3 || rank > 5) return CUDNN_STATUS_NOT_SUPPORTED;
-  array = {{.is_half = type == CUDNN_DATA_HALF}, rank};
+  array = {{.dtype = dtype_of(type)}, rank};
   if (!take(array.sizes, sizes, rank, 1)) return CUDNN_STATUS_BAD_PARAM;
   return array.count() > INT32_MAX ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t set_slide(Slide& slide, int rank, const int* pads, const int* strides,
-                        Slide::Axes Slide::*third, const int* values) {
-  if (rank != 2 && rank != 3) return CUDNN_STATUS_NOT_SUPPORTED;
-  slide = {rank};
-  const bool is_valid = take(slide.pads, pads, rank, 0) && take(slide.strides, strides, rank, 1) &&
-                        take(slide.*third, values, rank, 1);
-  return is_valid ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
-}
-
 }  // namespace
+
+DType dtype_of(cudnnDataType_t type) {
+  if (type == CUDNN_DATA_FLOAT) return DType::float32;
+  return type == CUDNN_DATA_HALF ? DType::float16 : DType::bfloat16;
+}
 
 bool Slide::leads(const DescribedArray& x, const DescribedArray& y) const {
   for (int axis = 0; axis < 3; ++axis) {
@@ -41,8 +37,7 @@ bool Slide::leads(const DescribedArray& x, const DescribedArray& y) const {
         x.sizes[axis + 2] + 2 * pads[axis] - ((kernel[axis] - 1) * dilations[axis] + 1);
     if (room < 0 || y.sizes[axis + 2] != 1 + room / strides[axis]) return false;
   }
-  return x.rank == rank + 2 && y.rank == x.rank && x.sizes[0] == y.sizes[0] &&
-         x.is_half == y.is_half;
+  return x.rank == rank + 2 && y.rank == x.rank && x.sizes[0] == y.sizes[0] && x.dtype == y.dtype;
 }
 
 std::vector<int64_t> Slide::sources(const StridedArray& x, const StridedArray& y) const {
@@ -81,6 +76,10 @@ const char* cudnnGetErrorString(cudnnStatus_t status) {
   }
 }
 
+void cudnnGetLastErrorString(char* message, size_t size) {
+  if (size > 0) *message = 0;
+}
+
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) { return create(handle); }
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) { return destroy(handle); }
 cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) {
@@ -88,18 +87,6 @@ cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) {
 }
 cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensor) {
   return destroy(tensor);
-}
-cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* filter) {
-  return create(filter);
-}
-cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t filter) {
-  return destroy(filter);
-}
-cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* conv) {
-  return create(conv);
-}
-cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t conv) {
-  return destroy(conv);
 }
 cudnnStatus_t cudnnCreatePoolingDescriptor(cudnnPoolingDescriptor_t* pool) { return create(pool); }
 cudnnStatus_t cudnnDestroyPoolingDescriptor(cudnnPoolingDescriptor_t pool) { return destroy(pool); }
@@ -115,43 +102,14 @@ cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, cudnnDa
   return take(tensor->strides, strides, rank, 1) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
 
-// The sizes are in the order K, C, spatial axes, whatever the format.
-cudnnStatus_t cudnnSetFilterNdDescriptor(cudnnFilterDescriptor_t filter, cudnnDataType_t type,
-                                         cudnnTensorFormat_t format, int rank, const int* sizes) {
-  if (const cudnnStatus_t status = set_sizes(*filter, type, rank, sizes)) return status;
-  for (int axis = 0; axis < rank; ++axis) filter->strides[axis] = filter->count(axis + 1);
-  if (format == CUDNN_TENSOR_NHWC) {
-    filter->strides[1] = 1;
-    for (int axis = 2; axis < rank; ++axis) filter->strides[axis] *= sizes[1];
-  }
-  return CUDNN_STATUS_SUCCESS;
-}
-
-// Stricter than cuDNN, it has no sums in float16.
-cudnnStatus_t cudnnSetConvolutionNdDescriptor(cudnnConvolutionDescriptor_t conv, int rank,
-                                              const int* pads, const int* strides,
-                                              const int* dilations, cudnnConvolutionMode_t /*mode*/,
-                                              cudnnDataType_t compute_type) {
-  if (compute_type != CUDNN_DATA_FLOAT) return CUDNN_STATUS_BAD_PARAM;
-  return set_slide(*conv, rank, pads, strides, &Slide::dilations, dilations);
-}
-
-cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t conv, int groups) {
-  if (groups < 1) return CUDNN_STATUS_BAD_PARAM;
-  conv->groups = groups;
-  return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t conv, cudnnMathType_t math) {
-  conv->math = math;
-  return CUDNN_STATUS_SUCCESS;
-}
-
 cudnnStatus_t cudnnSetPoolingNdDescriptor(cudnnPoolingDescriptor_t pool, cudnnPoolingMode_t mode,
                                           cudnnNanPropagation_t /*nan*/, int rank, const int* sizes,
                                           const int* pads, const int* strides) {
-  pool->mode = mode;
-  return set_slide(*pool, rank, pads, strides, &Slide::kernel, sizes);
+  if (rank != 2 && rank != 3) return CUDNN_STATUS_NOT_SUPPORTED;
+  *pool = {{rank}, mode};
+  const bool is_valid = take(pool->pads, pads, rank, 0) && take(pool->strides, strides, rank, 1) &&
+                        take(pool->kernel, sizes, rank, 1);
+  return is_valid ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
 
 cudnnStatus_t cudnnDeriveBNTensorDescriptor(cudnnTensorDescriptor_t vector_desc,

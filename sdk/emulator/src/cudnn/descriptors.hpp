@@ -12,7 +12,7 @@ struct DescribedArray : StridedArray {
   int rank = 0;
 
   bool is_like(const DescribedArray& other) const {
-    return rank == other.rank && is_half == other.is_half && sizes == other.sizes;
+    return rank == other.rank && dtype == other.dtype && sizes == other.sizes;
   }
   bool has_channels_last() const { return sizes[1] > 1 && count(2) > 1 && strides[1] == 1; }
 };
@@ -32,6 +32,8 @@ struct Slide {
   std::vector<int64_t> sources(const StridedArray& x, const StridedArray& y) const;
 };
 
+DType dtype_of(cudnnDataType_t type);
+
 template <class T>
 cudnnStatus_t create(T** object) {
   *object = new T;
@@ -50,12 +52,6 @@ cudnnStatus_t queue_work(cudnnHandle_t handle, std::initializer_list<StridedArra
 }  // namespace opdock::emulator
 
 struct cudnnTensorStruct : opdock::emulator::DescribedArray {};
-struct cudnnFilterStruct : opdock::emulator::DescribedArray {};
-
-struct cudnnConvolutionStruct : opdock::emulator::Slide {
-  int groups = 1;
-  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
-};
 
 struct cudnnPoolingStruct : opdock::emulator::Slide {
   cudnnPoolingMode_t mode = CUDNN_POOLING_MAX_DETERMINISTIC;

@@ -49,15 +49,14 @@ struct Layer : cudnnRNNStruct {
   int64_t bias(int side, int gate) const { return matrix(side, gate) + width(side) * hidden; }
 
   // Calls visit(side, unit's position in the reserve, its bias, its weights, what they multiply).
-  // The last is -1 for the first step's hidden state, and otherwise a position in x or y.
+  // The last is a position in x, or in the hidden states, which start with the given ones.
   template <class Visit>
   void for_each_product(int64_t row, const Visit& visit) const {
     for (const int side : {kOfInput, kOfHidden}) {
-      const int64_t source = side == kOfInput ? row : row - batch;
       for (int gate = 0; gate < kGates; ++gate) {
         for (int64_t unit = 0; unit < hidden; ++unit) {
           visit(side, kept(row, gate) + unit, bias(side, gate) + unit,
-                matrix(side, gate) + unit * width(side), source < 0 ? -1 : source * width(side));
+                matrix(side, gate) + unit * width(side), row * width(side));
         }
       }
     }
@@ -71,10 +70,17 @@ struct Pass : Layer {
         is_valid(x.width == features && y.width == hidden && y.steps == steps && y.batch == batch) {
   }
 
-  void expect_states(const DescribedArray& state, std::initializer_list<const void*> absent) {
-    is_valid = is_valid && state.rank == 3 &&
-               state.sizes == StridedArray::Dims{1, batch, hidden, 1, 1} &&
-               std::ranges::count(absent, nullptr) == std::ssize(absent);
+  void expect_states(const DescribedArray& state, const void* lengths) {
+    is_valid = is_valid && state.rank == 3 && lengths == nullptr &&
+               state.sizes == StridedArray::Dims{1, batch, hidden, 1, 1};
+  }
+  // A state that is null is zeros, or is not wanted.
+  std::vector<double> read_state(const void* data) const {
+    return data == nullptr ? std::vector<double>(work_count())
+                           : floats_at(data, work_count()).read();
+  }
+  void write_state(void* data, const double* first) const {
+    if (data != nullptr) floats_at(data, work_count()).write({first, first + work_count()});
   }
   StridedArray space(const void* data, size_t size, int64_t count) {
     is_valid = is_valid && size >= bytes_of(count);
@@ -88,27 +94,33 @@ double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 using Values = std::vector<double>;
 
-void run_forward(const Layer& n, const Values& x, const Values& w, Values& kept, Values& y) {
+Values joined(Values first, const Values& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+void run_forward(const Layer& n, const Values& x, const Values& w, Values& cells, Values& kept,
+                 Values& y) {
   for (int64_t row = 0; row < n.rows(); ++row) {
     n.for_each_product(row, [&](int side, int64_t at, int64_t bias, int64_t weights, int64_t from) {
       kept[at] += w[bias];
-      for (int64_t k = 0; from >= 0 && k < n.width(side); ++k)
+      for (int64_t k = 0; k < n.width(side); ++k)
         kept[at] += w[weights + k] * (side == kOfInput ? x : y)[from + k];
     });
     for (int64_t unit = 0; unit < n.hidden; ++unit) {
       const auto own = [&](int what) -> double& { return kept[n.kept(row, what) + unit]; };
       for (const int gate : {kInput, kForget, kOutput}) own(gate) = logistic(own(gate));
       own(kCandidate) = std::tanh(own(kCandidate));
-      const double old_cell = row < n.batch ? 0 : kept[n.kept(row - n.batch, kCell) + unit];
-      own(kCell) = own(kForget) * old_cell + own(kInput) * own(kCandidate);
-      y[row * n.hidden + unit] = own(kOutput) * std::tanh(own(kCell));
+      double& cell = cells[row % n.batch * n.hidden + unit];
+      own(kCell) = cell = own(kForget) * cell + own(kInput) * own(kCandidate);
+      y[(row + n.batch) * n.hidden + unit] = own(kOutput) * std::tanh(own(kCell));
     }
   }
 }
 
 // Leaves the gates' gradients in the place of the gates.
-void run_backward(const Layer& n, const Values& w, Values& kept, Values& dy, Values& dx) {
-  Values d_cells(n.batch * n.hidden);
+void run_backward(const Layer& n, const Values& w, const Values& first_cells, Values& d_cells,
+                  Values& kept, Values& dy, Values& dx) {
   for (int64_t row = n.rows() - 1; row >= 0; --row) {
     for (int64_t unit = 0; unit < n.hidden; ++unit) {
       const auto own = [&](int what) -> double& { return kept[n.kept(row, what) + unit]; };
@@ -117,8 +129,9 @@ void run_backward(const Layer& n, const Values& w, Values& kept, Values& dy, Val
       const double g = own(kCandidate);
       const double o = own(kOutput);
       const double squashed = std::tanh(own(kCell));
-      const double old_cell = row < n.batch ? 0 : kept[n.kept(row - n.batch, kCell) + unit];
-      const double d_hidden = dy[row * n.hidden + unit];
+      const double old_cell = row < n.batch ? first_cells[row * n.hidden + unit]
+                                            : kept[n.kept(row - n.batch, kCell) + unit];
+      const double d_hidden = dy[(row + n.batch) * n.hidden + unit];
       double& d_cell = d_cells[row % n.batch * n.hidden + unit];
       d_cell += d_hidden * o * (1 - squashed * squashed);
       own(kInput) = d_cell * g * i * (1 - i);
@@ -128,7 +141,7 @@ void run_backward(const Layer& n, const Values& w, Values& kept, Values& dy, Val
       d_cell *= f;
     }
     n.for_each_product(row, [&](int side, int64_t at, int64_t, int64_t weights, int64_t from) {
-      for (int64_t k = 0; from >= 0 && k < n.width(side); ++k)
+      for (int64_t k = 0; k < n.width(side); ++k)
         (side == kOfInput ? dx : dy)[from + k] += kept[at] * w[weights + k];
     });
   }
@@ -139,7 +152,7 @@ void add_weight_gradients(const Layer& n, const Values& x, const Values& y, cons
   for (int64_t row = 0; row < n.rows(); ++row) {
     n.for_each_product(row, [&](int side, int64_t at, int64_t bias, int64_t weights, int64_t from) {
       dw[bias] += kept[at];
-      for (int64_t k = 0; from >= 0 && k < n.width(side); ++k)
+      for (int64_t k = 0; k < n.width(side); ++k)
         dw[weights + k] += kept[at] * (side == kOfInput ? x : y)[from + k];
     });
   }
@@ -185,7 +198,7 @@ cudnnStatus_t cudnnSetRNNDescriptor_v8(cudnnRNNDescriptor_t rnn, cudnnRNNAlgo_t 
 cudnnStatus_t cudnnSetRNNDataDescriptor(cudnnRNNDataDescriptor_t data, cudnnDataType_t type,
                                         cudnnRNNDataLayout_t /*layout*/, int steps, int batch,
                                         int width, const int* lengths, void* /*padding*/) {
-  if (steps < 1 || batch < 1 || width < 1) return CUDNN_STATUS_BAD_PARAM;
+  if (steps < 1 || steps > UINT16_MAX || batch < 1 || width < 1) return CUDNN_STATUS_BAD_PARAM;
   if (type != CUDNN_DATA_FLOAT || std::count(lengths, lengths + batch, steps) != batch)
     return CUDNN_STATUS_NOT_SUPPORTED;
   *data = {steps, batch, width};
@@ -230,8 +243,8 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
                               size_t weights_size, const void* weights, size_t work_size,
                               void* work, size_t reserve_size, void* reserve) {
   Pass n(*rnn, *x_desc, *y_desc);
-  n.expect_states(*h_desc, {lengths, hx, hy});
-  n.expect_states(*c_desc, {cx, cy});
+  n.expect_states(*h_desc, lengths);
+  n.expect_states(*c_desc, lengths);
   const bool trains = mode == CUDNN_FWD_MODE_TRAINING;
   const StridedArray input = floats_at(x, n.rows() * n.features);
   const StridedArray output = floats_at(y, n.rows() * n.hidden);
@@ -241,9 +254,12 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
   if (!n.is_valid) return CUDNN_STATUS_BAD_PARAM;
   return queue_work(handle, {input, output, w, spare, saved}, [=] {
     Values kept(n.reserve_count());
-    Values results(output.count());
-    run_forward(n, input.read(), w.read(), kept, results);
-    output.write(results);
+    Values hidden = joined(n.read_state(hx), Values(output.count()));
+    Values cells = n.read_state(cx);
+    run_forward(n, input.read(), w.read(), cells, kept, hidden);
+    output.write({hidden.begin() + n.work_count(), hidden.end()});
+    n.write_state(hy, &hidden[output.count()]);
+    n.write_state(cy, cells.data());
     if (trains) saved.write(kept);
   });
 }
@@ -251,12 +267,12 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
 cudnnStatus_t cudnnRNNBackwardData_v8(
     cudnnHandle_t handle, cudnnRNNDescriptor_t rnn, const int32_t* lengths,
     cudnnRNNDataDescriptor_t y_desc, const void* y, const void* dy, cudnnRNNDataDescriptor_t x_desc,
-    void* dx, cudnnTensorDescriptor_t h_desc, const void* hx, const void* dhy, void* dhx,
+    void* dx, cudnnTensorDescriptor_t h_desc, const void* /*hx*/, const void* dhy, void* dhx,
     cudnnTensorDescriptor_t c_desc, const void* cx, const void* dcy, void* dcx, size_t weights_size,
     const void* weights, size_t work_size, void* work, size_t reserve_size, void* reserve) {
   Pass n(*rnn, *x_desc, *y_desc);
-  n.expect_states(*h_desc, {lengths, hx, dhy, dhx});
-  n.expect_states(*c_desc, {cx, dcy, dcx});
+  n.expect_states(*h_desc, lengths);
+  n.expect_states(*c_desc, lengths);
   const StridedArray input = floats_at(dy, n.rows() * n.hidden);
   const StridedArray output = floats_at(dx, n.rows() * n.features);
   const StridedArray w = n.space(weights, weights_size, n.weight_count());
@@ -265,9 +281,14 @@ cudnnStatus_t cudnnRNNBackwardData_v8(
   if (!n.is_valid) return CUDNN_STATUS_BAD_PARAM;
   return queue_work(handle, {input, input.at(y), output, w, spare, saved}, [=] {
     Values kept = saved.read();
-    Values d_hidden = input.read();
+    Values d_hidden = joined(Values(n.work_count()), input.read());
+    const auto last = d_hidden.end() - n.work_count();
+    std::transform(last, d_hidden.end(), n.read_state(dhy).begin(), last, std::plus());
+    Values d_cells = n.read_state(dcy);
     Values results(output.count());
-    run_backward(n, w.read(), kept, d_hidden, results);
+    run_backward(n, w.read(), n.read_state(cx), d_cells, kept, d_hidden, results);
+    n.write_state(dhx, d_hidden.data());
+    n.write_state(dcx, d_cells.data());
     output.write(results);
     saved.write(kept);
   });
@@ -281,7 +302,7 @@ cudnnStatus_t cudnnRNNBackwardWeights_v8(cudnnHandle_t handle, cudnnRNNDescripto
                                          size_t weights_size, void* gradients, size_t work_size,
                                          void* work, size_t reserve_size, void* reserve) {
   Pass n(*rnn, *x_desc, *y_desc);
-  n.expect_states(*h_desc, {lengths, hx});
+  n.expect_states(*h_desc, lengths);
   const StridedArray input = floats_at(x, n.rows() * n.features);
   const StridedArray output = floats_at(y, n.rows() * n.hidden);
   const StridedArray dw = n.space(gradients, weights_size, n.weight_count());
@@ -290,7 +311,8 @@ cudnnStatus_t cudnnRNNBackwardWeights_v8(cudnnHandle_t handle, cudnnRNNDescripto
   if (!n.is_valid) return CUDNN_STATUS_BAD_PARAM;
   return queue_work(handle, {input, output, dw, spare, saved}, [=] {
     Values sums = dw.read();
-    add_weight_gradients(n, input.read(), output.read(), saved.read(), sums);
+    add_weight_gradients(n, input.read(), joined(n.read_state(hx), output.read()), saved.read(),
+                         sums);
     dw.write(sums);
   });
 }

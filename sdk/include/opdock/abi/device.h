@@ -16,7 +16,10 @@ enum {
   OPD_DEVICE_POINTER_HANDLES = 1, /* a buffer handle is an address, to which offsets can be added */
   /* A test tool that stands in for hardware. Results are labelled so, and every tensor gets a
    * buffer of exactly its size, so that a sanitizer sees each overrun. */
-  OPD_DEVICE_EMULATED = 2
+  OPD_DEVICE_EMULATED = 2,
+  /* Two streams may not write one buffer at a time, even in different places. A DAG then gets a
+   * single stream. */
+  OPD_DEVICE_ONE_WRITER = 4
 };
 
 /* The host sets struct_size; the plugin fills what fits. Text lives until the plugin shuts down. */

@@ -34,6 +34,8 @@ typedef struct opd_expand_context {
   opd_status (*emit_net)(void* host, const opd_net* net, const opd_net_binding* binding,
                          const char* const* feeds, const char** fetches);
   opd_status (*set_output)(void* host, int32_t index, const char* blob);
+  /* Whether a kind of device has a dense kernel for `type` whose first input may have `dtype`. */
+  int32_t (*device_has_kernel)(void* host, const char* device, const char* type, opd_dtype dtype);
 } opd_expand_context;
 
 #endif

@@ -11,8 +11,9 @@ typedef opd_status (*opd_derive_fn)(void* user, void* memory);
 /* What the caller allows matrix products and convolutions. Take an unknown value as the first. */
 typedef int64_t opd_precision;
 enum {
-  OPD_PRECISION_EXACT = 0,   /* their dtypes' own */
-  OPD_PRECISION_BFLOAT16 = 1 /* factors may be rounded to bfloat16; sums stay float32 */
+  OPD_PRECISION_EXACT = 0,    /* their dtypes' own */
+  OPD_PRECISION_BFLOAT16 = 1, /* factors may be rounded to bfloat16; sums stay float32 */
+  OPD_PRECISION_TF32 = 2 /* the same for TF32, which keeps 11 significant bits to bfloat16's 8 */
 };
 
 typedef struct opd_kernel_setup {

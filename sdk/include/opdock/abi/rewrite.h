@@ -34,6 +34,8 @@ typedef struct opd_rewrite_context {
   uint32_t (*operator_flags)(void* host, int64_t position);
   /* A new blob with a copy of a dense tensor, of which only dtype, rank, shape and data count. */
   const char* (*constant)(void* host, const opd_value* tensor);
+  /* As in opd_expand_context. */
+  int32_t (*device_has_kernel)(void* host, const char* device, const char* type, opd_dtype dtype);
 } opd_rewrite_context;
 
 enum {

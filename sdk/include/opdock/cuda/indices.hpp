@@ -31,6 +31,8 @@ class CheckedIndices {
   CheckedIndices(const RunContext& c, const IndexList& list, int64_t end,
                  const std::string& message, int64_t least = 0)
       : list_(list), least_(least), end_(end), fault_(c, message.c_str()) {}
+  __device__ CheckedIndices(const IndexList& list, int64_t least, int64_t end, const Fault& fault)
+      : list_(list), least_(least), end_(end), fault_(fault) {}
 
   __host__ __device__ int64_t count() const { return list_.count; }
 

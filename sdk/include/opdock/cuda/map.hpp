@@ -1,5 +1,5 @@
 // Elementwise functions of tensors of one size. `function` is a plain struct with a __device__
-// call operator, which gets float16 as float. The output may be one of the inputs, and
+// call operator, which gets short floats as float. The output may be one of the inputs, and
 // then stays as it is after a fault.
 #pragma once
 
@@ -43,7 +43,7 @@ void map_elements(const RunContext& c, const Function& function, int64_t count, 
          function, InPlaceGuard(c, y, x...), count, packs, y, x...);
 }
 
-// Output 0 from the inputs numbered `Inputs`, all float32 or all float16.
+// Output 0 from the inputs numbered `Inputs`, all of one of kFloats.
 template <int... Inputs, class Function>
 void map_floats(const RunContext& c, const Function& function) {
   visit_floats(c.output(0).dtype(), [&]<class T>(T) {

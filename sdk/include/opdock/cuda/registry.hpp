@@ -11,7 +11,9 @@ inline constexpr const char* kDeviceName = "emulated_cuda";
 inline constexpr const char* kDeviceName = "cuda";
 #endif
 
-inline constexpr DTypes kFloats = kFloat32 | kFloat16;
+inline constexpr DTypes kFloats = kFloat32 | kFloat16 | DType::bfloat16;
+// For kernels whose inputs must all be of one of those.
+inline constexpr DType kEachFloat[] = {DType::float32, DType::float16, DType::bfloat16};
 
 // Registry::kernel, for this device.
 template <class Kernel>

@@ -1,8 +1,11 @@
 // What back ends must agree on for arithmetic and PRelu.
 #pragma once
 
+#include <cmath>
+
 #include "opdock/standard/broadcast.hpp"
 #include "opdock/standard/channels.hpp"
+#include "opdock/standard/host_device.hpp"
 
 namespace opdock {
 
@@ -20,6 +23,22 @@ constexpr T compute(Operation operation, T a, T b) {
   const bool multiplies =
       operation == Operation::multiply || (std::signed_integral<T> && b == static_cast<T>(-1));
   return multiplies ? static_cast<T>(x * y) : a / b;
+}
+
+// With the sign of b if it is floored, and otherwise with that of a. An integer b is not 0.
+template <class T>
+OPDOCK_HOST_DEVICE T remainder_of(T a, T b, bool is_floored) {
+  T rest = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    rest = std::fmod(a, b);
+    if (is_floored && rest == 0) return std::copysign(rest, b);
+  } else if (!std::is_signed_v<T> || b != static_cast<T>(-1)) {
+    rest = a % b;
+  }
+  if constexpr (std::is_signed_v<T>) {
+    if (is_floored && rest != 0 && (rest < 0) != (b < 0)) return rest + b;
+  }
+  return rest;
 }
 
 inline std::string zero_divisor_message(std::string_view position) {

@@ -46,6 +46,20 @@ inline const char* converted(const Expansion& e, const char* blob, DType dtype) 
 
 constexpr DType wider_float(DType dtype) { return is_short_float(dtype) ? DType::float32 : dtype; }
 
+// The dtype in which to run an operator's first version: a short float stays as it is only where
+// the device has a kernel for it.
+inline DType computing_dtype(const Expansion& e, const char* type, DType dtype) {
+  return e.device() != "cpu" && is_short_float(dtype) && e.has_kernel(type, dtype)
+             ? dtype
+             : wider_float(dtype);
+}
+// Whether that version takes the node's first input as it is.
+inline bool takes_as_it_is(const Expansion& e, const char* type) {
+  const DType dtype = e.input(0).dtype();
+  return dtype == DType::float32 ||
+         (is_short_float(dtype) && computing_dtype(e, type, dtype) == dtype);
+}
+
 // Wrapping around commutes with these conversions.
 constexpr DType wider_number(DType dtype) {
   if (dtype == DType::none || is_floating(dtype)) return wider_float(dtype);
