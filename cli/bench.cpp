@@ -58,6 +58,17 @@ std::vector<double> time_runs(host::Session& session, double seconds) {
   return samples;
 }
 
+// For each run, where the next is queued before the last has ended. 0 if the plan cannot do so.
+double time_queued_runs(host::Session& session, size_t count) {
+  for (int run = 0; run < kWarmUpRuns; ++run) session.queue([] {});
+  if (!session.is_under_way()) return 0;
+  session.wait();
+  const auto start = Clock::now();
+  for (size_t run = 0; run < count; ++run) session.queue([] {});
+  session.wait();
+  return milliseconds(Clock::now() - start) / static_cast<double>(count);
+}
+
 void write_trace(const host::Plan& plan, const std::vector<host::Trace>& traces,
                  const std::string& path) {
   Clock::time_point origin = Clock::time_point::max();
@@ -146,6 +157,8 @@ int bench_net(const Arguments& arguments) {
   move_inputs_to_their_readers(session.plan(), subject.host());
   const std::vector<double> samples = time_runs(session, arguments.seconds);
   const int64_t extra_bytes = subject.host().allocator().statistics().in_use - loaded_bytes;
+  const int64_t replayed_runs = session.plan().replay_count();
+  const double queued_ms = replayed_runs > 0 ? time_queued_runs(session, samples.size()) : 0;
 
   // Operators are timed in runs of their own, as reading the clock takes longer than the smallest.
   const host::Plan& plan = session.plan();
@@ -191,7 +204,8 @@ int bench_net(const Arguments& arguments) {
                              {"plan_ms", plan_ms},
                              {"runs", samples.size()},
                              {"threads", threads},
-                             {"replayed_runs", plan.replay_count()},
+                             {"replayed_runs", replayed_runs},
+                             {"queued_ms", queued_ms > 0 ? Json(queued_ms) : Json()},
                              {"extra_bytes", extra_bytes},
                              {"types", std::move(types)},
                              {"operators", std::move(operators)}}));
@@ -202,6 +216,7 @@ int bench_net(const Arguments& arguments) {
   print_line(concat("\nkernels from ", host::joined(kernel_names(plan))));
   print_line(fmt::format("median {:.4g} ms, fastest {:.4g} ms, in {} runs on {} thread(s)",
                          median(samples), fastest, samples.size(), threads));
+  if (queued_ms > 0) print_line(fmt::format("{:.4g} ms each when runs overlap", queued_ms));
   return 0;
 }
 

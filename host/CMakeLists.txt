@@ -106,6 +106,7 @@ set(hot_sources
   run/step_interfaces.cpp
   run/subplan.cpp
   run/transfer.cpp
+  run/undo_log.cpp
   threads/plain_pool.cpp
   threads/thread_pool.cpp)
 opdock_maybe_join_folders(hot_sources)

@@ -33,6 +33,13 @@ struct Interval {
   double seconds = 0;
 };
 
+struct StepFacts {
+  int64_t examples;
+  double fetching;  // seconds
+  double stepping = 0;
+  StageTimes times;
+};
+
 class Trainer {
  public:
   Trainer(host::Host& host, const Job& job, const TrainOptions& options)
@@ -220,28 +227,41 @@ class Trainer {
     Stopwatch watch;
     BatchStream stream(data_.schema, *data_.train, stream_options());
     Interval interval;
+    const bool overlaps = &team_ == &alone_ && replica_->can_overlap();
+    std::optional<StepFacts> under_way;
     while (const Batch* batch = stream.next()) {
-      const double fetching = watch.lap();
-      const Tally tally = team_.step(*replica_, *batch);
-      const double stepping = watch.lap();
-      if (!std::isfinite(tally.loss)) explain_loss(tally.loss);
-      note_times(stream.take_times(), stepping);
-      ++position_.step;
-      position_.examples += batch->whole_size;
-      position_.tally += tally;
-      position_.seconds += fetching + stepping;
-      interval.tally += tally;
-      interval.examples += batch->whole_size;
-      interval.seconds += fetching + stepping;
-      const bool validates = !batch->is_last && job_.validation &&
-                             is_multiple(position_.step, job_.validation->every_steps);
+      StepFacts facts{batch->whole_size, watch.lap()};
+      const int64_t step = position_.step + (under_way ? 2 : 1);
+      const bool validates =
+          !batch->is_last && job_.validation && is_multiple(step, job_.validation->every_steps);
+      const bool saves = is_multiple(step, job_.checkpoints.every_steps);
+      Tally tally;
+      if (overlaps) {
+        replica_->feed(batch->examples);
+        replica_->begin_step();
+        if (under_way) {
+          count_step(*std::exchange(under_way, {}), replica_->end_step(), interval);
+          report_step(interval, false);
+        }
+        if (!batch->is_last && !validates && !saves && !is_asked_to_stop()) {
+          facts.stepping = watch.lap();
+          facts.times = stream.take_times();
+          under_way = facts;
+          continue;
+        }
+        tally = replica_->end_step();
+      } else {
+        tally = team_.step(*replica_, *batch);
+      }
+      facts.stepping = watch.lap();
+      facts.times = stream.take_times();
+      count_step(facts, tally, interval);
       if (validates) team_.settle(*replica_);
       if (team_.is_first()) report_step(interval, validates);
       if (validates) watch.lap();
-      result_.is_stopped =
-          team_.agree_to_stop(has_run_out() || (options_.stop != nullptr && *options_.stop));
+      result_.is_stopped = team_.agree_to_stop(is_asked_to_stop());
       if (result_.is_stopped) return false;
-      if (is_multiple(position_.step, job_.checkpoints.every_steps)) {
+      if (saves) {
         team_.settle(*replica_);
         if (team_.is_first()) save();
         watch.lap();
@@ -251,6 +271,22 @@ class Trainer {
     result_.is_stopped = !team_.finish(*replica_);
     position_.seconds += watch.lap();
     return !result_.is_stopped;
+  }
+
+  bool is_asked_to_stop() const {
+    return has_run_out() || (options_.stop != nullptr && *options_.stop);
+  }
+
+  void count_step(const StepFacts& step, const Tally& tally, Interval& interval) {
+    if (!std::isfinite(tally.loss)) explain_loss(tally.loss);
+    note_times(step.times, step.stepping);
+    ++position_.step;
+    position_.examples += step.examples;
+    position_.tally += tally;
+    position_.seconds += step.fetching + step.stepping;
+    interval.tally += tally;
+    interval.examples += step.examples;
+    interval.seconds += step.fetching + step.stepping;
   }
 
   void note_times(StageTimes times, double stepping) {

@@ -57,7 +57,9 @@ std::vector<StreamChoice> choose_streams(const Graph& graph, const Schedule& sch
 
     std::map<size_t, size_t>& lanes = stream_of_lane[device];
     StreamChoice& choice = choices[index];
-    choice.stream = lanes.emplace(schedule.lane(index), lanes.size() % kMostStreams).first->second;
+    const size_t most =
+        (device->properties().flags & OPD_DEVICE_ONE_WRITER) != 0 ? 1 : kMostStreams;
+    choice.stream = lanes.emplace(schedule.lane(index), lanes.size() % most).first->second;
     std::erase_if(work, [&](size_t earlier) {
       const Device* other = graph.nodes[earlier].device;
       if (&other->kind() != &device->kind()) return false;

@@ -25,6 +25,7 @@ class Device {
   // "cuda:0"
   const std::string& name() const { return name_; }
   const opd_device_properties& properties() const { return properties_; }
+  bool has_addresses() const { return (properties_.flags & OPD_DEVICE_POINTER_HANDLES) != 0; }
   bool is_emulated() const { return (properties_.flags & OPD_DEVICE_EMULATED) != 0; }
   // Null if it cannot record and replay work.
   const opd_device_graphs* graphs() const { return graphs_.begin != nullptr ? &graphs_ : nullptr; }

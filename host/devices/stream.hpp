@@ -12,6 +12,9 @@ class Event {
   Event& operator=(const Event&) = delete;
   ~Event();
 
+  // On a stream of the device's kind, which may be another library's.
+  void record_on(void* stream) { device_.call(device_.kind().abi.record_event, handle_, stream); }
+
  private:
   friend class Stream;
   Device& device_;
@@ -27,7 +30,7 @@ class Stream final : public Memory {
   void* handle() const { return handle_; }
   std::recursive_mutex& mutex() { return mutex_; }
 
-  void record(Event& event) { device()->call(abi().record_event, event.handle_, handle_); }
+  void record(Event& event) { event.record_on(handle_); }
   void wait(const Event& event) { device()->call(abi().wait_event, event.handle_, handle_); }
   void finish();
 

@@ -35,7 +35,8 @@ opdock_error* out_of_memory() noexcept {
 std::string_view name_of_blob(const char* name) { return &given(name, "the name"); }
 
 // It points into the type.
-void describe(const ValueType* type, const void* data, opdock_tensor* target) {
+void describe(const ValueType* type, const void* data, opdock_tensor* target,
+              const Device* device = nullptr) {
   const uint64_t size = read_struct(target, "the tensor to be filled in").struct_size;
   opdock_tensor tensor{size, OPD_DTYPE_NONE, OPD_UNKNOWN_RANK};
   if (type != nullptr && type->kind == OPD_TENSOR) {
@@ -43,6 +44,7 @@ void describe(const ValueType* type, const void* data, opdock_tensor* target) {
     if (!type->has_open_rank) tensor.rank = type->shape.rank();
     tensor.shape = type->shape.begin();
     tensor.data = data;
+    if (device != nullptr) tensor.device = name_of(device);
     if (type->has_fixed_size()) tensor.byte_size = type->byte_size();
   }
   std::memcpy(target, &tensor, std::min<size_t>(size, sizeof tensor));
@@ -88,6 +90,7 @@ PlanOptions plan_options(const opdock_model& model, const opdock_session_options
   plan.engine = text_or_empty(options.engine);
   plan.expects_engine = true;
   plan.seed = options.seed;
+  plan.fetch_to_cpu = options.outputs_stay_on_device == 0;
   plan.rewrite = options.no_rewrites == 0;
   if (options.net_type != OPDOCK_NET_AS_SAVED) {
     plan.net_type = options.net_type == OPDOCK_NET_DAG ? NetType::dag : NetType::simple;
@@ -330,7 +333,9 @@ opdock_error* opdock_session_set_input(opdock_session* session, const char* name
                                        const opdock_tensor* given_tensor) {
   return attempt([&] {
     const opdock_tensor tensor = read_sized(given_tensor, "the tensor");
-    predictor_of(session).set_input(name_of_blob(name), checked_type(tensor), tensor.data);
+    Predictor& predictor = predictor_of(session);
+    predictor.set_input(name_of_blob(name), checked_type(tensor), tensor.data,
+                        tensor.device == nullptr ? nullptr : predictor.device_named(tensor.device));
   });
 }
 
@@ -377,8 +382,8 @@ opdock_error* opdock_session_run(opdock_session* session) {
 opdock_error* opdock_session_output(opdock_session* session, const char* name,
                                     opdock_tensor* tensor) {
   return attempt([&] {
-    const auto [type, data] = predictor_of(session).output(name_of_blob(name));
-    describe(&type, data, tensor);
+    const auto [type, data, device] = predictor_of(session).output(name_of_blob(name));
+    describe(&type, data, tensor, device);
   });
 }
 

@@ -33,8 +33,7 @@ opd_status opdock_error_status(const opdock_error* error);
 const char* opdock_error_message(const opdock_error* error);
 void opdock_error_release(opdock_error* error);
 
-/* A dense, row-major tensor in the CPU's memory. It owns nothing. To receive one, set struct_size.
- */
+/* A dense, row-major tensor. It owns nothing. To receive one, set struct_size. */
 typedef struct opdock_tensor {
   uint64_t struct_size;
   opd_dtype dtype;      /* in a description, OPD_DTYPE_NONE if it is not known */
@@ -42,6 +41,10 @@ typedef struct opdock_tensor {
   const int64_t* shape; /* in a description, dimensions may be OPD_UNKNOWN_DIM */
   const void* data;     /* aligned for its dtype; NULL in a description */
   uint64_t byte_size;   /* of data; for an input, at least what the shape needs */
+  /* Whose memory `data` points into, such as "cuda:0"; NULL for the CPU's. An input there is
+   * aligned as the device's own allocations are, and no work that writes it is under way in a run.
+   */
+  const char* device;
 } opdock_tensor;
 
 /* ---- A host: plugins, threads and memory. Hosts share nothing. ---- */
@@ -132,6 +135,8 @@ typedef struct opdock_session_options {
   const char* const* disabled_rewrites; /* names, ending with NULL; an unknown one is an error */
   const char* engine; /* preferred wherever it has a kernel; NULL for the default one */
   opdock_fallback fallback;
+  /* Outputs stay in the memory where they are computed, which their tensors' `device` names. */
+  int64_t outputs_stay_on_device;
 } opdock_session_options;
 
 opdock_error* opdock_session_create(opdock_model* model, const opdock_session_options* options,

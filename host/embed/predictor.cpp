@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "host/core/text.hpp"
+#include "host/devices/device.hpp"
 
 namespace opdock::host {
 namespace {
@@ -15,6 +16,12 @@ bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
 
 bool is_aligned(const void* data, DType dtype) {
   return reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0;
+}
+
+Device* require_addresses(Device* device) {
+  require(device == nullptr || device->has_addresses(), "the memory of ", name_of(device),
+          " has no addresses, so its tensors must go through the CPU's");
+  return device;
 }
 
 template <class Ports>
@@ -57,20 +64,32 @@ Predictor::Output& Predictor::output_named(std::string_view name) {
   return *found;
 }
 
-void Predictor::set_input(std::string_view name, const ValueType& type, const void* data) {
+Device* Predictor::device_named(std::string_view name) {
+  return require_addresses(host_.device(std::string(name)));
+}
+
+void Predictor::set_input(std::string_view name, const ValueType& type, const void* data,
+                          Device* device) {
   Input& input = input_named(name);
   Range memory(static_cast<const std::byte*>(data), type.byte_size());
   require(data != nullptr || memory.empty(), "the data of '", name, "' is null");
   require(is_aligned(data, type.dtype), "the data of '", name, "' is not aligned for ", type.dtype);
-  require(type.dtype != DType::boolean ||
+  if (memory.empty()) device = nullptr;
+  if (device != nullptr) {
+    const uint64_t alignment = device->properties().offset_alignment;
+    require(reinterpret_cast<uintptr_t>(data) % alignment == 0, "the data of '", name,
+            "' is not aligned to ", alignment, " bytes, as ", device->name(), " needs");
+  }
+  require(type.dtype != DType::boolean || device != nullptr ||
               std::ranges::all_of(memory, [](std::byte byte) { return byte <= std::byte{1}; }),
           "a bool in '", name, "' is neither 0 nor 1");
   // Even an empty tensor has an address.
   alignas(OPD_ALIGNMENT) static const std::byte kNothing{};
   if (data == nullptr) data = &kNothing;
+  Location location{device, const_cast<void*>(data)};
   if (own_.state.has_input(name)) {
     Blob lent;
-    lent.lend(type, data);
+    lent.lend_at(type, location);
     return own_.state.set(input.name, lent.value());
   }
   // The next run would overwrite an output while it reads it.
@@ -78,11 +97,16 @@ void Predictor::set_input(std::string_view name, const ValueType& type, const vo
         return output.is_own && overlap(output.result, memory);
       })) {
     input.copy.describe(type);
-    input.copy.allocate(host_.allocator());
-    data = std::memmove(input.copy.tensor().bytes(), data, memory.size());
+    input.copy.allocate(host_.allocator(device));
+    if (device == nullptr) {
+      std::memmove(input.copy.tensor().bytes(), data, memory.size());
+    } else if (input.copy.location().buffer != data) {
+      copy_now(location, input.copy.location(), std::ssize(memory));
+    }
+    location = input.copy.location();
     memory = {};
   }
-  own_.workspace.lend(input.name, type, data);
+  own_.workspace.create(input.name).lend_at(type, location);
   input.lent = memory;
   if (session_ != &own_.session && std::ranges::count(model_.inputs(), name, &Port::name) > 0)
     session_ = &own_.session;
@@ -154,9 +178,11 @@ void Predictor::run() {
   session_->run();
   for (Output& output : outputs_) {
     const Value& value = session_->output(output.name);
-    const Tensor tensor = value.tensor();
+    output.device = require_addresses(value.device());
     output.type = value.type();
-    output.result = value.type().is_dense() ? Range(tensor.bytes(), tensor.byte_size()) : Range();
+    output.result = value.type().is_dense()
+                        ? Range(value.location().address(), value.type().byte_size())
+                        : Range();
     const auto holds_it = [&](Range memory) { return overlap(memory, output.result); };
     output.is_own = std::ranges::none_of(inputs_, holds_it, &Input::lent) &&
                     std::ranges::none_of(outputs_, holds_it, &Output::buffer);
@@ -173,17 +199,18 @@ void Predictor::deliver(Output& output) {
           " and takes ", output.result.size(), " bytes, but its buffer has ", output.buffer.size());
   require(is_aligned(output.buffer.data(), type.dtype), "the buffer for '", output.name,
           "' is not aligned for ", type.dtype);
-  std::ranges::copy(output.result, output.buffer.data());
+  copy_now({std::exchange(output.device, nullptr), const_cast<std::byte*>(output.result.data())},
+           {nullptr, output.buffer.data()}, std::ssize(output.result));
   output.result = output.buffer.first(output.result.size());
   output.is_own = false;
 }
 
-std::pair<const ValueType&, const void*> Predictor::output(std::string_view name) {
+Predictor::Result Predictor::output(std::string_view name) {
   const Output& output = output_named(name);
   require(output.type.has_value(), "'", name,
           "' cannot be read: the session has not run, or its last run failed");
   require(output.type->is_dense(), "'", name, "' is ", *output.type, ", not a dense tensor");
-  return {*output.type, output.result.data()};
+  return {*output.type, output.result.data(), output.device};
 }
 
 }  // namespace opdock::host

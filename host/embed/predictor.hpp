@@ -12,14 +12,21 @@ class Predictor {
   Predictor(Host& host, const Model& model, PlanOptions options,
             std::span<const StatePattern> state = {});
 
-  void set_input(std::string_view name, const ValueType& type, const void* data);
+  void set_input(std::string_view name, const ValueType& type, const void* data,
+                 Device* device = nullptr);
   void set_strings(std::string_view name, const Shape& shape, const ColumnView& strings);
   void set_column(std::string_view name, const ColumnView& column);
   void set_output_buffer(std::string_view name, std::span<std::byte> memory);
   const ValueType& describe_output(std::string_view name);
   void run();
-  // With where its elements are.
-  std::pair<const ValueType&, const void*> output(std::string_view name);
+  struct Result {
+    const ValueType& type;
+    const void* data;
+    const Device* device;
+  };
+  Result output(std::string_view name);
+  // One whose memory has addresses. Null is the CPU.
+  Device* device_named(std::string_view name);
   void reset();
   void cancel();
 
@@ -35,7 +42,8 @@ class Predictor {
     std::span<std::byte> buffer;
     std::optional<ValueType> type;  // after a run that succeeded
     Range result;
-    bool is_own = false;  // the result is in the session's memory
+    Device* device = nullptr;  // of the result
+    bool is_own = false;       // the result is in the session's memory
   };
 
   Input& input_named(std::string_view name);

@@ -20,13 +20,14 @@ std::string with_numbers(std::string text, const opd_run_record& record) {
 DeviceContext::DeviceContext(Device& device, size_t stream_count)
     : device_(device),
       record_(device.allocator().allocate(kRecordSize)),
-      mirrors_(device.pinned().allocate(kRecordSize * static_cast<int64_t>(1 + stream_count))),
+      mirrors_(device.pinned().allocate(kRecordSize *
+                                        static_cast<int64_t>(kRunSlots * (1 + stream_count)))),
       opened_(device) {
   while (queues_.size() < stream_count) queues_.emplace_back(device);
 }
 
-opd_run_record& DeviceContext::mirror(size_t index) const {
-  return reinterpret_cast<opd_run_record*>(mirrors_.data())[index];
+opd_run_record& DeviceContext::mirror(size_t index, size_t slot) const {
+  return reinterpret_cast<opd_run_record*>(mirrors_.data())[index * kRunSlots + slot];
 }
 
 uint64_t DeviceContext::scratch_version() const {
@@ -36,7 +37,6 @@ uint64_t DeviceContext::scratch_version() const {
 }
 
 void DeviceContext::set_recording(bool is_recording) {
-  is_recording_ = is_recording;
   for (Queue& queue : queues_) queue.stream.set_recording(is_recording);
 }
 
@@ -58,6 +58,15 @@ void DeviceContext::finish_checked(size_t index) {
   require(mirror(1 + index).fault == 0, "an earlier kernel has flagged a fault");
 }
 
+void DeviceContext::check_all_streams() {
+  if (const std::lock_guard lock(faults_mutex_); faults_.empty()) return;
+  device_.make_current();
+  for (size_t index = 0; index < queues_.size(); ++index) {
+    const std::lock_guard lock(stream(index).mutex());
+    finish_checked(index);
+  }
+}
+
 void DeviceContext::check_from_afar() const {
   opd_run_record record{};
   copy_now(record_.location(), {nullptr, &record}, kRecordSize);
@@ -66,18 +75,20 @@ void DeviceContext::check_from_afar() const {
 
 void DeviceContext::launch(void* graph) {
   device_.call(device_.graphs()->launch, graph, stream(0).handle());
-  is_record_current_ = true;
 }
 
-void DeviceContext::set_run_number(uint64_t run_number) {
-  is_record_current_ = false;
+void DeviceContext::start(uint64_t run_number, size_t slot) {
+  slot_ = slot;
   mirror(0) = mirror(1) = {.struct_size = kRecordSize, .run_number = run_number};
+  if (!is_record_stale_) return;
+  device_.make_current();
+  stream(0).copy({nullptr, &mirror(0)}, record_.location(), kRecordSize);
+  is_record_stale_ = false;
 }
 
 void DeviceContext::open() {
   device_.make_current();
-  stream(0).copy({nullptr, &mirror(0)}, record_.location(), kRecordSize);
-  is_record_current_ = !is_recording_;
+  stream(0).copy({nullptr, &mirror(0)}, record_.location(), offsetof(opd_run_record, fault));
   if (queues_.size() > 1) stream(0).record(opened_);
   for (size_t i = 1; i < queues_.size(); ++i) stream(i).wait(opened_);
 }
@@ -96,6 +107,18 @@ void DeviceContext::finish() {
   for (Queue& queue : queues_) queue.stream.finish();
 }
 
+void DeviceContext::mark_end() {
+  if (!ends_) ends_.emplace(device_);
+  stream(0).record(ends_->events[slot_]);
+}
+
+// The ABI waits only for streams.
+void DeviceContext::await_end(size_t slot) {
+  device_.make_current();
+  ends_->watcher.wait(ends_->events[slot]);
+  ends_->watcher.finish();
+}
+
 void DeviceContext::drain() noexcept {
   // The run has failed already, and its first error is the one to report.
   const auto attempt = [](const auto& action) {
@@ -110,11 +133,11 @@ void DeviceContext::drain() noexcept {
     queue.stream.release_scratch();
     attempt([&] { queue.stream.finish(); });
   }
-  if (is_record_current_) attempt([&] { finish_checked(0); });
+  if (!std::exchange(is_record_stale_, true)) attempt([&] { finish_checked(0); });
 }
 
-std::optional<std::string> DeviceContext::fault(const Graph& graph) const {
-  const opd_run_record& record = mirror(1);
+std::optional<std::string> DeviceContext::fault(const Graph& graph, size_t slot) const {
+  const opd_run_record& record = mirror(1, slot);
   if (record.fault == 0) return std::nullopt;
   if (record.fault > faults_.size()) {
     return concat(graph.label(), ": a kernel on ", device_.name(), " flagged the undeclared fault ",

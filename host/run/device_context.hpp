@@ -9,6 +9,9 @@
 
 namespace opdock::host {
 
+// A run may be queued while the last one is under way. Each has a slot of pinned memory.
+inline constexpr size_t kRunSlots = 2;
+
 class DeviceContext {
  public:
   DeviceContext(Device& device, size_t stream_count);
@@ -24,20 +27,27 @@ class DeviceContext {
   // Finishes a stream in the middle of a run, and throws if a kernel has flagged a fault.
   void finish_checked(size_t stream);
 
+  // The same for every stream, if some kernel may flag one.
+  void check_all_streams();
   // For another device that has waited for some of this one's work. Throws as finish_checked does.
   void check_from_afar() const;
 
-  // A run is: set_run_number, open, the steps, close, finish. Open and close only queue work.
-  void set_run_number(uint64_t run_number);
+  // A run is: start, open, the steps, close, finish. Only the last waits.
+  void start(uint64_t run_number, size_t slot);
+  size_t slot() const { return slot_; }
   void open();
   void close();
   // In place of open, the steps and close.
   void launch(void* graph);
   void finish();
+  // In place of finish, for a run that another may follow: one call after close, and one to wait.
+  void mark_end();
+  void await_end(size_t slot);
   // In place of close and finish after a failure: waits until no stream has work left.
   void drain() noexcept;
-  // After finish or drain: the message of the fault that a kernel has flagged, if any.
-  std::optional<std::string> fault(const Graph& graph) const;
+  // After finish or drain: the message of the fault that a kernel has flagged, if any. It stays
+  // flagged on the device, so that a run behind it changes nothing, until the start after a drain.
+  std::optional<std::string> fault(const Graph& graph, size_t slot) const;
 
  private:
   struct Queue {
@@ -50,16 +60,24 @@ class DeviceContext {
     std::string message;
   };
 
+  struct Ends {
+    Stream watcher;
+    std::array<Event, kRunSlots> events;
+    explicit Ends(Device& device) : watcher(device), events{Event(device), Event(device)} {}
+  };
+
   // Pinned memory: the record to be sent, and then for each stream the one that it has fetched.
-  opd_run_record& mirror(size_t index) const;
+  opd_run_record& mirror(size_t index, size_t slot) const;
+  opd_run_record& mirror(size_t index) const { return mirror(index, slot_); }
   void fetch_record(size_t stream);
 
   Device& device_;
   Buffer record_;
   Buffer mirrors_;
   Event opened_;
-  bool is_record_current_ = false;  // or else it may hold the last run's fault
-  bool is_recording_ = false;
+  std::optional<Ends> ends_;
+  size_t slot_ = 0;
+  bool is_record_stale_ = true;  // it may hold an old fault
   std::deque<Queue> queues_;
   std::mutex faults_mutex_;
   std::vector<Fault> faults_;  // a code is a position, from 1

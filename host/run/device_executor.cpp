@@ -1,5 +1,8 @@
 #include "host/run/device_executor.hpp"
 
+#include <functional>
+#include <set>
+
 #include "host/compile/streams.hpp"
 #include "host/compile/transfers.hpp"
 #include "host/core/text.hpp"
@@ -33,36 +36,97 @@ DeviceExecutor::DeviceExecutor(RunState& state, std::deque<Step>& steps, const S
     if (source != context_of.end() && source->first != steps[i].node().device)
       transfer->watch(*source->second);
   }
+  protect_state(steps);
   if (may_replay && contexts_.size() == 1 && contexts_.front().device().graphs() != nullptr) {
     replay_.emplace(state, steps, contexts_.front());
   }
 }
 
-void DeviceExecutor::run(Trace* trace) {
-  const auto on_each_device = [&](void (DeviceContext::*action)()) {
-    for (DeviceContext& device_context : contexts_)
-      located([&] { return state_.graph.label(); }, [&] { (device_context.*action)(); });
-  };
-  for (DeviceContext& device_context : contexts_) device_context.set_run_number(state_.run_number);
-  try {
-    if (trace != nullptr || !replay_ || !replay_->try_run()) {
-      on_each_device(&DeviceContext::open);
-      order_->run(trace);
-      on_each_device(&DeviceContext::close);
-    }
-    on_each_device(&DeviceContext::finish);
-  } catch (...) {
-    for (DeviceContext& device_context : contexts_) device_context.drain();
-    throw_if_faulted();  // what else went wrong may have followed from it
-    throw;
-  }
-  throw_if_faulted();
-  for (Transfer* transfer : transfers_) transfer->complete();
+DeviceExecutor::~DeviceExecutor() {
+  if (!queued_.empty()) contexts_.front().drain();
 }
 
-void DeviceExecutor::throw_if_faulted() const {
+// The CPU runs ahead of the devices, so it may pass an operator that is going to fail.
+void DeviceExecutor::protect_state(std::deque<Step>& steps) {
+  std::set<const Device*> used;
+  for (Step& step : steps) {
+    used.insert(step.node().device);
+    const std::vector<Value*> state = updated_state(step, state_.graph);
+    if (std::ranges::all_of(state, [](const Value* value) { return UndoLog::takes(*value); })) {
+      for (UndoLog& log : undo_logs_) {
+        for (Value* value : state) log.watch(*value);
+      }
+      continue;
+    }
+    for (DeviceContext& device_context : contexts_) {
+      if (used.contains(&device_context.device())) step.guard_by(device_context);
+    }
+    is_undoable_ = false;
+  }
+}
+
+template <class Action>
+void DeviceExecutor::on_each_device(const Action& action) {
+  for (DeviceContext& device_context : contexts_)
+    located([&] { return state_.graph.label(); }, [&] { std::invoke(action, device_context); });
+}
+
+template <class Action>
+void DeviceExecutor::undoing_on_failure(size_t slot, const Action& action) {
+  try {
+    action();
+  } catch (...) {
+    for (DeviceContext& device_context : contexts_) device_context.drain();
+    undo_logs_[slot].restore();
+    throw_if_faulted(slot);  // what else went wrong may have followed from it
+    throw;
+  }
+}
+
+void DeviceExecutor::start(size_t slot, Trace* trace) {
+  on_each_device([&](DeviceContext& each) { each.start(state_.run_number, slot); });
+  if (trace == nullptr && replay_ && replay_->try_run()) return;
+  on_each_device(&DeviceContext::open);
+  order_->run(trace);
+  on_each_device(&DeviceContext::close);
+}
+
+void DeviceExecutor::run(Trace* trace) {
+  undo_logs_[0].save();
+  undoing_on_failure(0, [&] {
+    start(0, trace);
+    on_each_device(&DeviceContext::finish);
+    throw_if_faulted(0);
+  });
+  for (Transfer* transfer : transfers_) transfer->complete(0);
+}
+
+void DeviceExecutor::queue() {
+  const size_t slot = queued_.empty() ? 0 : (queued_.back() + 1) % kRunSlots;
+  undo_logs_[slot].save();
+  undoing_on_failure(slot, [&] {
+    start(slot, nullptr);
+    on_each_device(&DeviceContext::mark_end);
+  });
+  queued_.push_back(slot);
+}
+
+void DeviceExecutor::complete() {
+  std::deque<size_t> slots = std::exchange(queued_, {});
+  const size_t slot = slots.front();
+  slots.pop_front();
+  undoing_on_failure(slot, [&] {
+    on_each_device(
+        [&](DeviceContext& each) { slots.empty() ? each.finish() : each.await_end(slot); });
+    throw_if_faulted(slot);
+  });
+  queued_ = std::move(slots);
+  for (Transfer* transfer : transfers_) transfer->complete(slot);
+}
+
+void DeviceExecutor::throw_if_faulted(size_t slot) const {
   for (const DeviceContext& device_context : contexts_) {
-    if (const std::optional<std::string> message = device_context.fault(state_.graph))
+    if (const std::optional<std::string> message = device_context.fault(state_.graph, slot))
       throw Error(*message);
   }
 }

@@ -25,6 +25,12 @@ class Executor {
   virtual ~Executor() = default;
   // Throws the first failure, after every step that had started has ended. Later steps do not run.
   virtual void run(Trace* trace) = 0;
+  // Whether `queue` may be used: the next run would wait for nothing before its end.
+  virtual bool can_queue() const { return false; }
+  // Starts a run, behind at most one other. If it throws, that other is still to be completed.
+  virtual void queue() {}
+  // Waits for the oldest queued run. If that has failed, the one behind it has changed nothing.
+  virtual void complete() {}
   // Between runs, when sizes have changed.
   virtual void forget_sizes() {}
   // How many runs were one launch of a recorded device graph.

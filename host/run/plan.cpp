@@ -144,6 +144,19 @@ void Plan::run(Trace* trace) {
   ++run_counter_;
 }
 
+void Plan::queue() {
+  state_.run_number = run_counter_ + queued_count_;
+  program_->queue();
+  ++queued_count_;
+}
+
+void Plan::complete() {
+  const uint64_t count = std::exchange(queued_count_, 0);
+  program_->complete();
+  queued_count_ = count - 1;
+  ++run_counter_;
+}
+
 const ValueType& Plan::output_type(std::string_view name) const {
   const auto found = std::ranges::find_if(graph().values, [&](const GraphValue& value) {
     return value.is_observed() && value.name == name;

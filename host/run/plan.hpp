@@ -27,6 +27,9 @@ class Plan {
   bool needs_fixed_sizes() const { return needs_fixed_sizes_; }
 
   void run(Trace* trace);
+  // In place of run, if the program allows. See Executor.
+  void queue();
+  void complete();
   void set_run_number(uint64_t number) { run_counter_ = number; }
   uint64_t seed() const { return state_.seed; }
   void set_seed(uint64_t seed) { state_.seed = seed; }
@@ -63,6 +66,7 @@ class Plan {
   CompiledGraph compiled_;
   RunState state_;
   uint64_t& run_counter_;
+  uint64_t queued_count_ = 0;  // which the counter does not include
   SizeBinder sizes_;
   ShapeSteps shape_steps_;
   std::optional<Program> program_;  // none after a failure to make it

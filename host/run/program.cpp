@@ -118,13 +118,19 @@ void Program::note_outputs(std::span<Value* const> values, const std::vector<boo
     const GraphValue& value = graph_.values[id];
     if (!value.is_observed()) continue;
     const Region& region = sharing_.regions[sharing_.placements[id].region];
+    const Blob* origin = graph_.values[region.first].source;
+    const bool is_in_place = origin != nullptr && origin == workspace_.find(value.name) &&
+                             values[id] == &origin->value();
+    const bool is_download = sharing_.placements[region.first].source == Source::transfer;
+    may_overlap_ = may_overlap_ && (!value.is_fetched || value.device != nullptr || is_download) &&
+                   (!value.is_stored || is_in_place);
     if (value.is_stored) {
       stores_.push_back({&value, values[id], values[region.first], workspace_.find(value.name)});
       continue;
     }
     fetches_[value.name] = values[id];
     const bool is_own = graph_.values[region.first].source == nullptr && region.stored == kNone;
-    if (is_own && !in_arena[region.first] && value.device == nullptr && value.type.is_dense())
+    if (is_own && !in_arena[region.first] && value.type.is_dense())
       fetch_holders_[value.name] = values[region.first];
   }
 }
@@ -172,9 +178,16 @@ int64_t Program::arena_size() const {
   return size;
 }
 
+Device* Program::output_device(std::string_view name) const {
+  const auto is_it = [&](const GraphValue& value) {
+    return value.is_fetched && value.name == name;
+  };
+  return graph_.options.fetch_to_cpu ? nullptr : std::ranges::find_if(graph_.values, is_it)->device;
+}
+
 void Program::offer(std::string_view name, std::span<std::byte> memory) {
   const auto found = fetch_holders_.find(name);
-  if (found == fetch_holders_.end()) return;
+  if (found == fetch_holders_.end() || output_device(name) != nullptr) return;
   const bool is_aligned = reinterpret_cast<uintptr_t>(memory.data()) % sizeof(double) == 0;
   found->second->offer(is_aligned ? memory : std::span<std::byte>());
 }
@@ -187,10 +200,19 @@ bool Program::give_up(std::string_view name, Value& target) {
   return true;
 }
 
-void Program::run(Trace* trace) {
+void Program::open_stores() {
   for (const Store& store : stores_) {
     if (store.blob != nullptr) store.blob->edit();
   }
+}
+
+void Program::queue() {
+  open_stores();
+  executor_->queue();
+}
+
+void Program::run(Trace* trace) {
+  open_stores();
   if (trace != nullptr) trace->resize(steps_.size());
   executor_->run(trace);
   state_.scratches.even_out();

@@ -26,6 +26,11 @@ class Program {
   // Whether no blob that it writes has become somebody else's memory.
   bool can_store() const;
   void run(Trace* trace);
+  // See Executor. A queued run updates blobs only in place, and the CPU computes none of its
+  // fetches.
+  bool can_queue() const { return may_overlap_ && executor_->can_queue(); }
+  void queue();
+  void complete() { executor_->complete(); }
 
   // Gives an inline program the stream of the kernel that runs it.
   void join(DeviceContext& device_context, size_t stream);
@@ -59,6 +64,8 @@ class Program {
   void note_outputs(std::span<Value* const> values, const std::vector<bool>& in_arena);
   bool place_values();
   bool stays_on(const Device* device) const;
+  Device* output_device(std::string_view name) const;
+  void open_stores();
   void commit(Store& store);
 
   RunState& state_;
@@ -73,6 +80,7 @@ class Program {
   std::vector<Step*> sized_steps_;  // whose kernels depend on sizes
   std::unique_ptr<Executor> executor_;
   std::vector<Store> stores_;
+  bool may_overlap_ = true;
   std::map<std::string, const Value*, std::less<>> fetches_;  // null: it is stored
   std::map<std::string, Value*, std::less<>> fetch_holders_;  // that take their memory in each run
 };

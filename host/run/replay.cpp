@@ -49,7 +49,7 @@ void Replay::for_each_step(const Action& action) {
 // Whether all of the device's steps can be recorded, and none waits for it.
 bool Replay::is_possible() const {
   return std::ranges::all_of(steps_, [](const Step& step) {
-    return step.node().device == nullptr || step.is_capturable();
+    return step.node().device == nullptr ? !step.is_guarded() : step.is_capturable();
   });
 }
 
@@ -58,11 +58,15 @@ void Replay::forget_sizes() {
   runs_at_these_sizes_ = 0;
 }
 
+bool Replay::is_in_force() const {
+  return runs_at_these_sizes_ > kDirectRuns && is_possible_ && failure_count_ < kMostFailures;
+}
+
 bool Replay::try_run() {
   ++run_count_;
   if (++runs_at_these_sizes_ <= kDirectRuns) return false;
   if (runs_at_these_sizes_ == kDirectRuns + 1) is_possible_ = is_possible();
-  if (!is_possible_ || failure_count_ == kMostFailures) return false;
+  if (!is_in_force()) return false;
   context_.device().make_current();
   for_each_step([](Step& step) { step.node().device == nullptr ? step.run() : step.prepare(); });
   if (void* graph = find_or_record()) {
@@ -87,13 +91,14 @@ void* Replay::find_or_record() {
     recordings_.clear();
   if (std::exchange(seed_, state_.seed) != seed_) recordings_.clear();
   for (const Recording& recording : recordings_) {
-    if (std::ranges::equal(recording.locations, movable_, {}, {}, &Value::location))
+    if (recording.slot == context_.slot() &&
+        std::ranges::equal(recording.locations, movable_, {}, {}, &Value::location))
       return recording.graph.get();
   }
   if (recording_count_ >= static_cast<int64_t>(kMostRecordings) + run_count_ / kRunsPerRecording)
     return nullptr;
   ++recording_count_;
-  Recording recording;
+  Recording recording{.slot = context_.slot()};
   try {
     recording.graph = record();
   } catch (const Error& error) {

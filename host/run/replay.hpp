@@ -16,6 +16,8 @@ class Replay {
   // In place of DeviceContext::open, the steps and DeviceContext::close. False, having done
   // nothing, if this run is to go the direct way.
   bool try_run();
+  // Whether try_run will take the next run too.
+  bool is_in_force() const;
   // A graph holds for the sizes that it was recorded with.
   void forget_sizes();
   int64_t launch_count() const { return launch_count_; }
@@ -24,6 +26,7 @@ class Replay {
   // A graph holds for the addresses that it was recorded with. A blob that the net does not update
   // in place alternates between two.
   struct Recording {
+    size_t slot;
     std::vector<Location> locations;
     std::shared_ptr<void> graph;
   };

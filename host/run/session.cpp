@@ -11,6 +11,7 @@ Session::Session(Host& host, Workspace& workspace, std::shared_ptr<const Net> ne
     : host_(host), workspace_(workspace), net_(std::move(net)), options_(std::move(options)) {}
 
 const Plan& Session::plan() {
+  wait();
   const auto take = [&](bool (Plan::*serves)()) {
     const auto found = std::ranges::find_if(plans_, serves);
     if (found != plans_.end()) plans_.splice(plans_.begin(), plans_, found);
@@ -41,13 +42,48 @@ void Session::add_plan() {
   plans_.emplace_front(host_, workspace_, net_, options_, stop_);
 }
 
-void Session::run(Trace* trace) {
+Plan& Session::prepare_run() {
+  wait();
   last_success_ = nullptr;
   stop_.store(false, std::memory_order_relaxed);
   plan();
   for (const auto& [name, memory] : offers_) plans_.front().program().offer(name, memory);
-  plans_.front().run(trace);
+  return plans_.front();
+}
+
+void Session::run(Trace* trace) {
+  Plan& current = prepare_run();
+  current.run(trace);
+  last_success_ = &current.program();
+}
+
+void Session::queue(std::function<void()> on_end) {
+  const bool follows =
+      is_under_way() && plans_.front().is_bound() && plans_.front().program().can_queue();
+  Plan& current = follows ? plans_.front() : prepare_run();
+  if (!current.program().can_queue()) {
+    current.run(nullptr);
+    last_success_ = &current.program();
+    return on_end();
+  }
+  try {
+    current.queue();
+  } catch (...) {
+    wait();  // the earlier run may have succeeded, or be the cause
+    last_success_ = nullptr;
+    throw;
+  }
+  wait();
+  last_success_ = nullptr;
+  on_end_ = std::move(on_end);
+}
+
+void Session::wait() {
+  if (!is_under_way()) return;
+  const std::function<void()> on_end = std::exchange(on_end_, nullptr);
+  plans_.front().complete();
   last_success_ = &plans_.front().program();
+  on_end();
 }
 
 void Session::set_device(std::string device) {
@@ -57,6 +93,7 @@ void Session::set_device(std::string device) {
 }
 
 void Session::forget_plans() {
+  wait();
   last_success_ = nullptr;
   plans_.clear();
 }
@@ -69,9 +106,10 @@ const Value& Session::output(std::string_view name) const {
   return *value;
 }
 
-void Session::take_output(std::string_view name, Value& target) {
+void Session::take_output(std::string_view name, Value& target, Device* device) {
   const Value& value = output(name);
-  if (!last_success_->give_up(name, target)) target.clone(host_.allocator(), value);
+  if (value.device() != device || !last_success_->give_up(name, target))
+    target.clone(host_.allocator(device), value);
 }
 
 std::shared_ptr<std::deque<Blob>> evaluate_operator(Host& host, Workspace& workspace,

@@ -1,6 +1,7 @@
 // Running a net in a workspace.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 
@@ -20,12 +21,23 @@ class Session {
   // The plan for the workspace as it is now. If that has changed, earlier outputs are lost.
   const Plan& plan();
   void run(Trace* trace = nullptr);
+  // The same, but on a device it may return while the run is under way, so that the caller prepares
+  // the next one meanwhile. `on_end` is called when the run has succeeded, and may read its outputs
+  // on the CPU: at once, or else in the session's next call, which throws if it has failed. Until
+  // then the caller may feed blobs on the CPU, and must leave all others alone.
+  void queue(std::function<void()> on_end);
+  bool is_under_way() const { return on_end_ != nullptr; }
+  void wait();
   // A fetched blob of the last run, until the next. Throws for any other blob, and after a failure.
   const Value& output(std::string_view name) const;
 
-  // The same to keep, once for each run. It is not copied if it is dense, on the CPU, stays out of
-  // the workspace, and the plan has separate_fetches.
-  void take_output(std::string_view name, Value& target);
+  // The same to keep, once for each run. It is not copied if it is dense, is on that device
+  // already, stays out of the workspace, and the plan has separate_fetches.
+  void take_output(std::string_view name, Value& target, Device* device = nullptr);
+  // Changes that option. The plans are made anew if it differs.
+  void set_fetch_to_cpu(bool fetch_to_cpu) {
+    if (std::exchange(options_.fetch_to_cpu, fetch_to_cpu) != fetch_to_cpu) forget_plans();
+  }
 
   // Later runs write a dense fetch into this memory if it fits, is aligned to 8 bytes, and the plan
   // allows (see separate_fetches); output() tells where it is. It must not overlap an input or
@@ -45,6 +57,7 @@ class Session {
 
  private:
   void add_plan();
+  Plan& prepare_run();
 
   Host& host_;
   Workspace& workspace_;
@@ -54,6 +67,7 @@ class Session {
   std::list<Plan> plans_;  // the most recent first
   std::map<std::string, std::span<std::byte>> offers_;
   Program* last_success_ = nullptr;
+  std::function<void()> on_end_;  // of the run that is under way
 };
 
 // The Evaluator with which passes fold.

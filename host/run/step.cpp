@@ -69,7 +69,7 @@ void Step::refresh() {
                            type.shape.count() > 0 && !node_.output_slot(o).is(OPD_SLOT_INFERRED));
     is_ready_ = is_ready_ && is_ready;
   }
-  is_routine_ = is_ready_ && kernel_.entry() != nullptr && !on_device_ &&
+  is_routine_ = is_ready_ && kernel_.entry() != nullptr && !on_device_ && guards_.empty() &&
                 !node_.definition->is(OPD_OPERATOR_RANDOM) && kernel_.subplans().empty();
   kernel_instance_ = kernel_.instance();
   if (on_device_) join_subplans();
@@ -79,7 +79,7 @@ void Step::prepare() {
   if (is_ready_) return;
   if (late_) infer_again();
   for (size_t o = 0; o < outputs_.size(); ++o) prepare_output(o);
-  if (on_device_ && on_device_->transfer) on_device_->transfer->stage(stream());
+  if (on_device_ && on_device_->transfer) on_device_->transfer->stage(on_device_->owner);
 }
 
 void Step::execute() {

@@ -63,6 +63,7 @@ class Step : Call {
     } else if (on_device_) {
       run_on_device(false);
     } else {
+      for (DeviceContext* guard : guards_) guard->check_all_streams();
       prepare();
       execute();
     }
@@ -70,12 +71,19 @@ class Step : Call {
   // All that comes before the work itself: late inference, and the outputs' types and memory.
   void prepare();
   void wait_for_device();
+  // For a step on the CPU that must not run after a fault on that device.
+  void guard_by(DeviceContext& device_context) {
+    guards_.push_back(&device_context);
+    is_routine_ = false;
+  }
+  bool is_guarded() const { return !guards_.empty(); }
 
   // The rest is for steps on a device, which must be placed before they run.
   void place(DeviceContext& device_context, size_t stream, std::vector<const Event*> waits,
              bool is_awaited);
   void run_on_device(bool is_prepared);
   bool is_capturable() const;
+  size_t stream_number() const { return on_device_->stream; }
   const Event& done() const { return *on_device_->done; }
   Transfer* transfer() { return on_device_->transfer ? &*on_device_->transfer : nullptr; }
 
@@ -152,6 +160,7 @@ class Step : Call {
   std::vector<StepOutput> outputs_;
   std::unique_ptr<LateInference> late_;
   std::unique_ptr<OnDevice> on_device_;
+  std::vector<DeviceContext*> guards_;
   std::unique_ptr<NetQueries> queries_;  // once the kernel has asked something
   bool is_late_ = false;                 // binding leaves a size open
   bool is_ready_ = false;                // nothing needs preparing

@@ -26,31 +26,33 @@ bool Transfer::is_asynchronous(const ValueType& type) const {
   return !(is_download_ && is_awaited_) && type.has_fixed_size() && type.byte_size() <= kMostStaged;
 }
 
-void Transfer::stage(Stream& stream) {
+void Transfer::stage(DeviceContext& device_context) {
+  Staging& staging = stagings_[device_context.slot()];
   const int64_t total = for_each_part([](const Location&, const Location&, int64_t, int64_t) {});
-  is_staged_ = total <= kMostStaged && (is_download_ || source_.device() == nullptr);
-  if (!is_staged_) return;
-  if (staging_.data() == nullptr || staging_.capacity() < total) {
-    staging_ = {};  // the last run has finished with it
-    staging_ = stream.device()->pinned().allocate(total);
+  staging.is_used = total <= kMostStaged && (is_download_ || source_.device() == nullptr);
+  if (!staging.is_used) return;
+  if (staging.buffer.data() == nullptr || staging.buffer.capacity() < total) {
+    staging.buffer = {};  // the last run has finished with it
+    staging.buffer = device_context.device().pinned().allocate(total);
   }
   if (is_download_) return;
   for_each_part([&](const Location& from, const Location&, int64_t offset, int64_t size) {
-    copy_now(from, staging_.location() + offset, size);
+    copy_now(from, staging.buffer.location() + offset, size);
   });
 }
 
 void Transfer::queue(DeviceContext& device_context, size_t index) {
   Stream& stream = device_context.stream(index);
+  const Staging& staging = stagings_[device_context.slot()];
   if (!is_download_ && source_.device() != nullptr) return copy_between_devices(stream);
   for_each_part([&](const Location& from, const Location& to, int64_t offset, int64_t size) {
-    const Location staged = staging_.location() + offset;
-    stream.copy(is_staged_ && !is_download_ ? staged : from,
-                is_staged_ && is_download_ ? staged : to, size);
+    const Location staged = staging.buffer.location() + offset;
+    stream.copy(staging.is_used && !is_download_ ? staged : from,
+                staging.is_used && is_download_ ? staged : to, size);
   });
-  if (is_staged_ && !(is_download_ && is_awaited_)) return;
+  if (staging.is_used && !(is_download_ && is_awaited_)) return;
   device_context.finish_checked(index);
-  complete();
+  complete(device_context.slot());
 }
 
 void Transfer::copy_between_devices(Stream& stream) {
@@ -71,10 +73,11 @@ void Transfer::copy_between_devices(Stream& stream) {
   });
 }
 
-void Transfer::complete() {
-  if (!is_download_ || !std::exchange(is_staged_, false)) return;
+void Transfer::complete(size_t slot) {
+  Staging& staging = stagings_[slot];
+  if (!is_download_ || !std::exchange(staging.is_used, false)) return;
   for_each_part([&](const Location&, const Location& to, int64_t offset, int64_t size) {
-    copy_now(staging_.location() + offset, to, size);
+    copy_now(staging.buffer.location() + offset, to, size);
   });
 }
 

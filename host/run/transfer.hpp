@@ -23,10 +23,10 @@ class Transfer {
   bool is_asynchronous(const ValueType& type) const;
 
   // The CPU's part before the copy. The target has its memory by then.
-  void stage(Stream& stream);
+  void stage(DeviceContext& device_context);
   void queue(DeviceContext& device_context, size_t stream);
-  // The CPU's part after it, once the stream has been finished.
-  void complete();
+  // The CPU's part after it, once the run in that slot has ended.
+  void complete(size_t slot);
 
  private:
   // Calls action(from, to, offset in the staging buffer, size) for each dense part of the value.
@@ -39,8 +39,11 @@ class Transfer {
   const DeviceContext* source_context_ = nullptr;
   bool is_download_;
   bool is_awaited_;
-  bool is_staged_ = false;
-  Buffer staging_;
+  struct Staging {
+    Buffer buffer;
+    bool is_used = false;
+  };
+  std::array<Staging, kRunSlots> stagings_;
 };
 
 }  // namespace opdock::host

@@ -50,6 +50,7 @@ class CudaDevice final : public Device {
     const DeviceScope scope(index);
     check(scope.status(), "select the device");
     void* buffer = nullptr;
+    const std::scoped_lock gate(allocation_gate());
     check(kind == OPD_MEMORY_PINNED ? cudaHostAlloc(&buffer, size, cudaHostAllocPortable)
                                     : cudaMalloc(&buffer, size),
           concat("allocate ", size, " bytes").c_str());
@@ -58,6 +59,7 @@ class CudaDevice final : public Device {
 
   void release(int index, opd_memory_kind kind, void* buffer) noexcept override {
     const DeviceScope scope(index);
+    const std::scoped_lock gate(allocation_gate());
     DeviceScope::discard(kind == OPD_MEMORY_PINNED ? cudaFreeHost(buffer) : cudaFree(buffer));
   }
 
@@ -119,6 +121,7 @@ class CudaDevice final : public Device {
   }
 
   void* resource(void* stream, std::string_view name) override {
+    if (name == kAllocationGate) return &allocation_gate();
     std::unique_lock lock(mutex_);
     StreamLibraries& libraries = libraries_.at(stream);
     lock.unlock();  // one thread at a time uses a stream, and a library is slow to start

@@ -1,6 +1,7 @@
 #include "device_libraries.hpp"
 
 #include <memory>
+#include <mutex>
 
 #include "device_scope.hpp"
 
@@ -46,6 +47,11 @@ void StreamLibraries::make_cudnn() {
 }
 #endif
 
+AllocationGate& allocation_gate() {
+  static AllocationGate gate;
+  return gate;
+}
+
 // With a workspace of its own, cuBLAS allocates nothing inside a captured graph, and its results
 // do not depend on what other streams do. The sizes are those that its manual recommends.
 void StreamLibraries::make_cublas() {
@@ -80,20 +86,18 @@ void StreamLibraries::make_curand() {
 }
 
 void* StreamLibraries::find(std::string_view name) {
-  if (name == "cublas") {
-    if (cublas_ == nullptr) make_cublas();
-    return cublas_;
-  }
+  // A library allocates when it starts.
+  const auto started = [&](const auto& handle, void (StreamLibraries::*make)()) -> void* {
+    if (handle != nullptr) return handle;
+    const std::scoped_lock lock(allocation_gate());
+    (this->*make)();
+    return handle;
+  };
+  if (name == "cublas") return started(cublas_, &StreamLibraries::make_cublas);
 #ifdef OPDOCK_HAS_CUDNN
-  if (name == "cudnn") {
-    if (cudnn_ == nullptr) make_cudnn();
-    return cudnn_;
-  }
+  if (name == "cudnn") return started(cudnn_, &StreamLibraries::make_cudnn);
 #endif
-  if (name == "curand") {
-    if (curand_ == nullptr) make_curand();
-    return curand_;
-  }
+  if (name == "curand") return started(curand_, &StreamLibraries::make_curand);
   return name == "cuda_stream" ? stream_ : nullptr;
 }
 

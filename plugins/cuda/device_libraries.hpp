@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include "opdock/cuda/allocation_gate.hpp"
 #include "opdock/cuda/status.hpp"
 
 namespace opdock::cuda {
@@ -23,6 +24,8 @@ std::string last_cudnn_error();
 // The status's name, and then that text.
 std::string describe(cudnnStatus_t status);
 #endif
+
+AllocationGate& allocation_gate();
 
 // One stream's handles, each made when it is first asked for and bound to that stream for good.
 class StreamLibraries {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "communicator.hpp"
+#include "local_ranks.hpp"
 #include "opdock/collective/engine.hpp"
 #include "opdock/collective/kernels.hpp"
 #include "opdock/cuda/memory.hpp"
@@ -18,8 +19,12 @@ constexpr const char* kWorldType = "NCCL." OPD_WORLD_TYPE;
 // takes a call only when it has got through the last one, and the others queue here.
 class NcclWorld final : public collective::Engine {
  public:
-  NcclWorld(const opd_world& ranks, int device, const ncclUniqueId& id, int64_t timeout_ms)
-      : Engine(timeout_ms), communicator_(join(ranks, id), device) {
+  NcclWorld(const opd_world& ranks, int device, const ncclUniqueId& id, int64_t timeout_ms,
+            int local_count, cuda::AllocationGate& gate)
+      : Engine(timeout_ms),
+        gate_(gate),
+        local_ranks_(LocalRanks::of({&id.internal[0], sizeof id.internal}, local_count, gate)),
+        communicator_(join(ranks, id), device) {
     facts().device = cuda::kDeviceName;
     facts().device_index = device;
     facts().rank = ranks.rank;
@@ -27,7 +32,7 @@ class NcclWorld final : public collective::Engine {
     facts().local_rank = ranks.local_rank;
   }
   ~NcclWorld() override {
-    if (is_busy()) communicator_.abort();
+    if (is_busy()) NcclWorld::stop();
   }
 
   bool is_ready() const { return communicator_.is_ready(); }
@@ -35,6 +40,7 @@ class NcclWorld final : public collective::Engine {
  private:
   struct Lane {
     const opd_collective* collective = nullptr;
+    int64_t number = 0;  // of the collective
     Event operands_written;
     Event finished;
     std::unique_ptr<void, cudaError_t (*)(void*)> memory{nullptr, cudaFree};
@@ -59,6 +65,7 @@ class NcclWorld final : public collective::Engine {
     const OnDevice scope(communicator_.device());
     Lane& own = lane(channel);
     if (size > own.capacity) {
+      const std::scoped_lock lock(gate_);
       void* memory = nullptr;
       cuda::check(cudaMalloc(&memory, size), "allocate a bucket");
       own.memory.reset(memory);
@@ -70,6 +77,7 @@ class NcclWorld final : public collective::Engine {
   void launch(int channel, const opd_collective& collective) override {
     const OnDevice scope(communicator_.device());
     lane(channel).collective = &collective;
+    lane(channel).number = ++started_;
     lane(channel).operands_written.record(collective.stream);
     waiting_.push_back(channel);
     advance();
@@ -81,7 +89,9 @@ class NcclWorld final : public collective::Engine {
       if (is_first_called_) {
         first.finished.record(communicator_.stream());
         waiting_.erase(waiting_.begin());
+        local_ranks_->note_launch();
       } else {
+        if (!local_ranks_->may_launch(first.number)) return;
         communicator_.queue(*first.collective, first.operands_written);
       }
       is_first_called_ = !is_first_called_;
@@ -90,19 +100,28 @@ class NcclWorld final : public collective::Engine {
 
   bool has_finished(int channel) override {
     const OnDevice scope(communicator_.device());
+    local_ranks_->await(facts().rank, lane(channel).number);
     advance();
-    if (std::ranges::count(waiting_, channel) > 0 || !lane(channel).finished.has_happened()) {
+    if (std::ranges::count(waiting_, channel) > 0 ||
+        !local_ranks_->have_all_launched(lane(channel).number) ||
+        !lane(channel).finished.has_happened()) {
       return backoff_.pause(), false;
     }
     backoff_.reset();
     return communicator_.is_ready(), true;  // a kernel also ends when NCCL gives up
   }
 
-  void stop() noexcept override { communicator_.abort(); }
+  void stop() noexcept override {
+    communicator_.abort();
+    local_ranks_->note_failure();
+  }
 
+  cuda::AllocationGate& gate_;
+  std::shared_ptr<LocalRanks> local_ranks_;
   std::deque<Lane> lanes_;  // by channel; they outlast the communicator's work
   Communicator communicator_;
   std::vector<int> waiting_;  // channels whose collective is not on the stream yet
+  int64_t started_ = 0;
   bool is_first_called_ = false;
   Backoff backoff_;
 };
@@ -112,10 +131,11 @@ struct Introduction {
   ncclUniqueId id;  // rank 0's counts
   char machine[256];
   char gpu[32];
+  pid_t process;
 };
 
 std::vector<Introduction> introduce(const RunContext& c, int rank) {
-  Introduction own{};
+  Introduction own{.process = getpid()};
   if (rank == 0) check(ncclGetUniqueId(&own.id), "make an id");
   gethostname(own.machine, sizeof own.machine - 1);
   cuda::check(cudaDeviceGetPCIBusId(own.gpu, sizeof own.gpu - 1, c.abi()->device_index),
@@ -144,8 +164,14 @@ class CreateWorld {
         decline("NCCL needs a GPU for each rank, and two share ", seat);
       }
     }
+    const auto local_count = std::ranges::count_if(all, [&](const Introduction& other) {
+      return other.process == getpid() &&
+             std::string_view(&other.machine[0]) == &all[ranks.rank].machine[0];
+    });
     const OnDevice scope(c.abi()->device_index);
-    auto world = std::make_unique<NcclWorld>(ranks, c.abi()->device_index, all[0].id, timeout_ms_);
+    auto world = std::make_unique<NcclWorld>(
+        ranks, c.abi()->device_index, all[0].id, timeout_ms_, static_cast<int>(local_count),
+        *static_cast<cuda::AllocationGate*>(c.resource(cuda::kAllocationGate)));
     const collective::Deadline deadline(timeout_ms_);
     for (Backoff backoff; !world->is_ready(); backoff.pause()) {
       if (c.is_cancelled()) throw Error("the run was cancelled", OPD_CANCELLED);

@@ -158,7 +158,7 @@ class LoadedModel {
       host::Host& host = runtime_->host();
       host::Workspace blobs;
       model_->share_with(blobs);
-      for (const Feed& feed : feeds) feed.value.lend_to(blobs.create(feed.name), host.allocator());
+      for (const Feed& feed : feeds) feed.value.lend_to(blobs.create(feed.name), host);
       host::ExportOptions options{model_->inputs(), options_.fetches, model_->metadata(),
                                   options_.net_type, model_->has_signature()};
       if (options.outputs.empty()) options.outputs = port_names(model_->outputs());
@@ -315,8 +315,10 @@ class KeepingSession {
     for (Feed& feed : given) {
       if (runner_.state().has_input(feed.name)) {
         host::Blob lent;
-        feed.value.lend_to(lent, model_.runtime_->host().allocator());
-        runner_.state().set(feed.name, lent.value());
+        model_.runtime_->work([&] {
+          feed.value.lend_to(lent, model_.runtime_->host());
+          runner_.state().set(feed.name, lent.value());
+        });
         continue;
       }
       model_.require_input(feed.name);

@@ -67,7 +67,7 @@ Request read_keywords(const host::OperatorEntry& definition, size_t input_count,
       if (keyword == option && !given.is_none()) read();
       return keyword == option;
     };
-    if (!is("out", [&] { request.places = places_in(given); }) &&
+    if (!is("out", [&] { request.places = places_in(given, *Runtime::current()); }) &&
         !is("outputs", [&] { output_count = integer_of<size_t>(given, keyword); }) &&
         !is("seed", [&] { request.seed = integer_of<uint64_t>(given, keyword); }) &&
         !is("device", [&] { form.device = text_of(given, keyword); }) &&
@@ -177,6 +177,7 @@ class OperatorFunction {
       feeds.push_back({{}, Argument(input, *runtime, slot)});
     }
     request.form.overwrites = find_overwrites(definition, request.places, feeds);
+    request.form.gpu = gpu_of(feeds);
     std::unique_ptr<PreparedCall> prepared = prepare(runtime, definition, request);
     for (size_t i = 0; i < feeds.size(); ++i) feeds[i].name = prepared->feeds[i];
     std::vector<host::Value> values =
@@ -245,6 +246,10 @@ class OperatorFunction {
       const std::string& name = prepared->feeds[i];
       if (!name.empty()) feeds.push_back({name, Argument(saved[i], *runtime, name)});
     }
+    if (host::Device* gpu = gpu_of(feeds)) {
+      put_back(std::move(prepared));
+      prepared = prepare_gradient(wanted, given, keywords, gpu);
+    }
     std::vector<host::Value> values = prepared->runner.run(feeds);
     nb::list results;
     auto value = values.begin();
@@ -274,6 +279,9 @@ class OperatorFunction {
     if (!prepared) {
       CallNet call = net_for_call(definition, request.form, runtime->host().registry());
       host::PlanOptions options{.fetches = call.results, .device = request.form.device};
+      if (options.device.empty() && request.form.gpu != nullptr)
+        options.device = request.form.gpu->name();
+      options.replay = false;  // the next call's tensors lie elsewhere
       std::erase(options.fetches, "");
       runtime->load_plugins_for(call.net, options);
       runtime->host().registry().require_engine(request.form.engine);
@@ -286,7 +294,8 @@ class OperatorFunction {
 
   std::unique_ptr<PreparedCall> prepare_gradient(const std::vector<bool>& wanted,
                                                  const std::vector<bool>& given,
-                                                 const nb::kwargs& keywords) {
+                                                 const nb::kwargs& keywords,
+                                                 host::Device* gpu = nullptr) {
     follow_runtime();
     const std::shared_ptr<Runtime> runtime = runtime_;
     const host::OperatorEntry& definition = *definition_;
@@ -295,6 +304,7 @@ class OperatorFunction {
             "the gradients do not fit the call of ", name_);
     request.form.wants_gradient = wanted;
     request.form.has_gradient = given;
+    request.form.gpu = gpu;
     return prepare(runtime, definition, request);
   }
 

@@ -13,12 +13,12 @@ void require_fit(const std::string& name, const host::ValueType& result, const A
 
 }  // namespace
 
-std::vector<Place> places_in(nb::handle out) {
+std::vector<Place> places_in(nb::handle out, Runtime& runtime) {
   std::vector<Place> places;
   const bool is_list = nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out);
   for (const nb::handle item : is_list ? nb::borrow(out) : nb::make_tuple(out)) {
     Place& place = places.emplace_back(Place{nb::borrow(item)});
-    if (!item.is_none()) place.array = Array::writable(item, "out");
+    if (!item.is_none()) place.array = Array::writable(item, runtime, "out");
   }
   return places;
 }
@@ -45,7 +45,7 @@ std::vector<size_t> find_overwrites(const host::OperatorEntry& definition, std::
         same = input;
     }
     place.is_apart = overlaps == 0;
-    if (overlaps > 1 || same == kNoInput) continue;
+    if (overlaps > 1 || same == kNoInput || !place.array->is_usable()) continue;
     overwrites[output] = same;
     feeds[same].is_writable = true;
   }
@@ -67,7 +67,7 @@ std::vector<host::Value> run_into_places(Runner& runner, std::span<const Feed> f
       if (arrays[i] == nullptr) continue;
       const host::ValueType& planned = session.plan().output_type(names[i]);
       require_fit(names[i], planned, *arrays[i]);
-      if (places[i].is_apart && planned == arrays[i]->type())
+      if (places[i].is_apart && arrays[i]->device() == nullptr && planned == arrays[i]->type())
         session.offer_output(names[i], arrays[i]->memory().data(), std::ssize(arrays[i]->memory()));
     }
     session.run();
@@ -75,13 +75,13 @@ std::vector<host::Value> run_into_places(Runner& runner, std::span<const Feed> f
     for (size_t i = 0; i < names.size(); ++i) {
       const host::Value& result = session.output(names[i]);
       if (arrays[i] != nullptr) require_fit(names[i], result.type(), *arrays[i]);
-      if (arrays[i] == nullptr || result.tensor().bytes() != arrays[i]->memory().data())
-        session.take_output(names[i], values[i]);
+      if (arrays[i] == nullptr || result.location().address() != arrays[i]->memory().data())
+        runner.take_output(names[i], values[i],
+                           arrays[i] == nullptr ? gpu_of(feeds) : arrays[i]->device());
     }
     for (size_t i = 0; i < names.size(); ++i) {
       if (arrays[i] == nullptr || values[i].type().kind == OPD_ABSENT) continue;
-      std::copy_n(values[i].tensor().bytes(), arrays[i]->memory().size(),
-                  arrays[i]->memory().data());
+      host::copy_now(values[i].location(), arrays[i]->location(), std::ssize(arrays[i]->memory()));
     }
   });
   return values;

@@ -12,7 +12,7 @@ struct Place {
 };
 
 // From an array, or a sequence of arrays and None.
-std::vector<Place> places_in(nb::handle out);
+std::vector<Place> places_in(nb::handle out, Runtime& runtime);
 
 // For each place the input that the operator updates where it lies, or kNoInput. It marks those
 // feeds as writable.

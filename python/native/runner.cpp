@@ -26,14 +26,14 @@ class Loans {
     }
   }
 
-  void add(const Feed& feed, host::Allocator& allocator) {
+  void add(const Feed& feed, host::Host& host) {
     const uint64_t version = workspace_.version();
     host::Blob& blob = workspace_.create(feed.name);
     Loan& loan = loans_.emplace_back(
         Loan{&blob, workspace_.version() == version ? nullptr : &feed.name, blob.is_frozen()});
     if (blob.value().type().kind != OPD_ABSENT)
       loan.hidden = std::make_unique<host::Value>(std::move(blob.edit()));
-    feed.is_writable ? feed.value.open_to(blob) : feed.value.lend_to(blob, allocator);
+    feed.is_writable ? feed.value.open_to(blob) : feed.value.lend_to(blob, host);
   }
 
  private:
@@ -119,6 +119,13 @@ std::vector<Feed> feeds_in(nb::handle mapping, Runtime& runtime) {
   return feeds;
 }
 
+host::Device* gpu_of(std::span<const Feed> feeds) {
+  for (const Feed& feed : feeds) {
+    if (feed.value.device() != nullptr) return feed.value.device();
+  }
+  return nullptr;
+}
+
 Runner::Runner(std::shared_ptr<Runtime> runtime, host::Workspace& workspace,
                std::shared_ptr<const host::Net> net, host::PlanOptions options)
     : runtime_(std::move(runtime)),
@@ -160,8 +167,9 @@ void Runner::with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> b
   runtime_->work(
       [&] {
         if (std::exchange(forks_, fork_count()) != fork_count()) session_.forget_plans();
+        session_.set_fetch_to_cpu(gpu_of(feeds) == nullptr);
         Loans loans(workspace_, feeds.size());
-        for (const Feed& feed : feeds) loans.add(feed, runtime_->host().allocator());
+        for (const Feed& feed : feeds) loans.add(feed, runtime_->host());
         for (const Feed& feed : feeds) {
           if (refuses_unread_) require_read(feed.name);
         }
@@ -171,6 +179,14 @@ void Runner::with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> b
   if (bytes && coarse_time() == start) brief_bytes_ = *bytes;
 }
 
+void Runner::take_output(const std::string& name, host::Value& target, host::Device* gpu) {
+  const auto fits_gpu = [](const host::ValueType& type) {
+    return type.kind == OPD_TENSOR && type.storage != Storage::csr;
+  };
+  session_.take_output(name, target,
+                       gpu != nullptr && fits_gpu(session_.output(name).type()) ? gpu : nullptr);
+}
+
 std::vector<host::Value> Runner::run(std::span<const Feed> feeds, int64_t other_bytes) {
   std::vector<host::Value> results;
   results.reserve(outputs_.size());
@@ -178,7 +194,8 @@ std::vector<host::Value> Runner::run(std::span<const Feed> feeds, int64_t other_
       feeds,
       [&] {
         session_.run();
-        for (const std::string& name : outputs_) session_.take_output(name, results.emplace_back());
+        for (const std::string& name : outputs_)
+          take_output(name, results.emplace_back(), gpu_of(feeds));
       },
       other_bytes);
   return results;

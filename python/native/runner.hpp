@@ -23,6 +23,9 @@ struct Feed {
 // From a mapping of names to values, or None.
 std::vector<Feed> feeds_in(nb::handle mapping, Runtime& runtime);
 
+// That of the first feed on a GPU, or null.
+host::Device* gpu_of(std::span<const Feed> feeds);
+
 // One thread at a time may use it. The workspace must outlive it.
 class Runner {
  public:
@@ -42,7 +45,9 @@ class Runner {
   // `other_bytes` tells how much has been put into the workspace besides.
   void with_feeds(std::span<const Feed> feeds, host::FunctionRef<void()> body,
                   int64_t other_bytes = 0);
-  // The outputs, in order.
+  // In that body, after the run. It is on that GPU unless it is of a kind that stays on the CPU.
+  void take_output(const std::string& name, host::Value& target, host::Device* gpu);
+  // The outputs, in order. They are on a GPU if a feed is.
   std::vector<host::Value> run(std::span<const Feed> feeds, int64_t other_bytes = 0);
   // From now on, a feed that the net does not read is an error.
   void refuse_unread_feeds() { refuses_unread_ = true; }

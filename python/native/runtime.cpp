@@ -130,6 +130,8 @@ std::function<std::unique_ptr<host::Host>()> Runtime::host_maker(int threads) {
 void Runtime::recover_from_fork() {
   if (forks_ == fork_count()) return;
   host_->restart_threads();
+  // CUDA does not survive a fork, and the child must not call it even to clean up.
+  static_cast<void>(new auto(std::exchange(borders_, {})));
   forks_ = fork_count();
   runs_ = loaders_ = 0;
   last_seed_ = random_seed();
@@ -187,6 +189,17 @@ void Runtime::load_all_device_plugins() {
   granted_.insert("all devices");
 }
 
+host::Device& Runtime::gpu(int index) {
+  // Where the emulator has been loaded, it stands in.
+  std::string kind = "cuda";
+  for (const host::DeviceEntry* entry : host_->registry().devices()) {
+    if (entry->name.ends_with("cuda") && entry->abi.count > 0) kind = entry->name;
+  }
+  const host::PlanOptions options{.device = concat(kind, ":", index)};
+  load_plugins_for({}, options);
+  return *host_->device(options.device);
+}
+
 void Runtime::work(host::FunctionRef<void()> body, host::Session* cancellable, bool is_brief) {
   recover_from_fork();
   while (loaders_ > 0) let_others_run();
@@ -194,7 +207,10 @@ void Runtime::work(host::FunctionRef<void()> body, host::Session* cancellable, b
     const Counted run(runs_);
     std::optional<CancelOnInterrupt> cancel;
     if (cancellable != nullptr) cancel.emplace(*cancellable, is_brief);
+    std::vector<GpuBorder*> borders;
+    for (auto& [device, border] : borders_) borders.push_back(&border);
     const WithoutGil released;
+    for (GpuBorder* border : borders) border->settle();
     body();
   } catch (const Error&) {
     check_signals();

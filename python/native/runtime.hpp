@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/host.hpp"
+#include "python/native/gpu_border.hpp"
 #include "python/native/interpreter.hpp"
 
 namespace opdock::python {
@@ -39,6 +40,9 @@ class Runtime {
   // options name a device that is not available.
   void load_plugins_for(const host::Net& net, const host::PlanOptions& options);
   void load_all_device_plugins();
+  // The device behind DLPack's CUDA memory of that number.
+  host::Device& gpu(int index);
+  GpuBorder& border_of(host::Device& gpu) { return borders_.try_emplace(&gpu, gpu).first->second; }
 
   // Runs `body` without the GIL, while no plugin is being loaded. Then it passes on the warnings.
   void work(host::FunctionRef<void()> body, host::Session* cancellable = nullptr,
@@ -62,6 +66,7 @@ class Runtime {
   Names warnings_;
   std::atomic<bool> has_warnings_ = false;
   std::unique_ptr<host::Host> host_;
+  std::map<const host::Device*, GpuBorder> borders_;
   int runs_ = 0;
   int loaders_ = 0;
   uint64_t forks_ = fork_count();

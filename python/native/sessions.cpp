@@ -81,8 +81,7 @@ class SharedWorkspace {
   void set(const std::string& name, nb::handle object) {
     Argument argument(object, *runtime_, name);
     const auto lock = turn();
-    runtime_->work(
-        [&] { blobs_.set(name, std::move(argument).to_value(runtime_->host().allocator())); });
+    runtime_->work([&] { blobs_.set(name, std::move(argument).to_value(runtime_->host())); });
   }
 
   void remove(const std::string& name) {

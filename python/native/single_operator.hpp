@@ -15,6 +15,7 @@ struct CallForm {
   std::vector<host::Attribute> attributes;
   std::string device;
   std::string engine;
+  const host::Device* gpu = nullptr;  // that the inputs are on; it runs there unless told otherwise
   // For each output that is given a place, the input that it overwrites, or kNoInput.
   std::vector<size_t> overwrites;
   // For a gradient: which inputs need one, and which outputs have one.

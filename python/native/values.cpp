@@ -13,6 +13,7 @@
 
 #include "host/core/sparse.hpp"
 #include "host/core/text.hpp"
+#include "python/native/gpu_array.hpp"
 
 namespace opdock::python {
 namespace {
@@ -74,6 +75,10 @@ nb::object writable_view(const nb::ndarray<nb::c_contig, nb::device::cpu>& tenso
   return numpy_view(&value, nb::cast(tensor));
 }
 
+bool is_on_gpu(nb::handle lowered) {
+  return nb::isinstance(lowered, from_package("_values", "OnGpu"));
+}
+
 void fill_component(const MutableTensor& target, nb::handle source, const char* what) {
   if (target.abi() == nullptr) return;
   const Array array = Array::from(source, what);
@@ -101,6 +106,19 @@ host::Value assemble(nb::handle parts, host::Allocator& allocator) {
   return value;
 }
 
+nb::object lift(const host::ValueType& type, const std::array<nb::object, 3>& parts) {
+  const std::string layout(type.kind == OPD_STRINGS ? "strings" : name_of(type.storage));
+  return from_package("_values", "lift")(layout,
+                                         std::vector<int64_t>(type.shape.begin(), type.shape.end()),
+                                         parts[0], parts[1], parts[2]);
+}
+
+nb::object from_gpu(host::Value&& value, const std::shared_ptr<Runtime>& runtime) {
+  const host::ValueType type = value.type();
+  const std::array<nb::object, 3> parts = to_gpu_arrays(std::move(value), runtime);
+  return type.is_dense() ? parts[0] : lift(type, parts);
+}
+
 }  // namespace
 
 // Other types may mean more than their memory says, as a masked array does.
@@ -124,18 +142,39 @@ std::optional<Array> Array::view(nb::handle object) {
   return array;
 }
 
-Array Array::writable(nb::handle object, std::string_view what) {
+Array Array::writable(nb::handle object, Runtime& runtime, std::string_view what) {
   std::optional<Array> array = view(object);
-  if (!array) array = view(from_package("_values", "as_target")(object, std::string(what)));
+  if (!array) {
+    const nb::object lowered = from_package("_values", "as_target")(object, std::string(what));
+    array = is_on_gpu(lowered) ? on_gpu(lowered, runtime) : view(lowered);
+  }
   if (!array || !array->is_writable_)
-    raise(PyExc_TypeError, concat(what, " must be a writable, contiguous array on the CPU"));
+    raise(PyExc_TypeError, concat(what, " must be a writable, contiguous array"));
   return *std::move(array);
+}
+
+Array Array::on_gpu(nb::handle lowered, Runtime& runtime) {
+  GpuView given = view_on_gpu(lowered, runtime);
+  Array array;
+  array.array_ = std::move(given.owner);
+  array.type_ = given.type;
+  array.memory_ = {given.location.address(), static_cast<size_t>(given.type.byte_size())};
+  array.device_ = given.location.device;
+  array.is_writable_ = true;
+  return array;
+}
+
+bool Array::is_usable() const {
+  const auto address = reinterpret_cast<uintptr_t>(memory_.data());
+  return device_ == nullptr ||
+         (address != 0 && address % device_->properties().offset_alignment == 0);
 }
 
 Array Array::from(nb::handle object, std::string_view what) {
   std::optional<Array> array = view(object);
   if (!array) array = view(from_package("_values", "lower")(object, std::string(what)));
-  if (!array) raise(PyExc_TypeError, concat(what, " must be a dense array of numbers"));
+  if (!array)
+    raise(PyExc_TypeError, concat(what, " must be a dense array of numbers in the CPU's memory"));
   return *std::move(array);
 }
 
@@ -159,31 +198,38 @@ Argument::Argument(nb::handle object, Runtime& runtime, std::string_view name) {
     const nb::object lowered = from_package("_values", "lower")(object, place());
     if (nb::isinstance<nb::tuple>(lowered)) {
       value_ = std::make_unique<host::Value>(assemble(lowered, runtime.host().allocator()));
+    } else if (std::optional<Array> plain = Array::view(lowered)) {
+      array_ = std::move(plain);
     } else {
-      array_ = Array::from(lowered, place());
+      array_ = is_on_gpu(lowered) ? Array::on_gpu(lowered, runtime) : Array::from(lowered, place());
     }
   });
 }
 
-void Argument::lend_to(host::Blob& blob, host::Allocator& allocator) const {
-  array_ ? blob.lend(array_->type(), array_->memory().data()) : blob.lend_copy(allocator, *value_);
+void Argument::lend_to(host::Blob& blob, host::Host& host) const {
+  if (!array_) return blob.lend_copy(host.allocator(), *value_);
+  if (array_->is_usable()) return blob.lend_at(array_->type(), array_->location());
+  host::Blob unaligned;
+  unaligned.lend_at(array_->type(), array_->location());
+  blob.lend_copy(host.allocator(device()), unaligned.value());
 }
 
 void Argument::open_to(host::Blob& blob) const {
   require(array_.has_value(), "only a dense array is updated in place");
   blob.edit().describe(array_->type());
-  blob.edit().borrow({nullptr, array_->memory().data()});
+  blob.edit().borrow(array_->location());
 }
 
-host::Value Argument::to_value(host::Allocator& allocator) && {
+host::Value Argument::to_value(host::Host& host) && {
   if (!array_) return std::move(*value_);
-  host::Value value(allocator, array_->type().dtype, array_->type().shape);
-  std::ranges::copy(array_->memory(), value.tensor().bytes());
+  host::Value value(host.allocator(device()), array_->type().dtype, array_->type().shape);
+  host::copy_now(array_->location(), value.location(), array_->type().byte_size());
   return value;
 }
 
 nb::object to_python(host::Value&& value, const std::shared_ptr<Runtime>& runtime) {
   if (value.type().kind == OPD_ABSENT) return nb::none();
+  if (value.device() != nullptr) return from_gpu(std::move(value), runtime);
   nb::object owner = nb::inst_alloc(nb::type<Owned>());
   host::Value& held = (new (nb::inst_ptr<Owned>(owner)) Owned{runtime})->value;
   nb::inst_mark_ready(owner);
@@ -192,14 +238,13 @@ nb::object to_python(host::Value&& value, const std::shared_ptr<Runtime>& runtim
   if (type.kind == OPD_OBJECT) return owner;
   if (type.is_dense()) return numpy_view(&held, owner);
   const auto [values, indices, offsets] = held.parts();
-  const std::string layout(type.kind == OPD_STRINGS ? "strings" : name_of(type.storage));
-  return from_package("_values", "lift")(
-      layout, std::vector<int64_t>(type.shape.begin(), type.shape.end()), numpy_view(values, owner),
-      numpy_view(indices, owner), numpy_view(offsets, owner));
+  return lift(type,
+              {numpy_view(values, owner), numpy_view(indices, owner), numpy_view(offsets, owner)});
 }
 
 void bind_values(nb::module_& module) {
   if (_import_array() < 0) throw nb::python_error();
+  bind_gpu_arrays(module);
   module.def("from_dlpack", &writable_view, "tensor"_a.noconvert());
   nb::class_<Owned>(module, "Object", "A value of a plugin's own type, to hand to its operators.")
       .def("__repr__",

@@ -10,6 +10,7 @@ from opdock._errors import Error, OpdockWarning, OutOfMemoryError
 from opdock._installed import cmake_dir, command, include_dir
 from opdock._jobs import predict, train
 from opdock._native import (
+    GpuArray,
     Model,
     ModelSession,
     Net,
@@ -32,11 +33,12 @@ __version__: str = _native.version
 
 # Pickles and messages then have the public names.
 _PUBLIC = (Model, ModelSession, Net, Node, Object, Operator, Plugin, Port, RowSparse, Session)
-for _type in (*_PUBLIC, Tuner, Workspace):
+for _type in (*_PUBLIC, GpuArray, Tuner, Workspace):
     _type.__module__ = __name__
 
 __all__ = [
     "Error",
+    "GpuArray",
     "Model",
     "ModelSession",
     "Net",

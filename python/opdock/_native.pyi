@@ -10,7 +10,7 @@ _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 _Names: TypeAlias = str | Iterable[str]
 _NetType: TypeAlias = Literal["simple", "dag"]
 _Fallback: TypeAlias = Literal["allow", "warn", "fail"]
-_Precision: TypeAlias = Literal["float32", "bfloat16"]
+_Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]
 
 version: str
 
@@ -25,6 +25,24 @@ def from_dlpack(tensor: Any) -> NDArray[Any] | None: ...
 def operator_names() -> list[str]: ...
 
 class Object: ...
+
+class GpuArray:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def device(self) -> str: ...
+    def numpy(self) -> NDArray[Any]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
 
 class Operator:
     def __init__(self, name: str) -> None: ...

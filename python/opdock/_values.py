@@ -17,6 +17,7 @@ DTYPE_NAMES = (
 )
 DTYPES = frozenset(map(np.dtype, DTYPE_NAMES))
 DLPACK_CPU_DEVICES = (1, 3)  # plain and pinned memory
+DLPACK_CUDA_DEVICE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,9 @@ class RowSparse:
 
     def toarray(self) -> Array:
         """The dense form."""
-        dense = np.zeros(self.shape, np.asarray(self.values).dtype)
-        dense[self.indices] = self.values
+        values, indices = _on_cpu(self.values), _on_cpu(self.indices)
+        dense = np.zeros(self.shape, np.asarray(values).dtype)
+        dense[indices] = values
         return dense
 
 
@@ -44,11 +46,43 @@ class Parts(NamedTuple):
     offsets: Array | None = None
 
 
-def lower(value: Any, what: str) -> Array | Parts:
+@dataclass(frozen=True)
+class OnGpu:
+    """A dense array in the memory of the CUDA device `index`."""
+
+    source: Any
+    index: int
+
+    def capsule(self, stream: int) -> Any:
+        """The owner makes `stream` wait for the work that it has queued."""
+        if not _is_tensor(self.source):
+            return self.source.__dlpack__(stream=stream)
+        # PyTorch exports only from its current device, and then follows that one's current stream.
+        with sys.modules["torch"].cuda.device(self.index):
+            return self.source.detach().resolve_neg().contiguous().__dlpack__(stream=stream)
+
+
+def _on_gpu(value: Any) -> OnGpu | None:
+    if _is_tensor(value):
+        return OnGpu(value, value.get_device()) if value.is_cuda else None
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return None
+    kind, index = value.__dlpack_device__()
+    return OnGpu(value, index) if kind == DLPACK_CUDA_DEVICE else None
+
+
+def _on_cpu(value: Any) -> Any:
+    return value.numpy() if isinstance(value, _native.GpuArray) else value
+
+
+def lower(value: Any, what: str) -> Array | Parts | OnGpu:
     """A contiguous array of a dtype that the host has, or the parts of a tensor."""
     if isinstance(value, RowSparse):
-        values = _numbers(_as_array(value.values, what), what)
-        return Parts("row_sparse", tuple(value.shape), values, _positions(value.indices, what))
+        values = _numbers(_as_array(_on_cpu(value.values), what), what)
+        indices = _positions(_on_cpu(value.indices), what)
+        return Parts("row_sparse", tuple(value.shape), values, indices)
+    if on_gpu := _on_gpu(value):
+        return on_gpu
     sparse = sys.modules.get("scipy.sparse")
     if sparse is not None and sparse.issparse(value):
         return _csr_parts(value, what)
@@ -96,6 +130,8 @@ def as_target(value: Any, what: str) -> Any:
             raise TypeError(f"{what} must be a plain tensor that needs no gradient")
         if value.is_contiguous():
             value.view(-1)[:0].zero_()  # so that autograd knows of the change
+    if on_gpu := _on_gpu(value):
+        return on_gpu if not _is_tensor(value) or value.is_contiguous() else None
     if isinstance(value, np.ndarray) or _is_tensor(value):
         return _as_array(value, what)
     return _native.from_dlpack(value) if hasattr(value, "__dlpack__") else _from_buffer(value)
@@ -118,7 +154,7 @@ def _as_array(value: Any, what: str) -> Array:
         return np.asarray(value.detach().resolve_neg().numpy())
     if hasattr(value, "__dlpack__"):
         if value.__dlpack_device__()[0] not in DLPACK_CPU_DEVICES:
-            raise TypeError(f"{what} is not in the CPU's memory")
+            raise TypeError(f"{what} is neither in the CPU's memory nor in a CUDA device's")
         return np.from_dlpack(value)
     if hasattr(value, "__array__"):
         return np.asarray(value)

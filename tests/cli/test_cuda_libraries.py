@@ -68,5 +68,5 @@ def test_only_the_native_engine_launches_the_plugins_own_kernels(
     Path("net.json").write_text(json.dumps({"ops": [node | {"engine": engine}]}))
     monkeypatch.setenv("OPDOCK_EMULATOR_LOG", "kernels.log")
     opdock("run", "--net", "net.json", *feeds, "--output-dir", "out", *EMULATED)
-    default = "NATIVE" if kind.startswith("SpatialBN") else "CUDNN"
+    default = "CUDNN" if kind.startswith("Conv") else "NATIVE"
     assert Path("kernels.log").exists() == ((engine or default) == "NATIVE")

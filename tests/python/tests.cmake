@@ -11,3 +11,10 @@ add_test(NAME python
   COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/python)
 set_tests_properties(python PROPERTIES COST 50 ENVIRONMENT
   "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OPDOCK_TEST_PLUGIN=$<TARGET_FILE:third_party>")
+
+if(TARGET cuda_emulated)
+  add_test(NAME python_on_emulated_cuda
+    COMMAND ${Python_EXECUTABLE} -B -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/python_gpu)
+  set_tests_properties(python_on_emulated_cuda PROPERTIES ENVIRONMENT
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OPDOCK_EMULATOR=$<TARGET_FILE:cuda_emulated>")
+endif()

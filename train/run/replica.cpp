@@ -96,6 +96,26 @@ Tally Replica::train() {
   return tally;
 }
 
+void Replica::begin_step() {
+  // The next step's may be fed before the results are there.
+  const auto copy_of = [&](const host::Value* value) {
+    const auto copy = value == nullptr ? nullptr : std::make_shared<host::Value>();
+    if (copy) copy->assign(host_.allocator(), *value);
+    return copy;
+  };
+  training_.queue(
+      [this, labels = copy_of(&workspace_.get(kLabelBlob)), weights = copy_of(label_weights())] {
+        finished_.push_back(tally_of(training_, *labels, weights.get()));
+      });
+}
+
+Tally Replica::end_step() {
+  if (finished_.empty()) training_.wait();
+  const Tally tally = finished_.front();
+  finished_.pop_front();
+  return tally;
+}
+
 Tally Replica::accumulate(float share, int64_t part) {
   *workspace_.at(kPartShareBlob).edit().data<float>() = share;
   // A checkpoint holds only the count of the steps.
@@ -109,9 +129,13 @@ Tally Replica::evaluate() {
   return tally_of(evaluation_);
 }
 
-Tally Replica::tally_of(const host::Session& session) {
+const host::Value* Replica::label_weights() {
+  return model_.schema.task == Task::next_token ? &workspace_.get(kLabelWeightsBlob) : nullptr;
+}
+
+Tally Replica::tally_of(const host::Session& session, const host::Value& labels,
+                        const host::Value* label_weights) const {
   const Task task = model_.schema.task;
-  const host::Value& labels = workspace_.get(kLabelBlob);
   const host::Value& results = session.output(task == Task::numbers ? kScoresBlob : kClassBlob);
   const int64_t count = labels.shape().count();
   require(results.shape().count() == count, "the model gives ", results.type(), " for the labels ",
@@ -126,9 +150,8 @@ Tally Replica::tally_of(const host::Session& session) {
   } else {
     const std::span classes = results.elements<int64_t>();
     const std::span wanted = labels.elements<int32_t>();
-    const float* weights = task == Task::next_token
-                               ? workspace_.get(kLabelWeightsBlob).elements<float>().data()
-                               : nullptr;
+    const float* weights =
+        label_weights != nullptr ? label_weights->elements<float>().data() : nullptr;
     for (int64_t i = 0; i < count; ++i) {
       if (classes[i] == wanted[i]) tally.score += weights == nullptr ? 1 : weights[i];
       if (weights != nullptr) tally.weight += weights[i];

@@ -35,6 +35,11 @@ class Replica {
   // These take the examples that have been fed, of which there must be some.
   Tally train();
   Tally evaluate();
+  // In place of train, where a device may work on one step while the next is fed and begun. Until
+  // each has been ended, oldest first, only `feed` may touch the workspace.
+  bool can_overlap() const { return !accumulation_ && !options_.device.empty(); }
+  void begin_step();
+  Tally end_step();
   // Adds the gradients of what the workspace holds to the sums, as that part of the next step.
   Tally accumulate(float share, int64_t part);
   // Trains too, and names the first operator that gives NaN or infinity, if one does.
@@ -42,7 +47,12 @@ class Replica {
 
  private:
   void feed_part(int64_t first, int64_t count);
-  Tally tally_of(const host::Session& session);
+  const host::Value* label_weights();
+  Tally tally_of(const host::Session& session) {
+    return tally_of(session, workspace_.get(kLabelBlob), label_weights());
+  }
+  Tally tally_of(const host::Session& session, const host::Value& labels,
+                 const host::Value* label_weights) const;
 
   host::Host& host_;
   const Model& model_;
@@ -56,6 +66,7 @@ class Replica {
   std::optional<host::Session> accumulation_;
   Examples whole_;
   Examples part_;
+  std::deque<Tally> finished_;  // of steps that have been begun
   double feed_seconds_ = 0;
 };
 

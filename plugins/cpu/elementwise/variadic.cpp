@@ -161,9 +161,10 @@ void add_variadic(Registry& r) {
   define_fold<sum>(r, "Sum", "The sum of its inputs; row_sparse if all of them are.")
       .role(OPD_ROLE_ACCUMULATE)
       .storage([](const StorageContext& c) {
-        // A table that is also a product's matrix has gradients of both kinds.
-        bool is_mixed = c.device() == "cpu" && !c.all_inputs(Storage::dense) &&
-                        !c.all_inputs(Storage::row_sparse);
+        // A table that is also a product's matrix has gradients of both kinds. Another
+        // vendor's sparse kernel need not expect that.
+        bool is_mixed = (c.device() == "cpu" || c.device().ends_with("cuda")) &&
+                        !c.all_inputs(Storage::dense) && !c.all_inputs(Storage::row_sparse);
         for (int i = 0; i < c.input_count(); ++i) is_mixed = is_mixed && c.input(i) != Storage::csr;
         if (is_mixed) return Dispatch::sparse;
         if (!c.all_inputs(Storage::row_sparse)) return c.dense_or_densify();

@@ -53,6 +53,10 @@ struct Tuples {
   Divider each_batch;
   int length;
   int64_t sizes[kMaxRank];
+
+  __device__ bool is_bad(int64_t at) const {
+    return coordinates[at] < -sizes[at % length] || coordinates[at] >= sizes[at % length];
+  }
 };
 
 __global__ void place_tuples_kernel(const __grid_constant__ Tuples tuples, Fault fault,
@@ -63,7 +67,11 @@ __global__ void place_tuples_kernel(const __grid_constant__ Tuples tuples, Fault
       const int64_t size = tuples.sizes[i];
       const int64_t index = tuples.coordinates[tuple * tuples.length + i];
       if (index < -size || index >= size) {
-        if (fault.claim()) fault.describe(index, size);
+        if (fault.claim()) {
+          int64_t first = 0;  // which the CPU names
+          while (!tuples.is_bad(first)) ++first;
+          fault.describe(tuples.coordinates[first], tuples.sizes[first % tuples.length]);
+        }
         place = 0;
         break;
       }

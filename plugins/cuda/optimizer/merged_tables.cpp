@@ -12,10 +12,12 @@ optim::Layout fullest_layout(const optim::Optimizer& optimizer) {
   return {optimizer, static_cast<int>(optimizer.inputs.size())};
 }
 
+// It also serves a fused form itself, as a single update.
 class MergedTables {
  public:
   explicit MergedTables(const KernelSetup& setup)
-      : layout_(layout_for(setup)),
+      : is_merged_(optim::find_optimizer(setup.type()) == nullptr),
+        layout_(is_merged_ ? layout_for(setup) : single_layout(setup)),
         is_mean_(setup.flag("mean")),
         rule_(make_rule(layout_.one().optimizer().rule, setup)) {}
 
@@ -46,13 +48,13 @@ class MergedTables {
     std::vector<RowUpdate> updates;
     int output = 0;
     for (int table = 0; table < layout_.count(); ++table) {
-      const auto input = [&](int position) { return c.input(layout_.input(table, position)); };
+      const auto input = [&](int position) { return input_of(c, table, position); };
       const Shape weight = input(one.tensors().front()).shape();
       lookups.push_back({weight[0], input(one.position(optim::Part::indices)),
                          input(one.position(optim::Part::lengths))});
       Operands operands{.gradient = address_of(input(one.gradient()))};
       for (size_t k = 0; k < one.tensors().size(); ++k) {
-        const MutableTensor next = c.output(output++);
+        const MutableTensor next = c.output(is_merged_ ? output++ : output_for(one.tensors()[k]));
         copy_bytes(c, address_of(next), address_of(input(one.tensors()[k])), next.byte_size());
         operands.in[k] = operands.out[k] = device_data<float>(next);
       }
@@ -67,9 +69,8 @@ class MergedTables {
       walk.mean_offsets = is_mean_ ? sorted[table].offsets : nullptr;
       walk.sums_repeats = one.optimizer().form == optim::GradientForm::lookup;
     }
-    rule_->update_rows(
-        c, schedule_of(one, [&](int position) { return c.input(layout_.input(0, position)); }),
-        updates);
+    rule_->update_rows(c, schedule_of(one, [&](int position) { return input_of(c, 0, position); }),
+                       updates);
   }
 
  private:
@@ -78,6 +79,29 @@ class MergedTables {
         node, static_cast<int>(fullest_layout(optimizer_of(node)).tensors().size()), kMostTables);
   }
 
+  static MergedLayout single_layout(const KernelSetup& setup) {
+    const optim::Layout one(setup);
+    if (optim::mode_of(setup, one) == optim::Mode::standard) decline("it is not lazy");
+    for (int input = 0; input < setup.input_count(); ++input) {
+      if (setup.input(input).storage() != Storage::dense) decline("its state is not dense");
+    }
+    for (int output = 0; output < setup.output_count(); ++output) {
+      if (one.replaced_by(output) < 0) decline("it gives the steps too");
+    }
+    return {one, 1};
+  }
+
+  Tensor input_of(const RunContext& c, int table, int position) const {
+    return c.input(is_merged_ ? layout_.input(table, position) : position);
+  }
+
+  int output_for(int input) const {
+    int output = 0;
+    while (layout_.one().replaced_by(output) != input) ++output;
+    return output;
+  }
+
+  bool is_merged_;
   MergedLayout layout_;
   bool is_mean_;
   std::unique_ptr<Rule> rule_;
@@ -107,6 +131,8 @@ void add_merged_tables(Registry& r) {
         definition.may_run_in_place(most.input(table, input), output++);
     }
     add_kernel<MergedTables>(r, type, {kAnyDType}).runs_when_empty().capturable();
+    if (most.one().replaced_by(0) < 0) continue;  // it always gives its steps
+    optim::add_kernel<MergedTables>(r, optimizer).device(kDeviceName).capturable();
   }
 }
 

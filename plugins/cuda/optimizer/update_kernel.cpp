@@ -87,7 +87,7 @@ class UpdateKernel {
 
 }  // namespace
 
-// Here the fused forms are those of merged_layout.hpp.
+// The fused forms are in merged_tables.cpp.
 void add_optimizers(Registry& r) {
   for (const optim::Optimizer& optimizer : optim::all_optimizers()) {
     if (optimizer.is_fused()) continue;

@@ -1,12 +1,39 @@
-// The sum of row_sparse tensors, and products with a csr matrix.
+// Sums with row_sparse terms, and products with a csr matrix.
+#include "opdock/cuda/divider.hpp"
 #include "opdock/cuda/registry.hpp"
 #include "segment/lengths.hpp"
 
 namespace opdock::cuda {
 namespace {
 
+// Without `rows`, the term is dense. A row_sparse one has no row twice.
+__global__ void add_term_kernel(const float* term, const int64_t* rows, Divider width,
+                                int64_t count, float* sum) {
+  for (const int64_t i : grid_range(count)) {
+    const auto [row, column] = width.divide(i);
+    sum[rows == nullptr ? i : rows[row] * width.divisor() + column] += term[i];
+  }
+}
+
+// It is made in scratch memory, as the output may be a term.
+void sum_mixed(const RunContext& c) {
+  const MutableTensor y = c.output(0);
+  auto* sum = scratch<float>(c, y.count());
+  clear_bytes(c, sum, y.byte_size());
+  for (int input = 0; input < c.input_count(); ++input) {
+    const Tensor term = c.input(input);
+    const bool is_dense = term.storage() == Storage::dense;
+    const Tensor stored = is_dense ? term : term.values();
+    launch(c, add_term_kernel, blocks_for(c, stored.count()), device_data<float>(stored),
+           is_dense ? nullptr : device_data<int64_t>(term.indices()), Divider(y.shape().count(1)),
+           stored.count(), sum);
+  }
+  copy_bytes(c, address_of(y), sum, y.byte_size());
+}
+
 // The terms are lined up in scratch memory, which leaves the output free to be one of them.
 void sum_row_sparse(const RunContext& c) {
+  if (c.output(0).storage() == Storage::dense) return sum_mixed(c);
   int64_t total = 0;
   for (int input = 0; input < c.input_count(); ++input) total += c.input(input).indices().count();
   const int64_t width = c.input(0).shape().count(1);

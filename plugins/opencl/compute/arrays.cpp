@@ -9,32 +9,49 @@ constexpr KernelName kMapKernel{"map.cl", "map"};
 constexpr KernelName kReduceKernel{"reduce.cl", "reduce"};
 constexpr KernelName kCopyKernel{"elements.cl", "copy_strided"};
 
-static_assert(kMostLoops == kMaxRank);
+// The outermost first.
+using Loops = std::vector<Loop>;
 
 // Adds an innermost loop, or merges it into the last one if every operand just runs on.
-void add_loop(Walk& walk, int64_t size, const std::array<int64_t, 3>& strides) {
-  if (size == 1) return;
-  bool merges = walk.rank > 0;
-  for (size_t i = 0; merges && i < strides.size(); ++i) {
-    merges = walk.strides[i][walk.rank - 1] == size * strides[i];
+void add_loop(Loops& loops, Loop inner) {
+  if (inner.size == 1) return;
+  if (!loops.empty() && loops.back().a == inner.size * inner.a &&
+      loops.back().b == inner.size * inner.b && loops.back().c == inner.size * inner.c) {
+    inner.size *= loops.back().size;
+    loops.pop_back();
   }
-  if (!merges) walk.sizes[walk.rank++] = 1;
-  walk.sizes[walk.rank - 1] *= size;
-  for (size_t i = 0; i < strides.size(); ++i) walk.strides[i][walk.rank - 1] = strides[i];
+  loops.push_back(inner);
 }
 
-}  // namespace
-
-Walk broadcast_walk(const Shape& result, std::initializer_list<Shape> operands) {
-  Walk walk{};
+Loops broadcast_loops(const Shape& result, std::initializer_list<Shape> operands) {
+  Loops loops;
   for (int axis = 0; axis < result.rank(); ++axis) {
     std::array<int64_t, 3> strides{};
     std::ranges::transform(operands, strides.begin(), [axis](const Shape& shape) {
       return shape.rank() == 0 || shape[axis] == 1 ? 0 : shape.count(axis + 1);
     });
-    add_loop(walk, result[axis], strides);
+    add_loop(loops, {result[axis], strides[0], strides[1], strides[2]});
   }
-  return walk;
+  return loops;
+}
+
+WalkArguments walk_of(const Run& c, Loops loops) {
+  const int64_t rank = std::ssize(loops);
+  std::ranges::reverse(loops);
+  loops.resize(std::max<int64_t>(rank, kInnerLoops));
+  const Memory outer = rank > kInnerLoops ? c.scratch<Loop>(rank - kInnerLoops) : Memory{};
+  for (int64_t i = kInnerLoops; i < rank; ++i) {
+    const int64_t offset = (i - kInnerLoops) * int64_t{sizeof(Loop)};
+    c.fill({outer.buffer, outer.offset + offset}, 1, &loops[i], sizeof(Loop));
+  }
+  return {{rank, loops[0], loops[1], loops[2], loops[3]}, outer};
+}
+
+}  // namespace
+
+WalkArguments broadcast_walk(const Run& c, const Shape& result,
+                             std::initializer_list<Shape> operands) {
+  return walk_of(c, broadcast_loops(result, operands));
 }
 
 void map(const Run& c, const MapFunction& applied, int64_t count, Memory y, Memory a, Memory b,
@@ -46,9 +63,9 @@ void map(const Run& c, const MapFunction& applied, int64_t count, Memory y, Memo
 void map(const Run& c, const MapFunction& applied, const Shape& result, Memory y, const Operand& a,
          const Operand& b, const Operand& third) {
   const int64_t count = result.count();
+  const auto [walk, outer_loops] = broadcast_walk(c, result, {a.shape, b.shape, third.shape});
   c.launch(kMapKernel, count,
-           {applied.function, applied.s, applied.t, count,
-            broadcast_walk(result, {a.shape, b.shape, third.shape}), a.memory, b.memory,
+           {applied.function, applied.s, applied.t, count, walk, outer_loops, a.memory, b.memory,
             third.memory, y});
 }
 
@@ -74,11 +91,12 @@ void reduce(const Run& c, Reduction reduction, const Operand& from, const Operan
   if (from.shape.count() == results) {
     return map(c, {kScale, scale}, results, to.memory, from.memory);
   }
-  const Walk walk = broadcast_walk(from.shape, {to.shape});
-  Shape sizes(std::span(walk.sizes, walk.rank));
+  const Loops loops = broadcast_loops(from.shape, {to.shape});
+  Shape sizes;
+  for (const Loop& loop : loops) sizes.append(loop.size);
   Memory source = from.memory;
   for (int axis = sizes.rank() - 1; axis >= 0; --axis) {
-    if (walk.strides[0][axis] != 0) continue;
+    if (loops[axis].a != 0) continue;
     const int64_t length = std::exchange(sizes[axis], 1);
     const bool is_last = sizes.count() == results;
     const Memory next = is_last ? to.memory : c.scratch<float>(sizes.count());
@@ -96,13 +114,14 @@ Strided Strided::contiguous(Memory memory, const Shape& sizes) {
 
 void copy_strided(const Run& c, const Shape& sizes, DType dtype, const Strided& source,
                   const Strided& target) {
-  Walk walk{};
-  for (int axis = 0; axis < sizes.rank(); ++axis) {
-    add_loop(walk, sizes[axis], {source.strides[axis], target.strides[axis], 0});
-  }
+  Loops loops;
+  for (int axis = 0; axis < sizes.rank(); ++axis)
+    add_loop(loops, {sizes[axis], source.strides[axis], target.strides[axis], 0});
+  const auto [walk, outer_loops] = walk_of(c, std::move(loops));
   const int64_t count = sizes.count();
-  c.launch(kCopyKernel, count,
-           {count, walk, static_cast<int>(size_of(dtype)), source.memory, target.memory});
+  c.launch(
+      kCopyKernel, count,
+      {count, walk, outer_loops, static_cast<int>(size_of(dtype)), source.memory, target.memory});
 }
 
 }  // namespace opdock::opencl

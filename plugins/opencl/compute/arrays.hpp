@@ -19,8 +19,14 @@ struct Operand {
   Shape shape;
 };
 
+struct WalkArguments {
+  Walk walk;
+  Memory outer_loops;
+};
+
 // The loops over `result` for operands of these shapes, as few as possible.
-Walk broadcast_walk(const Shape& result, std::initializer_list<Shape> operands);
+WalkArguments broadcast_walk(const Run& c, const Shape& result,
+                             std::initializer_list<Shape> operands);
 
 // All of these are for float32, and `y` may be an input of its own size.
 void map(const Run& c, const MapFunction& applied, int64_t count, Memory y, Memory a, Memory b = {},

@@ -62,15 +62,22 @@ void add_term(LongSum* sum, float term) {
 
 float total_of(const LongSum* sum) { return sum->levels.x + sum->levels.y + sum->levels.z; }
 
+// Where the operands are in one loop. It leaves in `step` what the outer loops have to do.
+long3 take_turn(struct Loop loop, bool is_outermost, long* step) {
+  const long outer = is_outermost ? 0 : *step / loop.size;
+  const long turn = *step - outer * loop.size;
+  *step = outer;
+  return turn * (long3)(loop.a, loop.b, loop.c);
+}
+
 // Where a walk's three operands are at one of its steps.
-long3 walk_to(const struct Walk* walk, long step) {
-  long3 at = 0;
-  for (int axis = walk->rank - 1; axis >= 0; --axis) {
-    const long outer = axis == 0 ? 0 : step / walk->sizes[axis];
-    at += (step - outer * walk->sizes[axis]) *
-          (long3)(walk->strides[0][axis], walk->strides[1][axis], walk->strides[2][axis]);
-    step = outer;
-  }
+long3 walk_to(struct Walk walk, global const struct Loop* outer_loops, long step) {
+  long3 at = take_turn(walk.first, walk.rank <= 1, &step);
+  if (walk.rank > 1) at += take_turn(walk.second, walk.rank == 2, &step);
+  if (walk.rank > 2) at += take_turn(walk.third, walk.rank == 3, &step);
+  if (walk.rank > 3) at += take_turn(walk.fourth, walk.rank == 4, &step);
+  for (int loop = kInnerLoops; loop < walk.rank; ++loop)
+    at += take_turn(outer_loops[loop - kInnerLoops], false, &step);
   return at;
 }
 

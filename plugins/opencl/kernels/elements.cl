@@ -1,11 +1,13 @@
 // Kernels for elements of any dtype. `size` is an element's bytes.
 
 // The walk's first operand is the source, and its second the target.
-kernel void copy_strided(long count, struct Walk walk, int size, TENSOR(source), TENSOR(target)) {
+kernel void copy_strided(long count, struct Walk walk, TENSOR(outer_loops), int size,
+                         TENSOR(source), TENSOR(target)) {
+  OPEN(const struct Loop, outer_loops);
   OPEN(const uchar, source);
   OPEN(uchar, target);
   FOR_EACH(i, count) {
-    const long3 at = walk_to(&walk, i);
+    const long3 at = walk_to(walk, outer_loops, i);
     store_bits(target, size, at.y, load_bits(source, size, at.x));
   }
 }
@@ -66,14 +68,16 @@ kernel void cast(long count, int from, int to, TENSOR(x), TENSOR(y)) {
 }
 
 // Add, Sub, Mul and Div of int32 or int64, which wrap around.
-kernel void map_integers(int function, long count, struct Walk walk, int is_wide, TENSOR(a),
-                         TENSOR(b), TENSOR(y), TENSOR(record), uint zero_divisor) {
+kernel void map_integers(int function, long count, struct Walk walk, TENSOR(outer_loops),
+                         int is_wide, TENSOR(a), TENSOR(b), TENSOR(y), TENSOR(record),
+                         uint zero_divisor) {
+  OPEN(const struct Loop, outer_loops);
   OPEN(const uchar, a);
   OPEN(const uchar, b);
   OPEN(uchar, y);
   OPEN(Record, record);
   FOR_EACH(i, count) {
-    const long3 at = walk_to(&walk, i);
+    const long3 at = walk_to(walk, outer_loops, i);
     const ulong left = load_index(a, is_wide, at.x);
     const ulong right = load_index(b, is_wide, at.y);
     if (function == kDivide && right == 0) {

@@ -35,14 +35,15 @@ float evaluate(int function, float a, float b, float c, float s, float t) {
   return formula(function - kFirstFormula, a, b, s, t);
 }
 
-kernel void map(int function, float s, float t, long count, struct Walk walk, TENSOR(a), TENSOR(b),
-                TENSOR(c), TENSOR(y)) {
+kernel void map(int function, float s, float t, long count, struct Walk walk, TENSOR(outer_loops),
+                TENSOR(a), TENSOR(b), TENSOR(c), TENSOR(y)) {
+  OPEN(const struct Loop, outer_loops);
   OPEN(const float, a);
   OPEN(const float, b);
   OPEN(const float, c);
   OPEN(float, y);
   FOR_EACH(i, count) {
-    const long3 at = walk_to(&walk, i);
+    const long3 at = walk_to(walk, outer_loops, i);
     y[i] = evaluate(function, a[at.x], b ? b[at.y] : 0, c ? c[at.z] : 0, s, t);
   }
 }

@@ -11,15 +11,26 @@ typedef long int64_t;
 
 enum {
   kMostGroupItems = 256, /* the size of a group, unless a limit is lower */
-  kMostLoops = 16,
+  kInnerLoops = 4,
   kScanRun = 4 /* the numbers that one item of a prefix sum takes */
 };
 
-/* Nested loops, the outermost first, and how far up to three operands move in each. */
+/* How far up to three operands move in each of its turns. */
+struct Loop {
+  int64_t size;
+  int64_t a;
+  int64_t b;
+  int64_t c;
+};
+
+/* Nested loops, the innermost first. A parameter that is indexed by a variable would be copied for
+ * every work-item, so the few walks with more loops have the others in a buffer. */
 struct Walk {
   int64_t rank;
-  int64_t sizes[kMostLoops];
-  int64_t strides[3][kMostLoops];
+  struct Loop first;
+  struct Loop second;
+  struct Loop third;
+  struct Loop fourth;
 };
 
 /* Of the inputs a, b and c, and the constants s and t. */

@@ -14,10 +14,10 @@ void combine(const Run& c, Function function, const Broadcast& shapes, Memory a,
     return map(c, {function}, shapes.result, c.out(0), {a, shapes.a}, {b, shapes.b});
   }
   const int64_t count = shapes.result.count();
+  const auto [walk, outer_loops] = broadcast_walk(c, shapes.result, {shapes.a, shapes.b});
   c.launch(kMapIntegers, count,
-           {function, count, broadcast_walk(shapes.result, {shapes.a, shapes.b}),
-            int{dtype == DType::int64}, a, b, c.out(0), c.record(),
-            c.fault(zero_divisor_message("{0}"))});
+           {function, count, walk, outer_loops, int{dtype == DType::int64}, a, b, c.out(0),
+            c.record(), c.fault(zero_divisor_message("{0}"))});
 }
 
 template <Function F>

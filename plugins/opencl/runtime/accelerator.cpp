@@ -16,7 +16,9 @@ Accelerator::Accelerator(cl_device_id id) : id_(id) {
       .description = description_.c_str(),
       .memory_size = query<cl_ulong>(clGetDeviceInfo, id, CL_DEVICE_GLOBAL_MEM_SIZE),
       .largest_buffer = query<cl_ulong>(clGetDeviceInfo, id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
-      .offset_alignment = query<cl_uint>(clGetDeviceInfo, id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8};
+      .offset_alignment = query<cl_uint>(clGetDeviceInfo, id, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8,
+      // The specification leaves it undefined what two queues make of one cl_mem.
+      .flags = OPD_DEVICE_ONE_WRITER};
 
   const auto rank = query<cl_uint>(clGetDeviceInfo, id, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS);
   std::vector<size_t> sizes(std::max<size_t>(rank, 3), 1);

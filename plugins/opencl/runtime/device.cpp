@@ -57,17 +57,40 @@ void* OpenClDevice::allocate(int index, opd_memory_kind kind, uint64_t size) {
   const cl_mem_flags flags = CL_MEM_READ_WRITE | (is_pinned ? CL_MEM_ALLOC_HOST_PTR : 0);
   Owned<cl_mem> buffer = create("clCreateBuffer", clCreateBuffer, accelerators_.at(index).context(),
                                 flags, size, nullptr);
-  return is_pinned ? map_pinned(index, std::move(buffer), size) : buffer.release();
+  if (is_pinned) return map_pinned(index, std::move(buffer), size);
+  commit(index, buffer.get());
+  return buffer.release();
+}
+
+cl_command_queue OpenClDevice::allocation_queue(int index) {
+  Owned<cl_command_queue>& queue = allocation_queues_[index];
+  if (queue == nullptr) queue = accelerators_[index].create_queue();
+  return queue.get();
+}
+
+// Drivers allocate at a buffer's first use. By then the host could not free its cache and try
+// again.
+void OpenClDevice::commit(int index, cl_mem buffer) {
+  const std::lock_guard lock(allocation_mutex_);
+  constexpr cl_uchar kZero = 0;
+  cl_event event = nullptr;
+  cl_int status =
+      clEnqueueFillBuffer(allocation_queue(index), buffer, &kZero, 1, 0, 1, 0, nullptr, &event);
+  const Owned<cl_event> fill(event);
+  if (status == CL_SUCCESS) status = clWaitForEvents(1, &event);
+  if (status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+    status = query<cl_int>(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS);
+  check_status(status == CL_OUT_OF_RESOURCES ? CL_MEM_OBJECT_ALLOCATION_FAILURE : status,
+               "a buffer's first use");
 }
 
 // Drivers pin the host's side of a buffer while it is mapped.
 void* OpenClDevice::map_pinned(int index, Owned<cl_mem> buffer, uint64_t size) {
-  const std::lock_guard lock(pinned_mutex_);
-  Owned<cl_command_queue>& queue = mapping_queues_[index];
-  if (queue == nullptr) queue = accelerators_[index].create_queue();
+  const std::lock_guard lock(allocation_mutex_);
   cl_int status = CL_SUCCESS;
-  void* address = clEnqueueMapBuffer(queue.get(), buffer.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
-                                     0, size, 0, nullptr, nullptr, &status);
+  void* address =
+      clEnqueueMapBuffer(allocation_queue(index), buffer.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
+                         0, size, 0, nullptr, nullptr, &status);
   check_status(status, "clEnqueueMapBuffer");
   pinned_[address] = std::move(buffer);
   return address;
@@ -75,8 +98,8 @@ void* OpenClDevice::map_pinned(int index, Owned<cl_mem> buffer, uint64_t size) {
 
 void OpenClDevice::release(int index, opd_memory_kind kind, void* buffer) noexcept {
   if (kind != OPD_MEMORY_PINNED) return Release()(static_cast<cl_mem>(buffer));
-  const std::lock_guard lock(pinned_mutex_);
-  cl_command_queue queue = mapping_queues_[index].get();
+  const std::lock_guard lock(allocation_mutex_);
+  cl_command_queue queue = allocation_queues_[index].get();
   clEnqueueUnmapMemObject(queue, pinned_[buffer].get(), buffer, 0, nullptr, nullptr);
   clFinish(queue);
   pinned_.erase(buffer);

@@ -35,13 +35,15 @@ class OpenClDevice final : public Device {
 
  private:
   void add_devices_of(cl_platform_id platform);
+  cl_command_queue allocation_queue(int index);
+  void commit(int index, cl_mem buffer);
   void* map_pinned(int index, Owned<cl_mem> buffer, uint64_t size);
 
   std::deque<Accelerator> accelerators_;
   std::string why_none_;
-  std::mutex pinned_mutex_;
-  std::map<int, Owned<cl_command_queue>> mapping_queues_;  // by device
-  std::map<void*, Owned<cl_mem>> pinned_;                  // by where they are mapped
+  std::mutex allocation_mutex_;
+  std::map<int, Owned<cl_command_queue>> allocation_queues_;  // by device
+  std::map<void*, Owned<cl_mem>> pinned_;                     // by where they are mapped
   std::mutex events_mutex_;
 };
 

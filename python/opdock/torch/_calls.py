@@ -41,13 +41,14 @@ def call_backward(
     results = run(find(name)._backward, wanted, given, values, **_keywords(keywords, seed))
     inputs: list[Any] = values[: len(made)]
     triples = zip(results, inputs, made, strict=True)
-    return [to_torch(g).to(x.dtype).reshape(x.shape) for g, x, is_made in triples if is_made]
+    return [to_torch(g).to(x).reshape(x.shape) for g, x, is_made in triples if is_made]
 
 
 def _fake_call(name: str, inputs: list[Tensor], keywords: str, seed: Any) -> list[Tensor]:
-    device = inputs[0].device if inputs else torch.device("cpu")
-    if any(x.device.type not in ("cpu", "meta") for x in inputs):
-        raise TypeError(f"the inputs of {name} must be in the CPU's memory")
+    ordered = sorted(inputs, key=lambda x: not x.is_cuda)
+    device = ordered[0].device if inputs else torch.device("cpu")
+    if any(x.device.type not in ("cpu", "cuda", "meta") for x in inputs):
+        raise TypeError(f"the inputs of {name} must be on the CPU or a CUDA device")
     types = output_types(
         find(name), inputs, json.loads(keywords), lambda: torch.library.get_ctx().new_dynamic_size()
     )

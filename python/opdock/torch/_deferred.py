@@ -6,23 +6,23 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from opdock._values import Array, RowSparse
-from opdock.torch._tensors import to_torch
+from opdock.torch._tensors import Elements, sparse_rows
 
 
 class BagGradients(NamedTuple):
     """Each row that a bag's indices name has the bag's row of `values` as a gradient."""
 
-    indices: Array
-    lengths: Array
-    values: Array
+    indices: Elements
+    lengths: Elements
+    values: Elements
 
 
 def joined(parts: list[BagGradients]) -> BagGradients:
     """Their sum."""
     if len(parts) == 1:
         return parts[0]
-    return BagGradients(*map(np.concatenate, zip(*parts, strict=True)))
+    join = np.concatenate if isinstance(parts[0].values, np.ndarray) else torch.cat
+    return BagGradients(*map(join, zip(*parts, strict=True)))
 
 
 class DeferredGradient:
@@ -79,9 +79,8 @@ class DeferredGradient:
 
     def _empty_gradient(self) -> torch.Tensor:
         if self._marker is None or not _is_empty(self._marker):
-            shape = tuple(self._table.shape)
-            nothing = RowSparse(np.empty((0, *shape[1:]), np.float32), np.empty(0, np.int64), shape)
-            self._marker = to_torch(nothing, stays_sparse=True)
+            table = self._table.detach()
+            self._marker = sparse_rows(table.new_empty(0).long(), table[:0], table.shape)
         return self._marker
 
 

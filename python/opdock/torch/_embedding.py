@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -11,6 +10,8 @@ from torch.autograd.function import once_differentiable
 from opdock.torch._deferred import BagGradients, DeferredGradient
 from opdock.torch._tensors import (
     are_symbolic,
+    copy_of,
+    elements,
     filled,
     is_compiling,
     needs_gradient,
@@ -63,7 +64,7 @@ class EmbeddingBag(torch.nn.EmbeddingBag):
             weight = torch.empty((num_embeddings, embedding_dim), device=device, dtype=dtype)
         require_float32(weight, "a table")
         if _weight is None and not are_symbolic([weight]):
-            weight = filled(weight.shape, 0)
+            weight = filled(weight.shape, 0, weight.device)
         settings = (max_norm, norm_type, scale_grad_by_freq, mode, sparse, weight)
         super().__init__(num_embeddings, embedding_dim, *settings, include_last_offset, padding_idx)
         self._check_settings()
@@ -186,8 +187,8 @@ class _DeferredLookups(torch.autograd.Function):
         ctx.tables, sums = [], []
         for (table, indices, lengths, _), weight in zip(lookups, weights, strict=True):
             # The caller may fill the tensor of indices anew before the optimizer's step.
-            bags = (indices.numpy().copy(), lengths.numpy())
-            sums.append(run(_DENSE[table.mode].operator, weight.numpy(), *bags))
+            bags = (copy_of(elements(indices)), elements(lengths))
+            sums.append(run(_DENSE[table.mode].operator, elements(weight), *bags))
             ctx.tables.append((DeferredGradient.of(weight), table.mode, weight.shape[1], *bags))
         results = [to_torch(rows) for rows in sums]
         return results[0] if len(results) == 1 else torch.cat(results, 1)
@@ -195,11 +196,11 @@ class _DeferredLookups(torch.autograd.Function):
     @staticmethod
     @once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, ...]:
-        columns, start = gradient.numpy(), 0
+        columns, start = elements(gradient), 0
         for deferred, mode, width, indices, lengths in ctx.tables:
-            values = np.array(columns[:, start : start + width], order="C")
+            values = copy_of(columns[:, start : start + width])
             if mode == "mean":
-                values /= np.maximum(lengths, 1).astype(np.float32)[:, None]
+                values /= lengths.clip(1)[:, None]
             deferred.add(BagGradients(indices, lengths, values))
             start += width
         return (None,) * (1 + len(ctx.tables))

@@ -23,10 +23,11 @@ class _Unread(NamedTuple):
 
     shape: torch.Size
     dtype: torch.dtype
+    device: torch.device
 
     def stand_in(self) -> torch.Tensor:
         make = torch.zeros if self.dtype == torch.bool else torch.empty  # a bool must be 0 or 1
-        return make(self.shape, dtype=self.dtype, device="cpu")
+        return make(self.shape, dtype=self.dtype, device=self.device)
 
 
 def save(
@@ -42,7 +43,7 @@ def save(
     plan = _plan(operator, keywords, wanted, given)
     pairs = list(zip(values, plan[0] if plan else [True] * len(values), strict=True))
     ctx.save_for_backward(*(v if read and torch.is_tensor(v) else None for v, read in pairs))
-    ctx.others = [_Unread(v.shape, v.dtype) if torch.is_tensor(v) else v for v in values]
+    ctx.others = [_Unread(v.shape, v.dtype, v.device) if torch.is_tensor(v) else v for v in values]
     ctx.is_kept = [read or not torch.is_tensor(v) for v, read in pairs]
     ctx.operator, ctx.keywords, ctx.wanted, ctx.given = operator, keywords, wanted, given
     ctx.set_materialize_grads(False)

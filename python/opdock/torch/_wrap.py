@@ -22,7 +22,7 @@ if CAN_TRACE:
 
 
 def wrap(operator: str | _native.Operator, *, sparse_grad: bool = False) -> "Wrapped":
-    """The operator as a function of CPU tensors that can be differentiated, compiled and exported.
+    """The operator as a function of tensors that can be differentiated, compiled and exported.
 
     It takes the keywords of `opdock.ops`, but for `out`. With `sparse_grad`, a `row_sparse`
     gradient becomes a sparse tensor, as that of `torch.nn.Embedding(sparse=True)` is. Its

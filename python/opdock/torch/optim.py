@@ -15,7 +15,16 @@ from torch import Tensor
 from opdock._operators import find, ops
 from opdock._values import Array
 from opdock.torch._deferred import BagGradients, DeferredGradient, joined
-from opdock.torch._tensors import HUGE_PAGE, filled, is_compiling, require_float32, run, to_torch
+from opdock.torch._tensors import (
+    HUGE_PAGE,
+    Elements,
+    elements,
+    filled,
+    is_compiling,
+    require_float32,
+    run,
+    to_torch,
+)
 
 __all__ = ["SGD", "Adagrad", "Adam", "AdamW"]
 
@@ -79,7 +88,7 @@ class _Optimizer(torch.optim.Optimizer):
             for name, value in list(state.items()):
                 if name != "step" and torch.is_tensor(value):
                     if value.is_sparse or value.numel() * value.element_size() >= HUGE_PAGE:
-                        state[name] = filled(value.shape, 0).copy_(value.to_dense())
+                        state[name] = filled(value.shape, 0, value.device).copy_(value.to_dense())
 
     def _step(self) -> None:
         # Without this, `numpy` would refuse a parameter.
@@ -96,7 +105,7 @@ class _Optimizer(torch.optim.Optimizer):
     def _state(self, parameter: Tensor, name: str, start: float = 0) -> Tensor:
         state = self.state[parameter]
         if state.get(name) is None:
-            state[name] = filled(parameter.shape, start)
+            state[name] = filled(parameter.shape, start, parameter.device)
         return state[name]
 
     def _count_step(self, parameter: Tensor) -> int:
@@ -124,7 +133,7 @@ class SGD(_Optimizer, torch.optim.SGD):
         share = _number(1 if is_first else 1 - group["dampening"])
         buffer = self._state(parameter, "momentum_buffer")
         buffer = self.state[parameter]["momentum_buffer"] = buffer.contiguous()
-        memory = buffer.numpy()
+        memory = elements(buffer)
         settings = {"momentum": group["momentum"], "nesterov": group["nesterov"]}
         step, _ = run(ops.MomentumSGD, gradient, memory, share, out=(None, memory), **settings)
         return to_torch(step)
@@ -187,13 +196,12 @@ def _take_gradient(parameter: Tensor, group: Group) -> Gradient:
 
 def _as_bags(gradient: Tensor) -> BagGradients:
     """A bag for each entry. The kernel sums repeats, so the tensor need not be coalesced."""
-    places, values = gradient._indices().numpy(), gradient._values().numpy()
-    sizes = gradient.shape[: len(places)]
-    indices = places[0] if len(places) == 1 else np.ravel_multi_index(tuple(places), sizes)
-    width = math.prod(values.shape[1:])
-    return BagGradients(
-        indices, np.ones(len(indices), np.int64), values.reshape(len(values), width)
-    )
+    places, values = gradient._indices(), elements(gradient._values())
+    indices = places[0]
+    for axis in range(1, len(places)):
+        indices = indices * gradient.shape[axis] + places[axis]
+    rows = values.reshape(len(values), math.prod(values.shape[1:]))
+    return BagGradients(elements(indices), elements(torch.ones_like(indices)), rows)
 
 
 def _dense(gradient: Gradient, parameter: Tensor) -> Tensor:
@@ -203,10 +211,9 @@ def _dense(gradient: Gradient, parameter: Tensor) -> Tensor:
     return to_torch(run(ops.SparseLengthsTableGradient, table, *gradient)).view(parameter.shape)
 
 
-def _rows(tensor: Tensor, gradient: BagGradients) -> Array:
+def _rows(tensor: Tensor, gradient: BagGradients) -> Elements:
     width = gradient.values.shape[1]
-    array = tensor.numpy()
-    return array.reshape(array.size // max(width, 1), width)
+    return elements(tensor).reshape(tensor.numel() // max(width, 1), width)
 
 
 def _number(value: Any) -> Array:
@@ -219,8 +226,8 @@ def _apply(
     """Updates a parameter and its state. The operator takes the gradient at `place` among them."""
     packed = [tensor.contiguous() for tensor in tensors]
     if isinstance(gradient, Tensor):
-        arrays = [tensor.numpy().reshape(-1) for tensor in packed]
-        values, bags = gradient.numpy().reshape(-1), []
+        arrays = [elements(tensor).reshape(-1) for tensor in packed]
+        values, bags = elements(gradient).reshape(-1), []
     else:
         name += "FusedWithTableGradient"
         arrays = [_rows(tensor, gradient) for tensor in packed]

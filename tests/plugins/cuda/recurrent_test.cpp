@@ -23,6 +23,12 @@ TEST_CASE_FIXTURE(CudaBench, "cuDNN's LSTM matches the CPU's, whatever the paddi
   check_like_cpu(model.forward, {"rnn/last"}, 1e-4);
 }
 
+TEST_CASE_FIXTURE(CudaBench, "an LSTM takes more steps than cuDNN does") {
+  feed_sequences(*this, 65'536, {65'536, 65'480}, 1);
+  const CellModel model(*this, lstm_cell(2, 1), 1);
+  check_like_cpu(model.whole.net, model.fetches, 1e-3);
+}
+
 TEST_CASE_FIXTURE(CudaBench, "step nets match the CPU's, also when a graph replays them") {
   feed_sequences(*this, 4, {4, 0, 3}, 5);
   const auto cell = stacked_cell({dropout_cell(lstm_cell(17, 1), 0.25F), gru_cell(8)});

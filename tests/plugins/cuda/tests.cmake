@@ -1,4 +1,21 @@
-# The emulator, and the CUDA plugin on it. tests/CMakeLists.txt includes this.
+# The CUDA plugin against NVIDIA's libraries, and on the emulator. tests/CMakeLists.txt includes this.
+if(TARGET cuda AND OPDOCK_CUDNN_LIBRARY)
+  opdock_find_cuda_toolkit(REQUIRED)
+  set(described compute/lt_product.cpp cudnn/conv_plan.cpp cudnn/descriptors.cpp cudnn/layers.cpp
+    device_libraries.cpp)
+  list(TRANSFORM described PREPEND ${PROJECT_SOURCE_DIR}/plugins/cuda/)
+  add_executable(opdock-cuda-library-tests plugins/cuda/libraries/libraries_test.cpp ${described})
+  target_include_directories(opdock-cuda-library-tests PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cuda)
+  target_include_directories(opdock-cuda-library-tests SYSTEM PRIVATE ${OPDOCK_CUDNN_INCLUDE})
+  target_compile_definitions(opdock-cuda-library-tests PRIVATE OPDOCK_HAS_CUDNN)
+  target_link_libraries(opdock-cuda-library-tests PRIVATE opdock::sdk doctest::doctest
+    CUDA::cudart_static CUDA::cublas CUDA::cublasLt CUDA::curand ${OPDOCK_CUDNN_LIBRARY})
+  add_test(NAME nvidia_libraries COMMAND opdock-cuda-library-tests)
+else()
+  add_test(NAME nvidia_libraries COMMAND sh -c "exit 77")
+  set_tests_properties(nvidia_libraries PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
 if(NOT TARGET cuda_emulated)
   return()
 endif()

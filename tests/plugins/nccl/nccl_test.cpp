@@ -1,8 +1,10 @@
 // The NCCL plugin, on three emulated GPUs of which 1 and 2 are peers, with a double for NCCL. With
 // OPDOCK_TEST_REAL_GPUS, as in scripts/gpu-check, it is the real one with a rank for each GPU.
 #include <fstream>
+#include <latch>
 
 #include "host/engines.hpp"
+#include "plugins/nccl/local_ranks.hpp"
 #include "tests/plugins/collective/ranks.hpp"
 
 namespace opdock::test {
@@ -169,6 +171,46 @@ TEST_CASE_FIXTURE(Gpus, "all ranks make the same calls, also in a DAG" * doctest
   expected.insert(expected.end(), {"Finalize", "Destroy"});
   CHECK(calls_of(0) == expected);
   CHECK(calls_of(1) == expected);
+}
+
+TEST_CASE_FIXTURE(Gpus, "no collective is launched while another rank of the process may allocate" *
+                            doctest::skip(kIsReal)) {
+  std::latch started(2);
+  std::latch checked(2);
+  CHECK(on_ranks(2, [&](Rank& r) {
+          join(r, r.rank);
+          r.feed("x", Floats{1, 2});
+          r.run("= StartAllreduce(gpus x)", {}, r.options);
+          started.arrive_and_wait();
+          CHECK(calls_of(r.rank).size() == 1);
+          checked.arrive_and_wait();
+          r.run("y = FinishAllreduce(gpus x)", {"y"}, r.options);
+          CHECK(r.get("y") == Floats{2, 4});
+        }) == Words(2));
+}
+
+TEST_CASE("the allocation gate is shut from the first launch of a collective to the last") {
+  cuda::AllocationGate gate;
+  nccl::LocalRanks ranks(2, gate);
+  ranks.await(0, 2);
+  CHECK_FALSE(ranks.may_launch(1));
+  ranks.await(1, 1);
+  gate.lock();
+  CHECK_FALSE(ranks.may_launch(1));
+  gate.unlock();
+  for (int rank = 0; rank < 2; ++rank) {
+    CHECK(ranks.may_launch(1));
+    CHECK_FALSE(gate.try_lock());
+    CHECK_FALSE(ranks.have_all_launched(1));
+    ranks.note_launch();
+  }
+  CHECK(ranks.have_all_launched(1));
+  CHECK_FALSE(ranks.may_launch(2));
+  ranks.await(1, 2);
+  CHECK(ranks.may_launch(2));
+  ranks.note_failure();
+  CHECK(gate.try_lock());
+  CHECK_REFUSED(ranks.may_launch(2), "another rank has failed");
 }
 
 TEST_CASE_FIXTURE(Gpus, "an asynchronous error aborts and fails the run" * doctest::skip(kIsReal)) {

@@ -12,7 +12,8 @@ target_compile_options(nccl_double PRIVATE -Wno-unknown-pragmas)
 target_compile_definitions(nccl_double PRIVATE OPDOCK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nccl_double PRIVATE opdock::cuda_emulator)
 
-add_executable(opdock-nccl-tests plugins/nccl/nccl_test.cpp)
+add_executable(opdock-nccl-tests plugins/nccl/nccl_test.cpp
+  ${PROJECT_SOURCE_DIR}/plugins/nccl/local_ranks.cpp)
 target_link_libraries(opdock-nccl-tests PRIVATE test_support)
 target_compile_definitions(opdock-nccl-tests PRIVATE
   OPDOCK_CUDA_EMULATED_PLUGIN="$<TARGET_FILE:cuda_emulated>"

@@ -57,11 +57,23 @@ TEST_CASE_FIXTURE(OpenCl, "OpenCL broadcasts, reduces and rearranges") {
         R"(y = Slice(x) {"starts": [1, 7, 2], "ends": [3, -5, 9]})"}) {
     check_with_gradients(text, {"x"});
   }
+  feed_random("many", {2, 3, 2, 3, 2, 3, 2});
+  feed_random("few", {2, 1, 2, 1, 2, 1, 2});
+  check_like_cpu(R"(y = Mul(many few); t = Transpose(many); i = Cast(many) {"to": "int32"}
+                    j = Cast(few) {"to": "int32"}; k = Sub(i j))",
+                 {"y", "t", "k"});
   // As bytes, the values repeat, so that the first of equal ones has to win.
   check_like_cpu(
       R"(s = Scale(x) {"scale": 200}; i = Cast(s) {"to": "int8"}; h = Cast(s) {"to": "float16"}
                     f = Cast(i) {"to": "float"}; a = ArgMax(f) {"axis": 1}; c = ArgMax(f) {"axis": 2})",
       {"i", "h", "a", "c"}, 0);
+}
+
+TEST_CASE_FIXTURE(OpenCl, "a DAG writes OpenCL's buffers from one queue") {
+  feed_random("x", {64});
+  options.net_type = host::NetType::dag;
+  run("a = Tanh(x); b = Exp(x); c = Sigmoid(x); y = Sum(a b c)", {"y"}, options);
+  for (const host::Step& step : session->plan().steps()) CHECK(step.stream_number() == 0);
 }
 
 TEST_CASE_FIXTURE(OpenCl, "OpenCL draws the CPU's random numbers, anew in each run") {
