@@ -16,16 +16,16 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Callable, Dict
 
-from compare import TARGETS
 from generated_jobs import write_job
 from gpu_collectives import nccl_suite, nccl_tests, nccl_training
 from gpu_evidence import RUNNING, Commands, Failure, Log, Report, Row
 from gpu_lstm import time_lstm
 from gpu_pack import PACK, TOOLKIT, Pack, last_match
-from gpu_speed import time_workload
+from gpu_speed import ON_TENSOR_CORES, WORKLOADS, time_drop_ins, time_workload
 
 Check = Callable[[Pack], Row]
 Checks = Dict[str, Check]
@@ -87,14 +87,17 @@ def stages(workloads: list[str]) -> list[tuple[Checks, int]]:
     results.update({f"train_{name}": partial(train, example=name) for name in TRAINED_EXAMPLES})
     results.update(nccl_tests=nccl_tests, nccl_suite=nccl_suite, nccl_training=nccl_training)
     timings: Checks = {name: partial(time_workload, name=name) for name in workloads}
-    timings["lstm"] = time_lstm
+    timings.update(lstm=time_lstm, drop_ins=time_drop_ins)
+    for name, precision in product(workloads, ("tf32", "bfloat16")):
+        if name in ON_TENSOR_CORES:
+            timings[f"{name}_{precision}"] = partial(time_workload, name=name, precision=precision)
     slow: Checks = {f"{t}_large": partial(sanitized, tool=t, check=large_tests) for t in SANITIZERS}
     slow["memcheck_all_checks"] = partial(sanitized, tool="memcheck", check=all_checks)
     return [({"devices": devices}, 1), (results, many), (timings, 1), (slow, many)]
 
 
 def parse_arguments() -> argparse.Namespace:
-    packed = [name for name in TARGETS if (PACK / "workloads" / name).exists()]
+    packed = [name for name in WORKLOADS if (PACK / "workloads" / name).exists()]
     rows = [name for checks, _ in stages(packed) for name in checks]
     parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__)
     add = parser.add_argument

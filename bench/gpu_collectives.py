@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from generated_jobs import write_job
-from gpu_evidence import Failure, Row
+from gpu_evidence import ONE_RANK, Failure, Row
 from gpu_pack import PACK, Pack
 
 # Of an epoch's loss. The libraries may choose other algorithms for smaller batches.
@@ -21,25 +21,30 @@ def nccl_plugin(pack: Pack) -> Path:
     return PACK / "lib/opdock" / name
 
 
+def gpus_of(pack: Pack) -> list[str]:
+    devices = pack.opdock_json("devices", "devices", "--plugin", pack.plugin)["devices"]
+    return [d["name"] for d in devices if d["name"].startswith(pack.kind) and d["available"]]
+
+
 def nccl_tests(pack: Pack) -> Row:
     if pack.args.emulated:
         return Row("not run", "it needs a GPU")
     nccl_plugin(pack)
     pack.environment["OPDOCK_TEST_REAL_GPUS"] = "1"
-    return Row("passed", pack.doctest("opdock-nccl-tests"))
+    verdict = "passed" if len(gpus_of(pack)) > 1 else ONE_RANK
+    return Row(verdict, pack.doctest("opdock-nccl-tests"))
 
 
 def nccl_suite(pack: Pack) -> Row:
-    """Caffe2's NCCL operators. The plugin's kernels for them belong to no engine."""
+    """Caffe2's NCCL operators, on one GPU. The plugin's kernels for them belong to no engine."""
     choice = ["--plugin", nccl_plugin(pack), "--device", pack.device, "--filter", "NCCL*"]
-    return Row("passed", pack.conform(*choice, "--checks", "recorded"))
+    return Row(ONE_RANK, pack.conform(*choice, "--checks", "recorded"))
 
 
 def nccl_training(pack: Pack) -> Row:
     """Compares the losses on all GPUs with those on the first."""
     plugins = ["--plugin", pack.plugin, "--plugin", nccl_plugin(pack)]
-    devices = pack.opdock_json("devices", "devices", *plugins)["devices"]
-    gpus = [d["name"] for d in devices if d["name"].startswith(pack.kind) and d["available"]]
+    gpus = gpus_of(pack)
     if len(gpus) < 2:
         return Row("not run", "it needs two GPUs")
     summaries = []

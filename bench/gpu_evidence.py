@@ -15,7 +15,8 @@ from typing import IO, Any, Iterable, Mapping, NamedTuple
 
 LOG_PART_BYTES = 15 << 20  # services that lend GPUs often hand back no larger file
 NOT_STARTED, RUNNING = "NOT STARTED", "RUNNING"
-GOOD_VERDICTS = ("passed", "not run", "not compared")
+ONE_RANK = "one rank"  # nothing has failed, but NCCL had nothing to exchange
+GOOD_VERDICTS = ("passed", "not run", "not compared", ONE_RANK)
 
 
 class Row(NamedTuple):

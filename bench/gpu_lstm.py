@@ -28,7 +28,7 @@ def time_lstm(pack: Pack) -> Row:
                 faults.append(f"{name}: {blob} differs from the CPU's")
         # Fetching a gradient would time its copy to the CPU, so only its sum is fetched.
         model = write_step(folder, form, sizes, fetches_gradients=False)
-        times[name] = pack.median_ms(*model)
+        times[name] = pack.bench(*model)["median_ms"]
     if pack.has_pytorch:
         peer = Path(__file__).with_name("lstm_peer.py")
         output = pack.call(sys.executable, "-B", peer, pack.device, is_packed=False)

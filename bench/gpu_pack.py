@@ -78,9 +78,6 @@ class Pack:
             raise Failure("no test has run")
         return "; ".join([f"{passed} passed", *re.findall(r"MESSAGE: (.*)", output)])
 
-    def median_ms(self, *model: object) -> float:
+    def bench(self, *model: object) -> dict[str, Any]:
         seconds = 0 if self.args.emulated else 0.5
-        timed = self.opdock_json(
-            "median_ms", "bench", *model, *self.on_device, "--seconds", seconds
-        )
-        return float(timed["median_ms"])
+        return self.opdock_json("median_ms", "bench", *model, *self.on_device, "--seconds", seconds)

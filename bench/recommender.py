@@ -1,6 +1,6 @@
 """A recommender's PyTorch training loop, with PyTorch's tables, FBGEMM's and opdock's.
 
-Usage: PYTHONPATH=build/release/python PYTHON bench/recommender.py [--threads N] [MODEL...]
+Usage: PYTHONPATH=build/release/python PYTHON bench/recommender.py [OPTION...] [MODEL...]
 PYTHON needs torch, and fbgemm-gpu-cpu for that peer.
 
 All train the same model from the same weights, with Adagrad, on batches that change from step to
@@ -13,6 +13,7 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import itertools
+import json
 import statistics
 import time
 import warnings
@@ -38,6 +39,7 @@ class Model(NamedTuple):
     bag: int
     hidden: int
     is_skewed: bool
+    device: str = "cpu"
 
 
 MODELS = {
@@ -54,8 +56,8 @@ def make_batches(m: Model) -> list[Batch]:
     """With skew, the k-th most common id is about 1/k as common as the first."""
     shape = (BATCHES, m.tables, m.batch, m.bag)
     ranks = m.rows ** torch.rand(shape) - 1 if m.is_skewed else torch.randint(m.rows, shape)
-    ids = torch.randperm(m.rows)[ranks.long()]
-    return list(zip(ids, torch.randint(2, (BATCHES, m.batch))))
+    ids = torch.randperm(m.rows)[ranks.long()].to(m.device)
+    return list(zip(ids, torch.randint(2, (BATCHES, m.batch), device=m.device)))
 
 
 def start(m: Model, tables: list[Tensor]) -> nn.Module:
@@ -64,7 +66,7 @@ def start(m: Model, tables: list[Tensor]) -> nn.Module:
     for table in tables:
         table.detach().uniform_(-0.1, 0.1)
     first = nn.Linear(m.tables * m.width, m.hidden)
-    return nn.Sequential(first, nn.ReLU(), nn.Linear(m.hidden, 2))
+    return nn.Sequential(first, nn.ReLU(), nn.Linear(m.hidden, 2)).to(m.device)
 
 
 def training(
@@ -84,12 +86,13 @@ def training(
 
 
 def top_optimizer(top: nn.Module) -> torch.optim.Optimizer:
-    return torch.optim.Adagrad(top.parameters(), RATE, eps=EPSILON, fused=True)
+    fused = next(top.parameters()).is_cpu or None
+    return torch.optim.Adagrad(top.parameters(), RATE, eps=EPSILON, fused=fused)
 
 
 def with_pytorch(m: Model) -> Step:
     tables = [nn.EmbeddingBag(m.rows, m.width, mode="sum", sparse=True) for _ in range(m.tables)]
-    weights = [table.weight for table in tables]
+    weights = [table.to(m.device).weight for table in tables]
     top = start(m, weights)
     return training(
         lambda ids: top(torch.cat([table(i) for table, i in zip(tables, ids)], 1)),
@@ -117,7 +120,7 @@ def with_opdock(m: Model, fused: bool = True) -> Step:
     tables = opdock.torch.EmbeddingBagCollection(
         opdock.torch.EmbeddingBag(m.rows, m.width, mode="sum", sparse=True) for _ in range(m.tables)
     )
-    weights = list(tables.parameters())
+    weights = list(tables.to(m.device).parameters())
     top = start(m, weights)
     everything = [*weights, *top.parameters()]
     optimizer = opdock.torch.optim.Adagrad(everything, RATE, eps=EPSILON, fused=fused)
@@ -126,7 +129,7 @@ def with_opdock(m: Model, fused: bool = True) -> Step:
 
 def without_tables(m: Model) -> Step:
     """The layers above the tables alone, which no choice of tables makes quicker."""
-    top, rows = start(m, []), torch.rand(m.batch, m.tables * m.width)
+    top, rows = start(m, []), torch.rand(m.batch, m.tables * m.width, device=m.device)
     return training(
         lambda _: top(rows.detach().requires_grad_()), functional.cross_entropy, top_optimizer(top)
     )
@@ -139,14 +142,14 @@ def median_ms(step: Step, batches: list[Batch]) -> float:
         began = time.perf_counter()
         if len(samples) >= 7 and began > deadline:
             break
-        step(batch)
+        step(batch).item()  # which waits for a GPU
         samples.append(time.perf_counter() - began)
     return 1e3 * statistics.median(samples)
 
 
-def compare(name: str, m: Model) -> None:
+def compare(name: str, m: Model, as_json: bool) -> None:
     peers = {"PyTorch": with_pytorch(m)}
-    if importlib.util.find_spec("fbgemm_gpu"):
+    if m.device == "cpu" and importlib.util.find_spec("fbgemm_gpu"):
         peers["FBGEMM"] = with_fbgemm(m)
     steps = {**peers, "opdock": with_opdock(m), "opdock, not fused": with_opdock(m, fused=False)}
     batches = make_batches(m)
@@ -160,18 +163,21 @@ def compare(name: str, m: Model) -> None:
     times = dict(zip(steps, map(min, zip(*rounds))))
     ratio = min(times[peer] for peer in peers) / times["opdock"]
     listed = "; ".join(f"{who} {ms:.1f} ms" for who, ms in times.items())
-    print(f"{name}: {listed}. Speed-up {ratio:.2f}", flush=True)
+    line = f"{name}: {listed}. Speed-up {ratio:.2f}"
+    print(json.dumps({"speed_up": ratio, "summary": line}) if as_json else line, flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Times a recommender's PyTorch training loop.")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--json", action="store_true")
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(arguments.threads)
     for name in arguments.models or MODELS:
-        compare(name, MODELS[name])
+        compare(name, MODELS[name]._replace(device=arguments.device), arguments.json)
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ endif()
 target_compile_options(cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:${OPDOCK_WARNINGS};$<$<BOOL:${OPDOCK_WERROR}>:-Werror>>"
   "$<$<COMPILE_LANGUAGE:CXX>:${OPDOCK_COLD_OPTIONS}>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills;-Xfatbin=-compress-all>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O1;$<$<BOOL:${OPDOCK_WERROR}>:-Werror=all-warnings>>")
 
 install(TARGETS cuda LIBRARY DESTINATION lib/opdock/devices COMPONENT cuda)

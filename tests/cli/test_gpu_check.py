@@ -63,7 +63,8 @@ def test_the_rehearsal_passes(opdock, pack):
     assert list(rows)[:3] == ["devices", "suite", "large_tests"]
     assert {"all_checks", "racecheck", "synccheck", "initcheck", "nccl_suite"} <= set(rows)
     others = {name: verdict for name, verdict in rows.items() if verdict != "passed"}
-    assert others == {"nccl_tests": "not run", "dispatch": "not compared"}
+    not_run = dict.fromkeys(["nccl_tests", "drop_ins"], "not run")
+    assert others == {**not_run, "nccl_suite": "one rank", "dispatch": "not compared"}
     assert sorted(os.listdir("out")) == ["gpu-report.log", "gpu-report.md"]
     assert "[all_checks] suite 2.0, all checks" in Path("out/gpu-report.log").read_text()
 
