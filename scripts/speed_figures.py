@@ -24,11 +24,10 @@ class Result:
     threads: int
     peer: str
     speed_up: float
-    target: float
 
     @property
     def misses(self) -> bool:
-        return self.speed_up < self.target
+        return self.speed_up < 1
 
     @property
     def threads_text(self) -> str:
@@ -54,12 +53,12 @@ def rows_of(page: str, columns: set[str]) -> list[dict[str, str]]:
 
 def results_of(page: str) -> list[Result]:
     results = []
-    for row in rows_of(page, {"Workload", "Threads", "Fastest peer, ms", "Speed-up", "Target"}):
+    for row in rows_of(page, {"Workload", "Threads", "Fastest peer, ms", "Speed-up"}):
         workload, _, work = row["Workload"].partition(": ")
         label = work.split(", ")[0]
         peer = row["Fastest peer, ms"].rpartition(" ")[0]
-        ratios = [float(row[column].split("×")[0]) for column in ("Speed-up", "Target")]
-        results.append(Result(workload.strip("`"), label, int(row["Threads"]), peer, *ratios))
+        ratio = float(row["Speed-up"].split("×")[0])
+        results.append(Result(workload.strip("`"), label, int(row["Threads"]), peer, ratio))
     return results
 
 
@@ -75,11 +74,11 @@ WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 860, 250, 670, 84, 15, 12
 STYLE = """
 text { font: 12px sans-serif; fill: #1f2328 } .title { font-size: 16px; font-weight: bold }
 .faint { fill: #59636e } .page { fill: #fff; stroke: #d1d9e0 } .grid { stroke: #d1d9e0 }
-.mark { stroke: #1f2328; stroke-width: 2 } .one { fill: #1f66b8 } .more { fill: #8fbdf0 }
+.one { fill: #1f66b8 } .more { fill: #8fbdf0 }
 .miss { fill: #c2410c } text.miss { font-weight: bold }
 @media (prefers-color-scheme: dark) {
   text { fill: #f0f6fc } .faint { fill: #9ea7b3 } .page { fill: #0d1117; stroke: #3d444d }
-  .grid { stroke: #3d444d } .mark { stroke: #f0f6fc } .one { fill: #3179d1 } .miss { fill: #fb923c }
+  .grid { stroke: #3d444d } .one { fill: #3179d1 } .miss { fill: #fb923c }
 }
 """
 
@@ -94,17 +93,16 @@ def element(tag: str, kind: str, text: str = "", **attributes: object) -> str:
 
 def legend() -> list[str]:
     parts = []
-    keys = [("one", "1 thread", 16), ("more", "2 threads", 110), ("miss", "below its target", 212)]
+    keys = [("one", "1 thread", 16), ("more", "2 threads", 110), ("miss", "a peer is faster", 212)]
     for kind, meaning, x in keys:
         parts.append(element("rect", kind, x=x, y=55, width=12, height=12))
         parts.append(element("text", "", meaning, x=x + 18, y=65))
-    parts.append(element("line", "mark", x1=352, x2=352, y1=54, y2=68))
-    return [*parts, element("text", "", "target", x=360, y=65)]
+    return parts
 
 
 def chart(results: list[Result]) -> str:
     """Bars start at the peer's speed, on a logarithmic axis: half as fast is as long as twice."""
-    ratios = [ratio for result in results for ratio in (result.speed_up, result.target)]
+    ratios = [result.speed_up for result in results]
     low = min(-1, math.floor(math.log2(min(ratios))))
     high = max(1, math.ceil(math.log2(max(ratios))))
 
@@ -120,14 +118,12 @@ def chart(results: list[Result]) -> str:
             rows.append(element("text", "faint", result.workload, x=16, y=y + 12 + BAR))
         start, end = sorted([x_of(1), x_of(result.speed_up)])
         kind = "miss" if result.misses else "one" if result.threads == 1 else "more"
-        target = x_of(result.target)
         note = f"{result.speed_up:.2f}× {result.peer}"
         if result.misses:
-            note += f" ({result.threads_text}; the target is {result.target:g}×)"
+            note += f" ({result.threads_text})"
         ink = "miss" if result.misses else ""
         rows.append(element("rect", kind, x=start, y=y + 1, width=end - start, height=BAR - 2))
-        rows.append(element("line", "mark", x1=target, x2=target, y1=y, y2=y + BAR))
-        rows.append(element("text", ink, note, x=max(end, target) + 7, y=y + 12))
+        rows.append(element("text", ink, note, x=end + 7, y=y + 12))
         y += BAR
 
     axis = [element("line", "grid", x1=x_of(1), x2=x_of(1), y1=TOP - 6, y2=y + 8)]
