@@ -1,7 +1,8 @@
-"""What was written or stored for version 1 works with today's build. Nothing in v1/ ever changes.
+"""What was written or stored for a release works with today's build. No folder here ever changes.
 
-v1/commands.json has command lines, to be run in order in a copy of v1/ with its plugins built. Each
-may give its exit `status`, a part of its `json` or its `text`, and the `files` that it writes.
+A release's folder holds only what that release has added or changed, and is laid over a copy of the
+one before. Its commands.json has command lines, to be run in order with the plugins built. Each may
+give its exit `status`, a part of its `json` or its `text`, and the `files` that it writes.
 """
 
 import hashlib
@@ -17,13 +18,14 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
-V1 = Path(__file__).parent / "v1"
+HERE = Path(__file__).parent
+RELEASES = ["v1", "v2"]
 OPDOCK = Path(os.environ["OPDOCK"])
 LIBRARIES = OPDOCK.parents[1] / "lib"
 C = ["cc", "-std=c99", "-Wall", "-Wpedantic", "-Werror"]
 CPP = ["c++", "-std=c++20"]
-COMMANDS = json.loads((V1 / "commands.json").read_text())
-OPTIONS = json.loads((V1 / "options.json").read_text())
+
+each_release = pytest.mark.parametrize("release", RELEASES)
 
 
 def run(*command, status=0):
@@ -38,31 +40,54 @@ def build_program(compiler, source, *libraries):
     return "./program"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def copy_with_plugins(tmp_path_factory):
+def lay_out(folder, releases):
+    for release in releases:
+        shutil.copytree(HERE / release, folder, dirs_exist_ok=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(shutil.copytree(V1, tmp_path_factory.mktemp("compat") / "v1"))
+        v1 = lay_out(tmp_path_factory.mktemp("v1"), ["v1"])
+        patch.chdir(v1)
         run(*C, "-Iinclude", "-fPIC", "-c", "programs/c_plugin.c", "-o", "c_plugin.o")
         run("cc", "-shared", "c_plugin.o", "-o", "v1_c.so")
-        options = "-Iinclude", "-shared", "-fPIC", "-Wl,--version-script=programs/plugin.map"
-        run(*CPP, *options, "programs/cpp_plugin.cpp", "-o", "v1_cpp.so")
-        yield
+        options = "-Iinclude", "-shared", "-fPIC"
+        script = "-Wl,--version-script=programs/plugin.map"
+        run(*CPP, *options, script, "programs/cpp_plugin.cpp", "-o", "v1_cpp.so")
+        v2 = lay_out(tmp_path_factory.mktemp("v2"), RELEASES)
+        patch.chdir(v2)
+        run(*C, *options, "programs/formats_plugin.c", "-o", "v2_formats.so")
+    return {"v1": v1, "v2": v2}
 
 
-def test_no_file_has_changed():
-    """Later versions get folders of their own. A file is added with its line from sha256sum."""
-    recorded = dict(line.split()[::-1] for line in (V1 / "SHA256SUMS").read_text().splitlines())
+@pytest.fixture
+def release():
+    return "v1"
+
+
+@pytest.fixture(autouse=True)
+def in_its_folder(folders, release, monkeypatch):
+    monkeypatch.chdir(folders[release])
+
+
+@each_release
+def test_no_file_has_changed(release):
+    """A file is added with its line from sha256sum."""
+    lines = Path("SHA256SUMS").read_text().splitlines()
     found = {
-        str(file.relative_to(V1)): hashlib.sha256(file.read_bytes()).hexdigest()
-        for file in V1.rglob("*")
+        str(file.relative_to(HERE / release)): hashlib.sha256(file.read_bytes()).hexdigest()
+        for file in (HERE / release).rglob("*")
         if file.is_file() and file.name != "SHA256SUMS" and file.suffix != ".pyc"
     }
-    assert found == recorded
+    assert found == dict(line.split()[::-1] for line in lines)
 
 
+@each_release
 def test_the_sources_compile_with_todays_headers():
     today = shutil.copytree(ROOT / "sdk/include/opdock", "today/opdock")
-    for header in ["host/embed/embed.h*", "pserver/*/*.h"]:
+    for header in ["host/embed/embed.h*", "pserver/*/*.h", "train/embed/train.h"]:
         for file in ROOT.glob(header):
             shutil.copy(file, today)
     assert set(os.listdir("include/opdock")) <= set(os.listdir(today))
@@ -76,6 +101,17 @@ def test_a_c_program():
 
 def test_a_cpp_program():
     run(build_program(["c++", "-std=c++17"], "embed.cpp", "c_plugin.o"))
+
+
+@pytest.mark.parametrize("release", ["v2"])
+def test_a_program_that_serves_raw_columns_and_keeps_state():
+    run(build_program(C, "serve.c"))
+
+
+@pytest.mark.parametrize("release", ["v2"])
+def test_a_tuner_goes_on_from_its_checkpoint():
+    program = build_program(C, "tune.c", "-lopdock_train")
+    assert run(program, "tuner/step-3.checkpoint") == "6 1.011\n"
 
 
 def test_an_optimizer_goes_on_from_its_state():
@@ -116,8 +152,9 @@ def test_the_comparison_tells_growth_from_change():
     assert not holds({"rows": [{"name": "a", "ms": 3}]}, old)
 
 
+@each_release
 def test_the_command_lines():
-    for command in COMMANDS:
+    for command in json.loads(Path("commands.json").read_text()):
         print("opdock", command["run"])
         output = run(OPDOCK, *shlex.split(command["run"]), status=command.get("status", 0))
         assert "json" not in command or holds(json.loads(output), command["json"]), output
@@ -128,12 +165,14 @@ def test_the_command_lines():
                 np.testing.assert_allclose(np.load(path), array, rtol=1e-3, atol=1e-6)
 
 
-@pytest.mark.parametrize("command", OPTIONS)
-def test_no_option_is_gone(command):
-    offered = re.findall(r"--[\w-]+", run(OPDOCK, command, "--help"))
-    assert set(OPTIONS[command].split()) <= set(offered)
+@each_release
+def test_no_option_is_gone():
+    for command, options in json.loads(Path("options.json").read_text()).items():
+        offered = re.findall(r"--[\w-]+", run(OPDOCK, command, "--help"))
+        assert set(options.split()) <= set(offered), command
 
 
+@each_release
 def test_no_operator_or_attribute_is_gone():
     listing = json.loads(run(OPDOCK, "ops", "--json"))["operators"]
     offered = {op["name"]: {entry["name"] for entry in op["attributes"]} for op in listing}
