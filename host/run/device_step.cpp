@@ -58,6 +58,7 @@ bool Step::is_capturable() const {
   if (!are_subplans_capturable()) return false;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const GraphValue& input = state_.graph.values[node_.inputs[i]];
+    if (input.type.kind == OPD_ABSENT) continue;
     // A kernel that may be recorded feeds its nested net the same from the CPU in every run.
     const bool is_settled = state_.is_inline || input.has_contents();
     if (node_.reads_elements(i) &&

@@ -62,6 +62,7 @@ opdock_error* opdock_tuner_set_input(opdock_tuner* tuner, const char* name,
     tuner->tuner.require_input(blob);
     const opdock_tensor tensor = read_sized(given_tensor, "the tensor");
     const ValueType type = checked_type(tensor);
+    require(tensor.device == nullptr, "a tuner takes its batches from the CPU's memory");
     require(tensor.data != nullptr || type.byte_size() == 0, "the tensor's data is null");
     Value copy(tuner->shared->host.allocator(), type.dtype, type.shape);
     std::copy_n(static_cast<const std::byte*>(tensor.data), type.byte_size(),

@@ -40,6 +40,13 @@ TEST_CASE_FIXTURE(CudaBench,
   }
 }
 
+TEST_CASE_FIXTURE(CudaBench, "an input that a node skips does not stop a replay") {
+  feed_random("x", {1, 2, 4, 4});
+  feed_random("w", {3, 2, 3, 3});
+  check_like_cpu("c = Conv(x w); y = Relu(c)", {"y"}, 1e-5, 5);
+  CHECK(replay_count == 3);
+}
+
 TEST_CASE_FIXTURE(CudaBench, "filling a tensor like another does not stop a replay") {
   feed_random("x", {3, 5});
   check_like_cpu(R"(a = Relu(x); total = SumElements(a); one = ConstantFill(total) {"value": 1.0}
