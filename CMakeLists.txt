@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(opdock VERSION 1.0.0 LANGUAGES C CXX)
+project(opdock VERSION 2.0.0 LANGUAGES C CXX)
 
 option(OPDOCK_TESTS "Build the tests" ON)
 option(OPDOCK_TBB "Offer the oneTBB thread pool" ON)

@@ -96,7 +96,7 @@ void print_text(const host::Plan& plan) {
   const host::Graph& graph = plan.graph();
   Table inputs{{"input", "type", "device", ""}};
   for (const host::GraphValue& value : graph.values) {
-    if (value.source != nullptr) {
+    if (value.source != nullptr && value.type.kind != OPD_ABSENT) {
       inputs.push_back(
           {value.name, concat(value.type), host::name_of(value.device),
            value.is_constant ? "constant" : (value.is_from_sizes ? "from sizes" : "")});

@@ -99,6 +99,7 @@ void Device::finish(void* stream) const { call(kind_.abi.finish_stream, stream);
 void Device::copy(const Location& from, const Location& to, int64_t size) {
   const auto give_back = [this](void* stream) { give_back_stream(stream); };
   const std::unique_ptr<void, decltype(give_back)> stream(take_stream(), give_back);
+  const KeepCurrent keep(*this);
   make_current();
   queue_copy(from, to, size, stream.get());
   finish(stream.get());

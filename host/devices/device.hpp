@@ -71,4 +71,21 @@ class Device {
   std::vector<void*> idle_streams_;
 };
 
+// Leaves the thread's current device of that kind as it found it, for the program's own GPU work.
+class KeepCurrent {
+ public:
+  explicit KeepCurrent(const Device& device)
+      : abi_(device.kind().abi),
+        saved_(abi_.save_current == nullptr ? nullptr : abi_.save_current(abi_.user)) {}
+  KeepCurrent(const KeepCurrent&) = delete;
+  KeepCurrent& operator=(const KeepCurrent&) = delete;
+  ~KeepCurrent() {
+    if (abi_.restore_current != nullptr) abi_.restore_current(abi_.user, saved_);
+  }
+
+ private:
+  const opd_device& abi_;
+  void* saved_;
+};
+
 }  // namespace opdock::host

@@ -209,7 +209,8 @@ Predictor::Result Predictor::output(std::string_view name) {
   const Output& output = output_named(name);
   require(output.type.has_value(), "'", name,
           "' cannot be read: the session has not run, or its last run failed");
-  require(output.type->is_dense(), "'", name, "' is ", *output.type, ", not a dense tensor");
+  require(output.type->is_dense(), "'", name, "' is ", *output.type,
+          ", and only dense tensors of numbers can be read from C");
   return {*output.type, output.result.data(), output.device};
 }
 

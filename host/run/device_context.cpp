@@ -136,15 +136,16 @@ void DeviceContext::drain() noexcept {
   if (!std::exchange(is_record_stale_, true)) attempt([&] { finish_checked(0); });
 }
 
-std::optional<std::string> DeviceContext::fault(const Graph& graph, size_t slot) const {
+std::optional<DeviceFault> DeviceContext::fault(const Graph& graph, size_t slot) const {
   const opd_run_record& record = mirror(1, slot);
   if (record.fault == 0) return std::nullopt;
   if (record.fault > faults_.size()) {
-    return concat(graph.label(), ": a kernel on ", device_.name(), " flagged the undeclared fault ",
-                  record.fault);
+    return DeviceFault{nullptr, concat(graph.label(), ": a kernel on ", device_.name(),
+                                       " flagged the undeclared fault ", record.fault)};
   }
-  const Fault& fault = faults_[record.fault - 1];
-  return concat(graph.label(*fault.node), ": ", with_numbers(fault.message, record));
+  const DeviceFault& fault = faults_[record.fault - 1];
+  return DeviceFault{fault.node,
+                     concat(graph.label(*fault.node), ": ", with_numbers(fault.message, record))};
 }
 
 }  // namespace opdock::host

@@ -12,6 +12,11 @@ namespace opdock::host {
 // A run may be queued while the last one is under way. Each has a slot of pinned memory.
 inline constexpr size_t kRunSlots = 2;
 
+struct DeviceFault {
+  const GraphNode* node;  // null if nobody has declared it
+  std::string message;
+};
+
 class DeviceContext {
  public:
   DeviceContext(Device& device, size_t stream_count);
@@ -45,19 +50,15 @@ class DeviceContext {
   void await_end(size_t slot);
   // In place of close and finish after a failure: waits until no stream has work left.
   void drain() noexcept;
-  // After finish or drain: the message of the fault that a kernel has flagged, if any. It stays
+  // After finish or drain: the fault that a kernel has flagged, if any. It stays
   // flagged on the device, so that a run behind it changes nothing, until the start after a drain.
-  std::optional<std::string> fault(const Graph& graph, size_t slot) const;
+  std::optional<DeviceFault> fault(const Graph& graph, size_t slot) const;
 
  private:
   struct Queue {
     Stream stream;
     Event idle;
     explicit Queue(Device& device) : stream(device), idle(device) {}
-  };
-  struct Fault {
-    const GraphNode* node;
-    std::string message;
   };
 
   struct Ends {
@@ -80,7 +81,7 @@ class DeviceContext {
   bool is_record_stale_ = true;  // it may hold an old fault
   std::deque<Queue> queues_;
   std::mutex faults_mutex_;
-  std::vector<Fault> faults_;  // a code is a position, from 1
+  std::vector<DeviceFault> faults_;  // a code is a position, from 1
   std::map<std::pair<const GraphNode*, std::string>, uint32_t> codes_;
 };
 

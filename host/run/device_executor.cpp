@@ -43,7 +43,9 @@ DeviceExecutor::DeviceExecutor(RunState& state, std::deque<Step>& steps, const S
 }
 
 DeviceExecutor::~DeviceExecutor() {
-  if (!queued_.empty()) contexts_.front().drain();
+  if (queued_.empty()) return;
+  const KeepCurrent keep(contexts_.front().device());
+  contexts_.front().drain();
 }
 
 // The CPU runs ahead of the devices, so it may pass an operator that is going to fail.
@@ -54,7 +56,7 @@ void DeviceExecutor::protect_state(std::deque<Step>& steps) {
     const std::vector<Value*> state = updated_state(step, state_.graph);
     if (std::ranges::all_of(state, [](const Value* value) { return UndoLog::takes(*value); })) {
       for (UndoLog& log : undo_logs_) {
-        for (Value* value : state) log.watch(*value);
+        for (Value* value : state) log.watch(*value, index_of(&step.node()));
       }
       continue;
     }
@@ -72,22 +74,43 @@ void DeviceExecutor::on_each_device(const Action& action) {
 }
 
 template <class Action>
+void DeviceExecutor::keeping_current(const Action& action, size_t device) {
+  if (device == contexts_.size()) return action();
+  const KeepCurrent keep(contexts_[device].device());
+  keeping_current(action, device + 1);
+}
+
+// The CPU's state ends as it would if every step ran there: what precedes the failure stays done.
+template <class Action>
 void DeviceExecutor::undoing_on_failure(size_t slot, const Action& action) {
-  try {
-    action();
-  } catch (...) {
-    for (DeviceContext& device_context : contexts_) device_context.drain();
-    undo_logs_[slot].restore();
-    throw_if_faulted(slot);  // what else went wrong may have followed from it
-    throw;
-  }
+  keeping_current([&] {
+    try {
+      action();
+    } catch (...) {
+      for (DeviceContext& device_context : contexts_) device_context.drain();
+      const std::optional<DeviceFault> fault = find_fault(slot);
+      if (!is_in_order_ || fault) undo_logs_[slot].restore_from(fault ? index_of(fault->node) : 0);
+      if (fault) throw Error(fault->message);  // what else went wrong may have followed from it
+      throw;
+    }
+  });
+}
+
+// 0 for a node of a nested net.
+size_t DeviceExecutor::index_of(const GraphNode* node) const {
+  const std::vector<GraphNode>& nodes = state_.graph.nodes;
+  const auto found = std::ranges::find(nodes, node, [](const GraphNode& each) { return &each; });
+  return found == nodes.end() ? 0 : static_cast<size_t>(found - nodes.begin());
 }
 
 void DeviceExecutor::start(size_t slot, Trace* trace) {
+  is_in_order_ = false;
   on_each_device([&](DeviceContext& each) { each.start(state_.run_number, slot); });
   if (trace == nullptr && replay_ && replay_->try_run()) return;
   on_each_device(&DeviceContext::open);
+  is_in_order_ = true;
   order_->run(trace);
+  is_in_order_ = false;
   on_each_device(&DeviceContext::close);
 }
 
@@ -96,7 +119,7 @@ void DeviceExecutor::run(Trace* trace) {
   undoing_on_failure(0, [&] {
     start(0, trace);
     on_each_device(&DeviceContext::finish);
-    throw_if_faulted(0);
+    require(!find_fault(0), "a kernel has flagged a fault");
   });
   for (Transfer* transfer : transfers_) transfer->complete(0);
 }
@@ -104,31 +127,38 @@ void DeviceExecutor::run(Trace* trace) {
 void DeviceExecutor::queue() {
   const size_t slot = queued_.empty() ? 0 : (queued_.back() + 1) % kRunSlots;
   undo_logs_[slot].save();
-  undoing_on_failure(slot, [&] {
-    start(slot, nullptr);
-    on_each_device(&DeviceContext::mark_end);
-  });
+  try {
+    undoing_on_failure(slot, [&] {
+      start(slot, nullptr);
+      on_each_device(&DeviceContext::mark_end);
+    });
+  } catch (...) {
+    undo_logs_[slot].restore_from(0);  // a fault is the earlier run's
+    throw;
+  }
   queued_.push_back(slot);
 }
 
 void DeviceExecutor::complete() {
-  std::deque<size_t> slots = std::exchange(queued_, {});
-  const size_t slot = slots.front();
-  slots.pop_front();
+  std::deque<size_t> behind = std::exchange(queued_, {});
+  const size_t slot = behind.front();
+  behind.pop_front();
   undoing_on_failure(slot, [&] {
     on_each_device(
-        [&](DeviceContext& each) { slots.empty() ? each.finish() : each.await_end(slot); });
-    throw_if_faulted(slot);
+        [&](DeviceContext& each) { behind.empty() ? each.finish() : each.await_end(slot); });
+    if (!find_fault(slot)) return;
+    for (const size_t later : behind) undo_logs_[later].restore_from(0);
+    fail("a kernel has flagged a fault");
   });
-  queued_ = std::move(slots);
+  queued_ = std::move(behind);
   for (Transfer* transfer : transfers_) transfer->complete(slot);
 }
 
-void DeviceExecutor::throw_if_faulted(size_t slot) const {
+std::optional<DeviceFault> DeviceExecutor::find_fault(size_t slot) const {
   for (const DeviceContext& device_context : contexts_) {
-    if (const std::optional<std::string> message = device_context.fault(state_.graph, slot))
-      throw Error(*message);
+    if (std::optional<DeviceFault> fault = device_context.fault(state_.graph, slot)) return fault;
   }
+  return std::nullopt;
 }
 
 }  // namespace opdock::host

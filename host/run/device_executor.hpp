@@ -35,7 +35,10 @@ class DeviceExecutor final : public Executor {
   template <class Action>
   void undoing_on_failure(size_t slot, const Action& action);
   void start(size_t slot, Trace* trace);
-  void throw_if_faulted(size_t slot) const;
+  template <class Action>
+  void keeping_current(const Action& action, size_t device = 0);
+  std::optional<DeviceFault> find_fault(size_t slot) const;
+  size_t index_of(const GraphNode* node) const;
 
   RunState& state_;
   std::unique_ptr<Executor> order_;
@@ -43,6 +46,7 @@ class DeviceExecutor final : public Executor {
   std::vector<Transfer*> transfers_;
   std::optional<Replay> replay_;
   std::array<UndoLog, kRunSlots> undo_logs_;
+  bool is_in_order_ = false;   // the steps are being started one by one, so none is ahead
   bool is_undoable_ = true;    // the logs hold all that the CPU updates
   std::deque<size_t> queued_;  // slots, the oldest first
 };

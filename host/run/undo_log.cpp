@@ -22,14 +22,16 @@ bool UndoLog::takes(const Value& value) {
 }
 
 void UndoLog::save() {
-  for (auto& [value, saved] : entries_) {
+  for (auto& [value, step, saved] : entries_) {
     const std::byte* bytes = value->tensor().bytes();
     saved.assign(bytes, bytes + value->type().byte_size());
   }
 }
 
-void UndoLog::restore() const {
-  for (const auto& [value, saved] : entries_) std::ranges::copy(saved, value->tensor().bytes());
+void UndoLog::restore_from(size_t first_step) const {
+  for (const auto& [value, step, saved] : entries_) {
+    if (step >= first_step) std::ranges::copy(saved, value->tensor().bytes());
+  }
 }
 
 }  // namespace opdock::host

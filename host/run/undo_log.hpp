@@ -15,14 +15,15 @@ class UndoLog {
   // Copying a larger tensor in each run would cost more than waiting for the device.
   static bool takes(const Value& value);
 
-  // It must outlive the log.
-  void watch(Value& value) { entries_.push_back({&value}); }
+  // The value, which that step updates, must outlive the log.
+  void watch(Value& value, size_t step) { entries_.push_back({&value, step}); }
   void save();
-  void restore() const;
+  void restore_from(size_t first_step) const;
 
  private:
   struct Entry {
     Value* value;
+    size_t step;
     std::vector<std::byte> saved;
   };
   std::vector<Entry> entries_;

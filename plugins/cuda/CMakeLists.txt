@@ -67,7 +67,7 @@ target_include_directories(cuda PRIVATE .)
 target_compile_definitions(cuda PRIVATE OPDOCK_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:<cuda_runtime.h$<ANGLE-R>;<opdock/plugin.hpp$<ANGLE-R>>")
-target_link_libraries(cuda PRIVATE CUDA::cublas CUDA::cublasLt CUDA::curand)
+target_link_libraries(cuda PRIVATE CUDA::cublas CUDA::cublasLt CUDA::curand ${CMAKE_DL_LIBS})
 if(has_cudnn)
   target_compile_definitions(cuda PRIVATE OPDOCK_HAS_CUDNN)
   target_include_directories(cuda SYSTEM PRIVATE ${OPDOCK_CUDNN_INCLUDE})

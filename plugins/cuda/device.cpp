@@ -44,7 +44,9 @@ class CudaDevice final : public Device {
             kFlags};
   }
 
-  void make_current(int index) override { check(DeviceScope::choose(index), "select the device"); }
+  void make_current(int index) override { check(cudaSetDevice(index), "select the device"); }
+  void* save_current() noexcept override { return current_context(); }
+  void restore_current(void* saved) noexcept override { set_current_context(saved); }
 
   void* allocate(int index, opd_memory_kind kind, uint64_t size) override {
     const DeviceScope scope(index);

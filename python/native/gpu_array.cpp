@@ -21,6 +21,12 @@ struct Lent {
       : runtime(std::move(owner)), value(std::move(given)) {}
   Lent(const Lent&) = delete;
   Lent& operator=(const Lent&) = delete;
+
+  void await_takers() const {
+    runtime->border_of(*value.device()).retire({}, streams);
+    runtime->work([] {});
+  }
+
   ~Lent() {
     if (streams.empty()) return;
     try {
@@ -43,8 +49,11 @@ nb::object export_array(nb::handle self, std::optional<int64_t> stream, nb::hand
       !(dl_device.is_none() || dl_device.equal(self.attr("__dlpack_device__")())))
     raise(PyExc_BufferError, "a GpuArray is only lent where it is; its method numpy copies it");
   const auto number = static_cast<uintptr_t>(stream.value_or(kDefaultStream));
-  if (stream != kNoStream && std::ranges::count(lent->streams, number) == 0)
-    lent->streams.push_back(number);
+  if (stream != kNoStream) {
+    // An earlier taker may still be writing it.
+    if (std::ranges::count(lent->streams, number) < std::ssize(lent->streams)) lent->await_takers();
+    if (std::ranges::count(lent->streams, number) == 0) lent->streams.push_back(number);
+  }
   const std::vector<size_t> shape(part->shape().begin(), part->shape().end());
   const auto dtype = static_cast<unsigned>(part->type().dtype);
   return nb::ndarray<>(part->location().address(), shape.size(), shape.data(), self, nullptr,
@@ -96,12 +105,17 @@ void bind_gpu_arrays(nb::module_& module) {
           "numpy",
           [](const GpuArray& self) {
             const std::shared_ptr<Runtime>& runtime = self.lent->runtime;
-            runtime->border_of(*self.part->device()).retire({}, self.lent->streams);
+            self.lent->await_takers();
             host::Value copy;
             runtime->work([&] { copy.assign(runtime->host().allocator(), *self.part); });
             return to_python(std::move(copy), runtime);
           },
           "A copy in the CPU's memory.")
+      .def("__array__",
+           [](nb::handle, const nb::args&, const nb::kwargs&) {
+             raise(PyExc_TypeError,
+                   "a GpuArray is not in the CPU's memory; its method numpy copies it");
+           })
       .def("__dlpack__", &export_array, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__",

@@ -16,6 +16,7 @@ void GpuBorder::retire(host::Value&& value, std::span<const uintptr_t> streams) 
   const std::lock_guard lock(mutex_);
   retired_.push_back(std::move(value));
   has_guests_ = true;
+  const host::KeepCurrent keep(device);
   device.make_current();
   for (const uintptr_t stream : streams) {
     event_.record_on(reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)

@@ -30,7 +30,7 @@ def test_commands_in_the_text_exist(page):
 
 def test_the_readme_lists_every_page():
     linked = {link.partition("#")[0] for link in read_page(PAGES[0]).links}
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in linked] == []
+    assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in linked] == []
 
 
 def test_the_pages_that_the_source_names_exist():

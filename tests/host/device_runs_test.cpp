@@ -57,6 +57,19 @@ TEST_CASE("a bad index leaves the counter alone, in direct and in replayed runs"
   }
 }
 
+TEST_CASE("a counter stays in step with an update that precedes the bad index") {
+  for (const char* device : {"cpu", "delayed:0"}) {
+    Stepper s(device);
+    s.feed("w", {1, 2, 3});
+    s.run("iter = Iter(iter); w = Add(w w); y = Gather(w ids)", {"y"}, s.options);
+    s.feed_ids(3);
+    for (int step = 3; step < 8; ++step) {
+      CHECK_REFUSED(s.session->run(), "the index 3");
+      CHECK(s.counter() == step);
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(Stepper, "a large blob on the CPU is not updated after a bad index on a device") {
   feed("large", Floats(5000, 1));
   host::Net model = net(R"(y = Gather(w ids); large = Scale(large) {"scale": 2.0})");

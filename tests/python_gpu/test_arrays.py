@@ -34,6 +34,8 @@ def test_an_operator_runs_where_its_inputs_are():
     assert (y.shape, y.dtype, y.device) == ((2, 3), "float32", "emulated_cuda:0")
     assert y.__dlpack_device__() == (2, 0)
     assert np.array_equal(ops.Relu(y).numpy(), np.maximum(X + 1, 0))
+    with pytest.raises(TypeError, match="its method numpy"):
+        np.asarray(y)
     assert len(x.streams) == 1
     assert x.streams[0] > 2
     assert np.array_equal(ops.Relu(x, device="cpu").numpy(), np.maximum(X, 0))

@@ -41,12 +41,13 @@ def update_tables(n: Net, kind: str, mean: int) -> None:
     r, whole = n.draw, kind.split("Sparse")[-1]
     rule = fused.WHOLE_TENSOR_RULES[whole]
     args = rule.settings(r)
+    # With the same bags, a bad one is refused before either table has changed.
+    indices, lengths = (n.input(*item) for item in fused.bags(r).items())
     shared: dict[str, Blob] = {}
     results = []
     for k, width in enumerate([3, 4]):
-        values = {**rule.inputs(r, 5, width), "grad": r.nonzero(4, width), **fused.bags(r)}
+        values = {**rule.inputs(r, 5, width), "grad": r.nonzero(4, width)}
         own = operands(n, values, k, shared)
-        indices, lengths = own.pop("indices"), own.pop("lengths")
         outputs = numbered(rule.outputs, k).replace("grad", "step")
         if kind == whole:
             table = own.get("param") or own["weight"]

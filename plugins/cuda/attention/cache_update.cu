@@ -20,10 +20,14 @@ struct CacheRows {
 
 __global__ void check_cache_positions_kernel(CacheRows cache, int64_t samples, int64_t added,
                                              bool is_circular, Fault fault) {
+  const auto fits = [&](int64_t start) {
+    return start >= 0 && added <= cache.length - (is_circular ? 0 : start);
+  };
   for (const int64_t sample : grid_range(samples)) {
-    const int64_t start = cache.start(sample);
-    if ((start < 0 || added > cache.length - (is_circular ? 0 : start)) && fault.claim())
-      fault.describe(added, start, cache.length);
+    if (fits(cache.start(sample)) || !fault.claim()) continue;
+    int64_t first = 0;  // which the CPU names
+    while (fits(cache.start(first))) ++first;
+    fault.describe(added, cache.start(first), cache.length);
   }
 }
 
@@ -84,9 +88,20 @@ class CacheUpdate {
   bool is_circular_;
 };
 
+// Leaves out the room to spare that a store may have on its axis 2.
+void read_state(const RunContext& c) {
+  const Shape store = c.input(0).shape();
+  const MutableTensor y = c.output(0);
+  Loops<2> loops;
+  loops.add(store.count(0, 2), {store.count(2), y.shape().count(2)});
+  loops.add(y.shape().count(2), {1, 1});
+  strided_copy(c, loops, size_of(y.dtype()), address_of(c.input(0)), address_of(y));
+}
+
 }  // namespace
 
 void add_cache_update(Registry& r) {
+  add_kernel<read_state>(r, "ReadState@2", {kElements}).capturable();
   add_kernel<CacheUpdate>(r, "CacheUpdate@2", {kElements}).runs_when_empty().capturable();
 }
 

@@ -36,6 +36,9 @@ class Device {
   virtual const char* why_none() const { return ""; }
   virtual Properties describe(int index) = 0;
   virtual void make_current(int /*index*/) {}
+  // What was current on the calling thread before a run is made so again after it.
+  virtual void* save_current() noexcept { return nullptr; }
+  virtual void restore_current(void* /*saved*/) noexcept {}
 
   // Throws an Error with OPD_OUT_OF_MEMORY when it is full.
   virtual void* allocate(int index, opd_memory_kind kind, uint64_t size) = 0;
@@ -80,6 +83,8 @@ class Device {
     device.make_current = [](void* user, int32_t index, Call call) {
       return guarded(call, [&] { self(user).make_current(index); });
     };
+    device.save_current = [](void* user) { return self(user).save_current(); };
+    device.restore_current = [](void* user, void* saved) { self(user).restore_current(saved); };
     device.resource = [](void* user, void* stream, const char* name, void** found, Call call) {
       return guarded(call, [&] { *found = self(user).resource(stream, name); });
     };

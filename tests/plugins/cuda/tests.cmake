@@ -2,7 +2,7 @@
 if(TARGET cuda AND OPDOCK_CUDNN_LIBRARY)
   opdock_find_cuda_toolkit(REQUIRED)
   set(described compute/lt_product.cpp cudnn/conv_plan.cpp cudnn/descriptors.cpp cudnn/layers.cpp
-    device_libraries.cpp)
+    current_context.cpp device_libraries.cpp)
   list(TRANSFORM described PREPEND ${PROJECT_SOURCE_DIR}/plugins/cuda/)
   add_executable(opdock-cuda-library-tests plugins/cuda/libraries/libraries_test.cpp ${described})
   target_include_directories(opdock-cuda-library-tests PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cuda)

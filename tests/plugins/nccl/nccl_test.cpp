@@ -3,6 +3,7 @@
 #include <fstream>
 #include <latch>
 
+#include "host/devices/device.hpp"
 #include "host/engines.hpp"
 #include "plugins/nccl/local_ranks.hpp"
 #include "tests/plugins/collective/ranks.hpp"
@@ -119,6 +120,19 @@ TEST_CASE_FIXTURE(Gpus, "NCCL does every collective, with a rank for each GPU") 
           }
           check_order_in_a_dag(r, "gpus");
         }) == Words(count));
+}
+
+TEST_CASE_FIXTURE(Gpus, "a run leaves the thread's current GPU as it was") {
+  Bench bench;
+  load(bench.host, false);
+  const host::Device& first = *bench.host.device(name(0));
+  const auto current = [&] { return first.kind().abi.save_current(first.kind().abi.user); };
+  first.make_current();
+  const void* before = current();
+  bench.feed("x", Floats{-1, 2});
+  bench.run("y = Relu(x)", {"y"}, {.device = name(count - 1)});
+  bench.workspace.move_to(bench.host.allocator(bench.host.device(name(count - 1))));
+  CHECK(current() == before);
 }
 
 TEST_CASE_FIXTURE(Gpus, "NCCL declines two ranks on one GPU") {

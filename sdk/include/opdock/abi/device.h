@@ -87,6 +87,11 @@ typedef struct opd_device {
                          const opd_call* call);
   /* The device's own optional interfaces, such as opd_device_graphs. May be NULL. */
   const void* (*find_interface)(void* user, const char* name, int32_t version);
+
+  /* The host puts these two around its use of a thread, so that make_current leaves the program's
+   * own choice of a device as it was. Both may be NULL. */
+  void* (*save_current)(void* user);
+  void (*restore_current)(void* user, void* saved);
 } opd_device;
 
 /* Recording a stream's work once, to replay it at the cost of one launch. Streams that wait for an

@@ -2,29 +2,26 @@
 // cudaMalloc and cudaFree wait for the GPU's peers too, and meanwhile hold up every launch.
 #pragma once
 
-#include <semaphore.h>
+#include <atomic>
+#include <chrono>
+#include <thread>
 
 namespace opdock::cuda {
 
 // The process has one, which is the device's resource of this name.
 inline constexpr const char* kAllocationGate = "allocation_gate";
 
-// A lock that any thread may release.
+// A lock that any thread may release. It polls, as waking a waiter does not work across plugins.
 class AllocationGate {
  public:
-  AllocationGate() { sem_init(&semaphore_, 0, 1); }
-  AllocationGate(const AllocationGate&) = delete;
-  AllocationGate& operator=(const AllocationGate&) = delete;
-  ~AllocationGate() { sem_destroy(&semaphore_); }
-
   void lock() {
-    while (sem_wait(&semaphore_) != 0) continue;  // a signal has interrupted it
+    while (!try_lock()) std::this_thread::sleep_for(std::chrono::microseconds(20));
   }
-  bool try_lock() { return sem_trywait(&semaphore_) == 0; }
-  void unlock() { sem_post(&semaphore_); }
+  bool try_lock() { return !is_shut_.exchange(true); }
+  void unlock() { is_shut_ = false; }
 
  private:
-  sem_t semaphore_{};
+  std::atomic<bool> is_shut_ = false;
 };
 
 }  // namespace opdock::cuda
