@@ -38,7 +38,8 @@ bool LocalRanks::may_launch(int64_t collective) {
 
 void LocalRanks::note_launch() {
   const std::scoped_lock lock(mutex_);
-  if (missing_ > 0 && --missing_ == 0) gate_.unlock();
+  if (missing_ == 0) return;
+  if (--missing_ == 0) gate_.unlock();
 }
 
 bool LocalRanks::have_all_launched(int64_t collective) {

@@ -208,6 +208,7 @@ void Runtime::work(host::FunctionRef<void()> body, host::Session* cancellable, b
     std::optional<CancelOnInterrupt> cancel;
     if (cancellable != nullptr) cancel.emplace(*cancellable, is_brief);
     std::vector<GpuBorder*> borders;
+    borders.reserve(borders_.size());
     for (auto& [device, border] : borders_) borders.push_back(&border);
     const WithoutGil released;
     for (GpuBorder* border : borders) border->settle();

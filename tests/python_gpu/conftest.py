@@ -1,4 +1,4 @@
-"""These tests have a process to themselves, as the emulator then stands in for CUDA in all of it."""
+"""These tests have a process to themselves, as the emulator stands in for CUDA in all of it."""
 
 import contextlib
 import ctypes
