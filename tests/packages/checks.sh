@@ -27,6 +27,18 @@ trains_and_predicts() {
   tail -n +2 "$rings/test.csv" | cut -d, -f4 | diff - predicted
 }
 
+# It writes the file too, as the writer is a plugin of its own.
+runs_onnx() {
+  local model
+  trains_and_predicts
+  opdock export --model model --onnx rings.onnx
+  for model in model rings.onnx; do
+    opdock run --model "$model" --input data=model/sample/data.npy --output scores > "$model.txt"
+  done
+  grep -F 'float32[16, 2]' rings.onnx.txt
+  diff model.txt rings.onnx.txt
+}
+
 conforms() { opdock conform | grep -E '^[0-9]{3,} passed, 0 failed'; }
 
 refuses() {
