@@ -134,7 +134,7 @@ ColumnView view_of(const opdock_values* given_values, opdock_session& session) {
   if (values.numbers != nullptr) {
     view.dtype = static_cast<DType>(values.dtype);
     require(static_cast<int64_t>(view.dtype) == values.dtype && netdef_number(view.dtype) != 0,
-            "the dtype ", values.dtype, " is unknown");
+            "the values have numbers, but their dtype ", values.dtype, " is unknown");
     view.bytes = {static_cast<const char*>(values.numbers), values.count * size_of(view.dtype)};
     check_elements(view.dtype, view.bytes);
     return view;

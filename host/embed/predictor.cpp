@@ -41,7 +41,10 @@ PlanOptions& with_separate_fetches(PlanOptions& options) {
 
 Predictor::Predictor(Host& host, const Model& model, PlanOptions options,
                      std::span<const StatePattern> state)
-    : host_(host), model_(model), own_(host, model, with_separate_fetches(options), state) {
+    : host_(host),
+      model_(model),
+      may_lack_columns_(options.fetches.empty()),
+      own_(host, model, with_separate_fetches(options), state) {
   host.device(options.device);
   outputs_.reserve(own_.outputs.size());
   for (const std::string& name : own_.outputs) outputs_.push_back({name});
@@ -163,8 +166,18 @@ const ValueType& Predictor::describe_output(std::string_view name) {
   return session_->plan().output_type(name);
 }
 
+void Predictor::require_columns() {
+  std::vector<std::string> missing;
+  for (const ColumnPort& column : model_.front().columns) {
+    if (own_.workspace.find(column.values_blob) == nullptr) missing.push_back(column.name);
+  }
+  require(missing.empty(), "these of the model's columns have not been set: ", joined(missing));
+  may_lack_columns_ = false;
+}
+
 void Predictor::run() {
   prepare();
+  if (may_lack_columns_ && session_ != &own_.session) require_columns();
   for (const Output& output : outputs_) {
     const auto require_apart = [&](const std::string& other, Range memory) {
       require(!overlap(output.buffer, memory), "the buffer for '", output.name, "' overlaps '",

@@ -49,12 +49,14 @@ class Predictor {
   Input& input_named(std::string_view name);
   Output& output_named(std::string_view name);
   void prepare();
+  void require_columns();
   static void deliver(Output& output);
 
   Host& host_;
   const Model& model_;
   std::deque<Input> inputs_;
   std::vector<Output> outputs_;
+  bool may_lack_columns_;  // which the model's own outputs all need
   ModelSession own_;
   Session* session_ = &own_.session;  // or the one that reads columns
 };

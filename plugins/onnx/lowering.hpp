@@ -17,6 +17,7 @@ class Lowering {
            Blobs inputs, int64_t opset, Inliner inliner);
 
   Text type() const { return node_.type; }
+  bool names_parameter() const { return node_.names_parameter; }
   // The version of the node's domain.
   int64_t opset() const { return opset_; }
 

@@ -143,6 +143,11 @@ class Parser {
     return {field_of(bytes, 1).value_or(""), parse_type(field_of(bytes, 2).value_or(""))};
   }
 
+  void note_property(Text bytes, Text wanted, Text& found) {
+    const auto [key, value] = parse_property(bytes);
+    if (key == wanted) found = value;
+  }
+
   GraphProto graph(Text bytes, int depth) {
     require(depth <= kMaxGraphNesting, "graphs are nested deeper than the limit of ",
             kMaxGraphNesting);
@@ -150,6 +155,10 @@ class Parser {
     for (Fields f(bytes); const uint32_t tag = next(f);) {
       switch (tag) {
         case 1: graph.nodes.push_back(node(f.text(), depth)); break;
+        case 16:
+          note_property(f.text(), "pkg.torch.export.ExportedProgram.graph_signature",
+                        graph.torch_signature);
+          break;
         case 2: graph.name = f.text(); break;
         case 5: graph.initializers.push_back(parse_tensor(f.text())); break;
         case 11: graph.inputs.push_back(value_info(f.text())); break;
@@ -166,6 +175,7 @@ class Parser {
     for (Fields f(bytes); const uint32_t tag = next(f);) {
       switch (tag) {
         case 1: node.inputs.push_back(f.text()); break;
+        case 9: note_property(f.text(), "pkg.torch.onnx.fx_node", node.torch_call); break;
         case 2: node.outputs.push_back(f.text()); break;
         case 3: node.name = f.text(); break;
         case 4: node.type = f.text(); break;

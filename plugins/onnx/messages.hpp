@@ -84,6 +84,8 @@ struct NodeProto {
   std::vector<Text> inputs;
   std::vector<Text> outputs;
   std::vector<AttributeProto> attributes;
+  Text torch_call;               // the line of PyTorch's own graph that it comes from
+  bool names_parameter = false;  // an Identity from restore_parameters
 };
 
 struct GraphProto {
@@ -93,6 +95,7 @@ struct GraphProto {
   std::vector<SparseTensorProto> sparse_initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
+  Text torch_signature;  // it lists the parameters of the module
 };
 
 using Opsets = std::map<Text, int64_t>;  // by domain; the default one is ""

@@ -3,6 +3,7 @@
 
 #include "converter.hpp"
 #include "other_files.hpp"
+#include "parameters.hpp"
 #include "tensors.hpp"
 
 namespace opdock::onnx {
@@ -24,7 +25,11 @@ bool is_tensor(Text file) {
   return at + 1 < file.size() && file[at] == 0x10 && file[at + 1] > 0 && file[at + 1] < 64;
 }
 
-void read_model(const ReadContext& c) { convert(c, parse_model(c.file())); }
+void read_model(const ReadContext& c) {
+  ModelProto model = parse_model(c.file());
+  if (model.graph) restore_parameters(*model.graph);
+  convert(c, model);
+}
 
 void read_tensor(const ReadContext& c) {
   const TensorProto tensor = parse_tensor(c.file());

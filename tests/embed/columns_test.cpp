@@ -49,7 +49,7 @@ TEST_CASE_FIXTURE(TrainedOnColumns, "a bundle takes raw strings, numbers and lis
   CHECK(model.column(3) == nullptr);
   REQUIRE_OK(session.set_column("age", strings_of({"30", nullptr, "52.5"})));
   REQUIRE_OK(session.set_column("user", strings_of({"ann", "7.0", " Bo"})));
-  CHECK_FAILS(session.run(), "column/tags");
+  CHECK_FAILS(session.run(), "columns have not been set: tags");
   REQUIRE_OK(session.set_column("tags", strings_of({"a|b", "", "b|new"})));
   REQUIRE_OK(session.run());
   CHECK(output_of(session, "scores") == expected);

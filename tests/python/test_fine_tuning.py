@@ -325,6 +325,18 @@ def test_a_job_classifies_sequences_with_a_model_file(file):
     assert opdock.Model("out/tuned_text.opdock").inputs == opdock.Model(file).inputs
 
 
+def test_a_job_gives_a_model_file_arrays_of_rank_3():
+    g = Graph()
+    y = g.Conv(g.input(f32, ["batch", 2, 5], "x"), g.constant(f32(np.eye(2)[..., None]), "w"))
+    onnx.save(g.model(port(g.Flatten(y), f32, ["batch", 10])), "signals.onnx")
+    x = f32(np.random.default_rng(0).normal(size=(64, 2, 5)))
+    data = x, np.int32(x[:, 0, 0] > 0)
+    job = {"layers": [{"type": "Model", "file": "signals.onnx"}, {"type": "FC"}]}
+    job |= {"loss": {"type": "SoftmaxWithLoss"}, "optimizer": {"type": "adam"}}
+    job["schedule"] = {"epochs": 20, "batch_size": 16, "rate": 0.05}
+    assert opdock.train(job, data, test=data, output_dir="out")["test_accuracy"] > 0.9
+
+
 def test_a_job_adapts_a_language_model_and_merges_the_adapters(file):
     layers = [{"type": "Model", "file": file, "lora": {"on": "[qkv].weight", "alpha": 16}}]
     result = opdock.train(token_job(layers, "next_token", accumulate=3), output_dir="out")

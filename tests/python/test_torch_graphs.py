@@ -1,5 +1,7 @@
 """Wrapped operators under opcheck, torch.compile, torch.export and the exporters to ONNX."""
 
+import copy
+
 import numpy as np
 import onnx
 import pytest
@@ -225,3 +227,26 @@ def test_onnx_has_the_plugins_node(exporter):
     assert {("tests", "Cube"), ("ai.opdock", "Scale")} <= node_types("model.onnx")
     (result,) = opdock.Model("model.onnx").predict(other).values()
     np.testing.assert_array_equal(result, model(other))
+
+
+def test_equal_parameters_that_the_exporter_has_merged_train_apart():
+    pytest.importorskip("onnxscript")
+    nn = torch.nn
+    torch.manual_seed(0)
+    twice, first, tied = nn.Linear(6, 6), nn.Linear(6, 6), nn.Linear(6, 6)
+    tied.weight = first.weight
+    layers = [first, nn.LayerNorm(6), twice, nn.Tanh(), copy.deepcopy(twice), nn.LayerNorm(6)]
+    net = nn.Sequential(*layers, twice, nn.Tanh(), tied, nn.Flatten()).eval()
+    nn.init.zeros_(first.bias)
+    x, labels = torch.randn(4, 2, 6), torch.tensor([0, 5, 7, 11])
+    torch.onnx.export(net, (x,), "merged.onnx", input_names=["x"])
+
+    tuner = opdock.Tuner("merged.onnx", schedule={"rate": 0.1}, optimizer={"type": "sgd"})
+    optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+    assert len(tuner.weights) == len(list(net.parameters()))
+    for _ in range(3):
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(net(x), labels)
+        loss.backward()
+        optimizer.step()
+        assert tuner.step({"x": x}, labels) == pytest.approx(loss.item(), rel=1e-5)

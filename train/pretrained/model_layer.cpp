@@ -97,7 +97,14 @@ class ModelLayer {
               "' is lists or a sparse matrix; for tokens, give the feature the type 'sequence' and "
               "the unit 'id'");
       std::string blob = flow.integers.empty() ? flow.blob : flow.integers;
-      const host::ValueType type = b_.type_of(blob);
+      host::ValueType type = b_.type_of(blob);
+      // The data gives some arrays a channel axis, which the model need not want.
+      if (flow.layout == Layout::dense && port.type && !port.type->has_open_rank &&
+          type.shape.rank() == port.type->shape.rank() + 1 && type.shape.rank() > 1 &&
+          type.shape[1] == 1) {
+        blob = tokens_.add("Squeeze", {blob}, {host::Attribute::integers("dims", {1})});
+        type.shape = type.shape.slice(0, 1).append(type.shape.slice(2));
+      }
       if (flow.layout == Layout::sequences) {
         blob = swap_steps_and_batch(blob, type.shape.rank());
         if (lengths_.empty()) lengths_ = flow.lengths;

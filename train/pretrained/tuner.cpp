@@ -137,8 +137,8 @@ void Tuner::require_input(const std::string& name) const {
   for (const host::Port& port : replica_ == nullptr ? layer_.source->model().inputs() : inputs_)
     names.push_back(port.name);
   require(std::ranges::count(names, name) > 0,
-          replica_ == nullptr ? "the model has" : "the first batch had", " no input '", name, "'",
-          host::suggestion(name, names));
+          replica_ == nullptr ? "the model has" : "the first batch had", " no input '", name,
+          "'; its inputs are ", host::joined(std::vector(names.begin() + 1, names.end())));
 }
 
 void Tuner::feed(Batch batch, host::Workspace& workspace) const {

@@ -164,8 +164,8 @@ void lower_identity(Lowering& l) {
     return name.find_first_of("/:") == Text::npos &&
            (name.ends_with("weight") || name.ends_with("bias"));
   };
-  const bool stays =
-      l.has_output(0) && is_parameter(l.output_name(0)) && l.short_type(0) == nullptr;
+  const bool stays = l.has_output(0) && (l.names_parameter() || is_parameter(l.output_name(0))) &&
+                     l.short_type(0) == nullptr;
   l.out(stays ? l.op("Copy", {l.in(0)}) : l.in(0));
 }
 
