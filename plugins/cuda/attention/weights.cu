@@ -47,8 +47,12 @@ class Masks {
     if (key < query.first || key >= query.end) return -INFINITY;
     if (settings_.softcap > 0) score = settings_.softcap * tanhf(score / settings_.softcap);
     if (mask_.data == nullptr) return score;
-    if (mask_.dtype != DType::boolean) return score + mask_[query.in_mask + key];
-    return static_cast<const bool*>(mask_.data)[query.in_mask + key] ? score : score - INFINITY;
+    // As on the CPU, a NaN in a hidden key stays out of the result.
+    constexpr float kHides = -1e30F;
+    if (mask_.dtype == DType::boolean)
+      return static_cast<const bool*>(mask_.data)[query.in_mask + key] ? score : -INFINITY;
+    const float term = mask_[query.in_mask + key];
+    return term < kHides ? term : score + term;
   }
 
  private:

@@ -36,7 +36,7 @@ class LastAxes {
 struct LayerNorm : LastAxes {
   using LastAxes::LastAxes;
   void run(const RunContext& c) const {
-    if (clears_if_empty(c)) return;
+    clears_if_empty(c);  // the means; the deviations follow
     const RowNorm norm{.epsilon = epsilon,
                        .scale = FloatList::input(c, 1),
                        .bias = FloatList::input(c, 2),

@@ -92,6 +92,10 @@ __global__ void normalise_rows_kernel(const __grid_constant__ NormRows<T, Width>
   }
 }
 
+__global__ void describe_empty_rows_kernel(FloatList deviations, float epsilon, int64_t count) {
+  for (const int64_t row : grid_range(count)) deviations.set(row, sqrtf(epsilon));
+}
+
 struct NormSlopes {
   float plain;
   float along;  // each times the standardised element
@@ -165,6 +169,11 @@ NormRows<T, Width> rows_in(const RowNorm& norm, const Array& x) {
 }  // namespace
 
 void normalise_rows(const RunContext& c, const RowNorm& norm, const Array& x, const Array& y) {
+  if (x.shape[1] == 0) {
+    const int64_t count = norm.deviations.data == nullptr ? 0 : x.shape[0];
+    return launch(c, describe_empty_rows_kernel, blocks_for(c, count), norm.deviations,
+                  norm.epsilon, count);
+  }
   visit_access(x.dtype, x.shape[1], {x.address, y.address},
                [&]<class T, int Width>(Access<T, Width>) {
                  const NormRows<T, Width> rows = rows_in<T, Width>(norm, x);

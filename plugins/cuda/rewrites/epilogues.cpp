@@ -80,8 +80,9 @@ void fuse_product(const RewriteContext& c, int64_t position, const Node& node) {
   Names inputs = inputs_of(node);
   // A residual of a single row would be no bias at other sizes.
   if (!is_fc)
-    inputs.push_back(chain.take_term(
-        [&](const Tensor& term) { return term.rank() == 1 && term.count() == y.dim(-1); }));
+    inputs.push_back(chain.take_term([&](const Tensor& term) {
+      return term.rank() == 1 && term.count() != kUnknown && term.count() == y.dim(-1);
+    }));
   chain.replace(
       kFusedProduct, inputs,
       {{"trans_b", is_fc || node.flag("trans_b")}, {"activation", chain.take_activation(true)}});

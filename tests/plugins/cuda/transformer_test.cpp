@@ -42,6 +42,11 @@ TEST_CASE_FIXTURE(CudaBench, "normalizations of narrow and wide rows, far from z
   }
 }
 
+TEST_CASE_FIXTURE(CudaBench, "rows without elements have the deviation of epsilon alone") {
+  feed_random("x", {3, 0});
+  check_like_cpu("y mean std = LayerNorm(x)", {"mean", "std"});
+}
+
 TEST_CASE_FIXTURE(CudaBench, "rotary embedding and its gradient") {
   feed_random("x", {2, 3, 33, 10});
   feed_random("slopes", {2, 3, 33, 10});
