@@ -82,7 +82,7 @@ host::Host& Rig::plain_host() {
   return *plain_host_;
 }
 
-bool Rig::owns(const Target& target) {
+bool Rig::owns(const Target& target) const {
   const host::DeviceEntry* kind =
       host_.registry().find_device(host::DeviceOption::named(target.device).kind);
   return kind != nullptr && is_under_test(kind->plugin);
@@ -93,7 +93,8 @@ std::vector<std::string> Rig::rewrites_for(const Target& target) const {
   std::vector<std::string> names;
   for (const host::RewriteEntry* entry : host::enabled_rewrites(host_.registry(), options_.plan)) {
     const bool acts =
-        (entry->device.empty() ? "cpu" : entry->device) == kind && target.engine.empty();
+        (entry->device.empty() ? kind == "cpu" || owns(target) : entry->device == kind) &&
+        target.engine.empty();
     if (acts && (!tests_plugins() || is_under_test(entry->plugin))) names.push_back(entry->name);
   }
   return names;

@@ -25,7 +25,7 @@ class Rig {
   bool tests_plugins() const { return !under_test_.empty(); }
   // Whether they could serve some other operator's case, through its gradient or a rewrite.
   bool reaches_into_others() const { return reaches_into_others_; }
-  bool owns(const Target& target);
+  bool owns(const Target& target) const;
   // Those under test that act there.
   std::vector<std::string> rewrites_for(const Target& target) const;
 

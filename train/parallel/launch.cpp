@@ -95,15 +95,24 @@ class DeviceRanks {
     options.plan.device = devices_[rank];
     try {
       return run_rank(*hosts_[rank], teams_[rank], job, std::move(options));
+    } catch (const Error& error) {
+      give_up(rank, error.status() == OPD_CANCELLED);
     } catch (...) {
       give_up(rank);
-      return {};
     }
+    return {};
   }
 
-  // From a handler. The errors of the others only follow from the first.
-  void give_up(size_t rank) {
-    if (!has_failed_.exchange(true)) first_error_ = std::current_exception();
+  // From a handler. The errors of the others only follow from the first, but a rank that
+  // NCCL has cancelled may get here before the one that has failed.
+  void give_up(size_t rank, bool is_cancelled = false) {
+    {
+      const std::lock_guard lock(error_mutex_);
+      if (!has_failed_.exchange(true) || (was_cancelled_ && !is_cancelled)) {
+        first_error_ = std::current_exception();
+        was_cancelled_ = is_cancelled;
+      }
+    }
     teams_[rank].ranks().abandon();
   }
 
@@ -112,7 +121,9 @@ class DeviceRanks {
   std::vector<host::Host*> hosts_;
   std::deque<SynchronousTeam> teams_;
   std::atomic<bool> has_failed_ = false;
+  std::mutex error_mutex_;  // for the next two
   std::exception_ptr first_error_;
+  bool was_cancelled_ = false;
 };
 
 }  // namespace

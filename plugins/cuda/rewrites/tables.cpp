@@ -15,6 +15,8 @@ BatchKey key_of_lookup(const RewriteContext& c, const Node& node) {
     return std::nullopt;
   const Tensor table = c.value(node.input_name(0));
   if (table.storage() != Storage::dense || table.dtype() != DType::float32) return std::nullopt;
+  if (c.value(node.input_name(1)).rank() != 1 || c.value(node.input_name(2)).rank() != 1)
+    return std::nullopt;
   return concat(node.type(), " ", node.device_index());
 }
 
